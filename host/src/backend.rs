@@ -1,0 +1,98 @@
+//! What a device does, whether a driver or the emulator is behind it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tilekit_kernels::grid::Grid;
+
+use crate::{Arch, Instance, Result};
+
+/// A back end's name for a stream, a function or a graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Handle(pub usize);
+
+/// One tensor of a launch.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "emulator"), expect(dead_code, reason = "only the emulator checks"))]
+pub struct Operand {
+    /// The address of its first element.
+    pub address: u64,
+    /// From its lowest byte to past its highest.
+    pub span: Range<u64>,
+    pub writable: bool,
+}
+
+/// Calls its second argument with a kernel's argument block, bound to the operands.
+type Arguments = dyn Fn(&[Operand], &mut dyn FnMut(*const u8) -> Result<()>) -> Result<()> + Send + Sync;
+
+/// A launch that lacks only its operands.
+#[derive(Clone)]
+pub struct Launch {
+    pub instance: &'static Instance,
+    pub grid: Grid,
+    pub arguments: Arc<Arguments>,
+}
+
+impl Launch {
+    /// `args` has the layout of the instance's arguments, and `bind` gives its views their tensors.
+    pub fn new<A: Copy + Send + Sync + 'static>(
+        instance: &'static Instance,
+        grid: Grid,
+        args: A,
+        bind: fn(&mut A, &[Operand]),
+    ) -> Self {
+        assert_eq!(size_of::<A>(), instance.args_bytes, "the arguments of {instance}");
+        let arguments: Arc<Arguments> = Arc::new(move |operands, launch| {
+            let mut args = args;
+            bind(&mut args, operands);
+            launch((&raw const args).cast())
+        });
+        Self { instance, grid, arguments }
+    }
+}
+
+/// A launch with its function loaded.
+#[derive(Clone)]
+pub struct Loaded {
+    pub launch: Launch,
+    pub function: Handle,
+}
+
+/// Handles and addresses come from the same back end, and are not used once released. Only the
+/// types that own them call it, which is what keeps that true.
+pub trait Backend: Send + Sync {
+    /// The card's name, or "emulator".
+    fn name(&self) -> &str;
+    /// The architectures whose images it runs, the best first. There is at least one.
+    fn archs(&self) -> &[Arch];
+    /// The size of the last-level cache, if the device is real.
+    fn cache_bytes(&self) -> Option<usize>;
+
+    fn create_stream(&self) -> Result<Handle>;
+    fn destroy_stream(&self, stream: Handle);
+    fn synchronize(&self, stream: Handle) -> Result<()>;
+    /// Makes later work on `stream` wait for what `earlier` has queued now.
+    fn order(&self, earlier: Handle, stream: Handle) -> Result<()>;
+
+    /// Zeroed memory of a positive size, aligned to 256 bytes.
+    fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64>;
+    /// Frees it once `stream` gets this far.
+    fn free(&self, stream: Handle, address: u64, bytes: usize);
+    /// Returns once the bytes have been taken.
+    fn write(&self, stream: Handle, address: u64, bytes: &[u8]) -> Result<()>;
+    /// Returns once the bytes have arrived.
+    fn read(&self, stream: Handle, address: u64, bytes: &mut [u8]) -> Result<()>;
+
+    /// The instance's function, which lives as long as the back end.
+    fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle>;
+    fn launch(&self, stream: Handle, loaded: &Loaded, operands: &[Operand]) -> Result<()>;
+
+    /// A graph of what `enqueue` launches on the stream that it is given, if graphs exist here.
+    fn create_graph(&self, enqueue: &dyn Fn(Handle) -> Result<()>) -> Result<Option<Handle>>;
+    fn destroy_graph(&self, graph: Handle);
+    fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<()>;
+    /// How long the device takes over what `enqueue` puts on `stream`, if it has a clock.
+    fn time(&self, stream: Handle, enqueue: &dyn Fn() -> Result<()>) -> Result<Option<Duration>>;
+}

@@ -1,0 +1,244 @@
+//! The grammar of the command line and of case lines.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::failure::{Failure, Outcome};
+use crate::{Arch, Col2ImAlgorithm, Columns, DType, Rounding, Selector, Tiling, Window};
+
+/// GPU kernels written in Rust. With no command, it runs `check`.
+#[derive(Parser)]
+#[command(name = "tilekit", bin_name = "tilekit", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl Cli {
+    /// `None` if it has printed the help or the version.
+    pub fn from_process() -> Outcome<Option<Self>> {
+        match Self::try_parse() {
+            Ok(cli) => Ok(Some(cli)),
+            Err(error) if error.use_stderr() => Err(error.into()),
+            Err(help) => Ok(help.print().map(|()| None)?),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Runs every operation on small and awkward cases, and compares with the host
+    Check,
+    /// Lists each device, and why a driver was not usable
+    Devices,
+    /// Lists the built instances with their parameters
+    Tilings {
+        #[arg(value_name = "OP", ignore_case = true, value_parser = ["col2im", "im2col", "copy"])]
+        operation: Option<String>,
+    },
+    /// Runs a case for each line of the files; `-` alone runs standard input as it arrives
+    Run {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<String>,
+    },
+    #[command(flatten)]
+    Case(Box<Case>),
+}
+
+#[derive(Clone, Subcommand)]
+pub enum Case {
+    /// Sums columns into an image. Inputs: columns [, image]
+    #[command(name = "col2im")]
+    Col2Im {
+        #[command(flatten)]
+        window: WindowArgs,
+        /// Add to the image rather than overwrite it
+        #[arg(long)]
+        accumulate: bool,
+    },
+    /// Lays an image's windows out as columns. Inputs: image
+    #[command(name = "im2col")]
+    Im2Col(WindowArgs),
+    /// Copies, permutes and converts. Inputs: source
+    Copy(CopyArgs),
+}
+
+#[derive(Clone, Args)]
+pub struct WindowArgs {
+    /// N, C, then 1 to 3 spatial sizes, such as 64x64x56x56
+    #[arg(long, value_parser = list)]
+    pub image: Option<List>,
+    /// Taps along each axis. In any list, one number serves every axis
+    #[arg(long, value_parser = list)]
+    filter: List,
+    /// The distance between windows
+    #[arg(long, value_parser = list, default_value = "1")]
+    stride: List,
+    /// The distance between taps
+    #[arg(long, value_parser = list, default_value = "1")]
+    dilation: List,
+    /// Padding at the start of each axis
+    #[arg(long, value_parser = list, default_value = "0")]
+    pad: List,
+    /// Padding at the end of each axis [default: as --pad]
+    #[arg(long, value_parser = list)]
+    pad_end: Option<List>,
+    /// The order of the column matrix: neb, eb or be
+    #[arg(long, value_parser = columns, default_value = "neb")]
+    columns: Columns,
+}
+
+impl WindowArgs {
+    pub fn window(&self) -> Window {
+        let window = Window::new(&self.filter).stride(&self.stride).dilation(&self.dilation);
+        window.pad(&self.pad).pad_end(self.pad_end.as_ref().unwrap_or(&self.pad)).columns(self.columns)
+    }
+}
+
+#[derive(Clone, Args)]
+pub struct CopyArgs {
+    /// The source's shape, such as 8x4096x32; empty for rank 0
+    #[arg(long, value_parser = list)]
+    pub shape: Option<List>,
+    /// For each axis of the result, the source's axis
+    #[arg(long, value_parser = list)]
+    pub permute: Option<List>,
+    /// The result's type [default: the source's]
+    #[arg(long, value_name = "TYPE", value_parser = dtype)]
+    pub to: Option<DType>,
+    /// How f16 and bf16 results are rounded: nearest or zero
+    #[arg(long, value_parser = rounding, default_value = "nearest")]
+    pub round: Rounding,
+    /// Let fp8 results overflow to infinity or NaN
+    #[arg(long)]
+    pub no_saturate: bool,
+}
+
+/// What any case takes. Given to `run` or `check`, they serve the lines that do not have their own.
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Options for any case")]
+pub struct Options {
+    /// auto, emulator, cuda[:N] or hip[:N] [default: $TILEKIT_DEVICE, or auto]
+    #[arg(long, global = true)]
+    device: Option<Selector>,
+    /// Use an older architecture's images, or have the emulator act as any
+    #[arg(long, global = true, value_parser = arch)]
+    pub arch: Option<Arch>,
+    /// The type of the inputs [default: the files', or f32]
+    #[arg(long, global = true, value_name = "TYPE", value_parser = dtype)]
+    pub dtype: Option<DType>,
+    /// The image's memory order on the device [default: nchw]
+    #[arg(long, global = true, ignore_case = true)]
+    pub layout: Option<Layout>,
+    /// For col2im: gather or scatter [default: gather]
+    #[arg(long, global = true, value_name = "NAME", value_parser = algorithm)]
+    pub algorithm: Option<Col2ImAlgorithm>,
+    /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that applies
+    #[arg(long, global = true, value_parser = tilings)]
+    pub tiling: Option<Tilings>,
+    /// One for each operand: .npy or .safetensors[:NAME] [default: seeded random data]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub input: Vec<String>,
+    /// .npy, or .safetensors with one tensor `out`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Comparison with the host reference [default: full, and sample when large]
+    #[arg(long, global = true, ignore_case = true)]
+    pub check: Option<Check>,
+    /// Launches in each timed graph [default: 8, or one for each set of operands]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub repeat: Option<u32>,
+    /// The seed of the random data [default: 0]
+    #[arg(long, global = true, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Print one JSON object for each case
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Options {
+    pub fn or(self, common: &Self) -> Self {
+        Self {
+            device: self.device.or(common.device),
+            arch: self.arch.or(common.arch),
+            dtype: self.dtype.or(common.dtype),
+            layout: self.layout.or(common.layout),
+            algorithm: self.algorithm.or(common.algorithm),
+            tiling: self.tiling.or_else(|| common.tiling.clone()),
+            check: self.check.or(common.check),
+            repeat: self.repeat.or(common.repeat),
+            seed: self.seed.or(common.seed),
+            ..self
+        }
+    }
+
+    pub fn selector(&self) -> Outcome<Selector> {
+        const VARIABLE: &str = "TILEKIT_DEVICE";
+        match (self.device, std::env::var_os(VARIABLE).filter(|text| !text.is_empty())) {
+            (None, Some(text)) => text.to_string_lossy().parse().map_err(|e| Failure::from(e).at(VARIABLE)),
+            (device, _) => Ok(device.unwrap_or_default()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Layout {
+    Nchw,
+    Nhwc,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Check {
+    Full,
+    Sample,
+    None,
+}
+
+#[derive(Clone)]
+pub enum Tilings {
+    Best(Tiling),
+    All,
+}
+
+/// An alias, because clap takes a field written as `Vec` for a repeated flag.
+pub type List = Vec<usize>;
+
+fn list(text: &str) -> Result<List, String> {
+    let number = |part: &str| {
+        part.trim().parse().map_err(|_| format!("`{part}` is not a whole number below 2^64"))
+    };
+    if text.is_empty() { Ok(Vec::new()) } else { text.split(['x', 'X', ',']).map(number).collect() }
+}
+
+fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
+    let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
+    found.map(|choice| choice.1).ok_or_else(|| format!("it is one of {}", names()))
+}
+
+fn dtype(text: &str) -> Result<DType, String> {
+    one_of(text, &DType::ALL.iter().map(|&dtype| (dtype.name(), dtype)).collect::<Vec<_>>())
+}
+
+fn arch(text: &str) -> Result<Arch, String> {
+    one_of(text, &Arch::ALL.iter().map(|&arch| (arch.name(), arch)).collect::<Vec<_>>())
+}
+
+fn columns(text: &str) -> Result<Columns, String> {
+    one_of(text, &[("neb", Columns::Neb), ("eb", Columns::Eb), ("be", Columns::Be)])
+}
+
+fn rounding(text: &str) -> Result<Rounding, String> {
+    one_of(text, &[("nearest", Rounding::Nearest), ("zero", Rounding::TowardZero)])
+}
+
+fn algorithm(text: &str) -> Result<Col2ImAlgorithm, String> {
+    one_of(text, &[("gather", Col2ImAlgorithm::Gather), ("scatter", Col2ImAlgorithm::Scatter)])
+}
+
+fn tilings(text: &str) -> crate::Result<Tilings> {
+    if text.eq_ignore_ascii_case("all") { Ok(Tilings::All) } else { text.parse().map(Tilings::Best) }
+}

@@ -1,0 +1,73 @@
+//! Host tensors of any type, and seeded random ones.
+
+use rayon::prelude::*;
+
+use crate::stream::host_zeros;
+use crate::{DType, Result, Rounding, TensorDesc, reference};
+
+/// Row-major, little-endian elements.
+pub struct Data {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+/// SplitMix64's output function: a well-mixed number for each position.
+pub fn mix(position: u64) -> u64 {
+    let x = position.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}
+
+impl Data {
+    /// Values of mean zero. They lie in (-1, 1), or if `widely_scaled`, over a range that reaches the
+    /// subnormals and the overflow of the narrow types.
+    pub fn random(desc: &TensorDesc, seed: u64, widely_scaled: bool) -> Result<Self> {
+        let (dtype, seed) = (desc.dtype(), mix(seed));
+        let draw = |i: u64| {
+            let (bits, scale) = (mix(!seed ^ i), mix(seed.rotate_left(32) ^ i) % 40);
+            let uniform = bits as i64 as f64 / 2f64.powi(63);
+            let value = uniform * if widely_scaled { 2f64.powi(scale as i32 - 22) } else { 1.0 };
+            match dtype.is_float() {
+                true => reference::convert(DType::F64, value.to_bits(), dtype, Rounding::Nearest, true),
+                false => (bits as i64 >> scale) as u64,
+            }
+        };
+        // Rounding by the reference is slow, so each position picks from a table.
+        let table: Vec<_> = (0..desc.len().min(1 << 16).next_power_of_two() as u64).map(draw).collect();
+        let mut bytes = host_zeros(desc.bytes())?;
+        let elements = bytes.par_chunks_exact_mut(dtype.bytes()).with_min_len(1 << 16);
+        elements.enumerate().for_each(|(i, element)| {
+            let bits = table[mix(seed ^ i as u64) as usize & (table.len() - 1)];
+            element.iter_mut().zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+        });
+        Ok(Self { dtype, shape: desc.shape().into(), bytes })
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.dtype.bytes()
+    }
+
+    /// The encoding of the element at a row-major position.
+    pub fn bits(&self, position: usize) -> u64 {
+        let element = &self.bytes[position * self.dtype.bytes()..][..self.dtype.bytes()];
+        element.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    }
+
+    pub fn position(&self, index: &[usize]) -> usize {
+        index.iter().zip(&self.shape).fold(0, |position, (at, length)| position * length + at)
+    }
+
+    pub fn index(&self, mut position: usize) -> Vec<usize> {
+        let mut index = self.shape.clone();
+        for at in index.iter_mut().rev() {
+            (position, *at) = (position / *at, position % *at);
+        }
+        index
+    }
+
+    pub fn value(&self, index: &[usize]) -> f64 {
+        reference::value(self.dtype, self.bits(self.position(index)))
+    }
+}

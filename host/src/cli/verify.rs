@@ -1,0 +1,163 @@
+//! Compares a result with the host reference.
+
+use rayon::prelude::*;
+
+use super::args::{Check, Options};
+use super::case::{Job, Operation};
+use super::data::{Data, mix};
+use super::measure::POISON;
+use crate::reference::{self, Touches};
+use crate::{DType, Instance, Result, Rounding};
+
+/// By default, cases with more elements than this are sampled.
+const FULL_UP_TO: usize = 1 << 24;
+const SAMPLES: u64 = 1 << 16;
+
+#[derive(Default)]
+pub struct Verdict {
+    pub max_error: f64,
+    /// The first thing found wrong.
+    pub mismatch: Option<String>,
+}
+
+impl Verdict {
+    pub fn is_ok(&self) -> bool {
+        self.mismatch.is_none()
+    }
+}
+
+/// What one element of the result should be.
+enum Expected {
+    Bits(u64),
+    Sum { value: f64, magnitude: f64, terms: f64 },
+}
+
+enum Rule<'a> {
+    Sum(Touches),
+    Pick(Touches),
+    Convert { order: &'a [usize], rounding: Rounding, saturate: bool },
+}
+
+pub struct Checker<'a> {
+    rule: Rule<'a>,
+    source: &'a Data,
+    initial: Option<&'a Data>,
+    samples: bool,
+    /// Whether the inputs are the seeded ones, whose rounding errors cancel.
+    is_seeded: bool,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(job: &'a Job, source: &'a Data, initial: Option<&'a Data>, options: &Options) -> Result<Self> {
+        let rule = match &job.operation {
+            Operation::Col2Im { window, .. } => Rule::Sum(Touches::new(window, job.output.desc.shape())?),
+            Operation::Im2Col { window } => Rule::Pick(Touches::new(window, &source.shape)?),
+            Operation::Copy { order, rounding, saturate } => {
+                Rule::Convert { order, rounding: *rounding, saturate: *saturate }
+            }
+        };
+        let is_large = source.len().max(job.output.desc.len()) > FULL_UP_TO;
+        let samples = options.check.map_or(is_large, |check| check == Check::Sample);
+        Ok(Self { rule, source, initial, samples, is_seeded: options.input.is_empty() })
+    }
+
+    pub fn check(&self, result: &Data, instance: &Instance, guards_are_intact: bool) -> Verdict {
+        let flushes = instance.kernel() == "col2im_scatter";
+        let judge = |position| self.judge(result, position, flushes);
+        let worst = |a: Verdict, b: Verdict| Verdict {
+            max_error: a.max_error.max(b.max_error),
+            mismatch: a.mismatch.or(b.mismatch),
+        };
+        let mut verdict = match self.samples {
+            true => sample(result).into_par_iter().map(judge).reduce(Verdict::default, worst),
+            false => (0..result.len()).into_par_iter().map(judge).reduce(Verdict::default, worst),
+        };
+        if !guards_are_intact {
+            verdict.mismatch = Some("memory just outside the output was written".into());
+        }
+        verdict
+    }
+
+    fn judge(&self, result: &Data, position: usize, flushes: bool) -> Verdict {
+        let (dtype, index, bits) = (result.dtype, result.index(position), result.bits(position));
+        let found = reference::value(dtype, bits);
+        let (value, is_close) = match self.expected(&index, dtype) {
+            Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
+            Expected::Sum { value, magnitude, terms } => {
+                let flushed = if flushes { terms * f64::from(f32::MIN_POSITIVE) } else { 0.0 };
+                let slack = self.tolerance(dtype, terms) * magnitude + flushed;
+                (value, is_near(dtype, found, value, slack))
+            }
+        };
+        let is_ok = is_close || (found.is_nan() && value.is_nan());
+        let error = (found - value).abs();
+        Verdict {
+            max_error: if error.is_finite() { error } else if is_ok { 0.0 } else { f64::INFINITY },
+            mismatch: (!is_ok).then(|| format!("element {index:?} is {found:?}, not {value:?}")),
+        }
+    }
+
+    fn expected(&self, index: &[usize], to: DType) -> Expected {
+        let source = self.source;
+        match &self.rule {
+            Rule::Sum(touches) => {
+                let first = self.initial.map_or(0.0, |image| image.value(index));
+                let (mut value, mut magnitude, mut terms) = (first, first.abs(), 1.0);
+                touches.entries(index, |entry| {
+                    let term = source.value(entry);
+                    (value, magnitude, terms) = (value + term, magnitude + term.abs(), terms + 1.0);
+                });
+                Expected::Sum { value, magnitude, terms }
+            }
+            Rule::Pick(touches) => {
+                Expected::Bits(touches.pixel(index).map_or(0, |pixel| source.bits(source.position(&pixel))))
+            }
+            Rule::Convert { order, rounding, saturate } => {
+                let mut from = index.to_vec();
+                order.iter().zip(index).for_each(|(&axis, &at)| from[axis] = at);
+                let bits = source.bits(source.position(&from));
+                Expected::Bits(reference::convert(source.dtype, bits, to, *rounding, *saturate))
+            }
+        }
+    }
+
+    /// The error allowed in a sum, relative to the sum of its terms' magnitudes.
+    fn tolerance(&self, dtype: DType, terms: f64) -> f64 {
+        let (seeded, unit) = if dtype == DType::F64 { (1e-14, -53) } else { (1e-6, -24) };
+        if self.is_seeded { seeded } else { seeded.max(4.0 * 2f64.powi(unit) * terms.sqrt()) }
+    }
+}
+
+/// Whether `found` is within `slack` and one unit in the last place of `value`, or is what `value`
+/// rounds to, which may be infinity.
+fn is_near(dtype: DType, found: f64, value: f64, slack: f64) -> bool {
+    let round = |value: f64, rounding| reference::convert(DType::F64, value.to_bits(), dtype, rounding, true);
+    let below = round(value.abs(), Rounding::TowardZero).max(1);
+    let unit = reference::value(dtype, below) - reference::value(dtype, below - 1);
+    let is_finite = found.is_finite() && value.is_finite();
+    found == reference::value(dtype, round(value, Rounding::Nearest))
+        || (is_finite && approx::abs_diff_eq!(found, value, epsilon = slack + unit))
+}
+
+/// Positions of every corner, of points on the edges and faces and inside, and of elements that look
+/// as if they were never written.
+fn sample(result: &Data) -> Vec<usize> {
+    if result.len() as u64 <= SAMPLES {
+        return (0..result.len()).collect();
+    }
+    let point = |number: u64| {
+        let coordinate = |(axis, &length): (usize, &usize)| {
+            let draw = mix(number << 3 | axis as u64) as usize;
+            match if number < 256 { number as usize >> axis & 1 } else { draw >> 61 } {
+                0 => 0,
+                1 => length - 1,
+                _ => draw % length,
+            }
+        };
+        result.position(&result.shape.iter().enumerate().map(coordinate).collect::<Vec<_>>())
+    };
+    let poisoned = (result.bytes.par_chunks_exact(result.dtype.bytes()).enumerate())
+        .filter(|(_, element)| element.iter().all(|&byte| byte == POISON))
+        .map(|(position, _)| position);
+    (0..SAMPLES).into_par_iter().map(point).chain(poisoned.take_any(1 << 22)).collect()
+}

@@ -1,0 +1,138 @@
+//! Finding and opening devices.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::backend::Backend;
+use crate::ops::PlanCache;
+use crate::{Arch, Error, Result, Stream, driver};
+
+/// Which device to open. As text: `auto`, `emulator`, `cuda`, `cuda:1`, `hip` or `hip:1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Selector {
+    /// The first GPU, or the emulator if there is none.
+    #[default]
+    Auto,
+    /// The checking emulator, on the CPU.
+    Emulator,
+    /// An NVIDIA GPU, by its number.
+    Cuda(usize),
+    /// An AMD GPU, by its number. There is no HIP loader yet, so opening one is an error.
+    Hip(usize),
+}
+
+impl FromStr for Selector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.trim().to_ascii_lowercase();
+        let (kind, number) = lower.split_once(':').unwrap_or((&lower, "0"));
+        match (kind, number.parse()) {
+            ("auto", Ok(0)) => Ok(Self::Auto),
+            ("emulator", Ok(0)) => Ok(Self::Emulator),
+            ("cuda", Ok(number)) => Ok(Self::Cuda(number)),
+            ("hip", Ok(number)) => Ok(Self::Hip(number)),
+            _ => Err(Error::Parse {
+                text: text.into(),
+                expected: "a device: give auto, emulator, cuda[:N] or hip[:N]".into(),
+            }),
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self {
+            Self::Auto => "auto".into(),
+            Self::Emulator => "emulator".into(),
+            Self::Cuda(number) => format!("cuda:{number}"),
+            Self::Hip(number) => format!("hip:{number}"),
+        })
+    }
+}
+
+/// A GPU or the emulator, and the architecture whose images it uses. Clones share everything.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) plans: Arc<PlanCache>,
+    selector: Selector,
+    arch: Arch,
+}
+
+impl Device {
+    /// The first GPU, or the emulator if there is none. A GPU that is there but fails is an error.
+    pub fn auto() -> Result<Self> {
+        Self::open(Selector::Auto)
+    }
+
+    /// Opens a device. A GPU is used through its primary context, and each emulator is a new one.
+    pub fn open(selector: Selector) -> Result<Self> {
+        let absent = |driver, reason: &str| Err(Error::NoDevice { driver, reason: reason.into() });
+        let backend = match selector {
+            Selector::Auto => return Self::first_present(),
+            Selector::Cuda(number) => driver::open(number)?,
+            Selector::Hip(_) => return absent("HIP", "this version cannot load the HIP runtime"),
+            #[cfg(feature = "emulator")]
+            Selector::Emulator => Arc::new(crate::emulator::Emulator::new()),
+            #[cfg(not(feature = "emulator"))]
+            Selector::Emulator => return absent("usable", "the `emulator` feature is off"),
+        };
+        Ok(Self::new(backend, selector))
+    }
+
+    pub(crate) fn new(backend: Arc<dyn Backend>, selector: Selector) -> Self {
+        Self { arch: backend.archs()[0], backend, plans: Arc::default(), selector }
+    }
+
+    fn first_present() -> Result<Self> {
+        let mut opened = [Selector::Cuda(0), Selector::Hip(0)].into_iter().map(Self::open);
+        let present = opened.find(|device| !matches!(device, Err(Error::NoDevice { .. })));
+        present.unwrap_or_else(|| Self::open(Selector::Emulator))
+    }
+
+    /// The same device, planning for `arch`: an older NVIDIA one on a GPU, or any on the emulator.
+    pub fn with_arch(&self, arch: Arch) -> Result<Self> {
+        if !self.backend.archs().contains(&arch) {
+            return Err(Error::UnsupportedArch { device: self.name().into(), arch });
+        }
+        Ok(Self { arch, plans: Arc::default(), ..self.clone() })
+    }
+
+    /// Which device it is. Never [`Selector::Auto`].
+    pub fn selector(&self) -> Selector {
+        self.selector
+    }
+
+    /// The card's name, or `emulator`.
+    pub fn name(&self) -> &str {
+        self.backend.name()
+    }
+
+    /// The architecture whose images it uses.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// A new queue of work.
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::new(self)
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.selector {
+            Selector::Emulator => write!(f, "emulator ({})", self.arch),
+            gpu => write!(f, "{gpu} ({}, {})", self.name(), self.arch),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,260 @@
+//! A GPU, through its vendor's driver.
+
+mod images;
+mod table;
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_int};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use table::{OUT_OF_MEMORY, Table};
+
+use crate::backend::{Backend, Handle, Loaded, Operand};
+use crate::{Arch, Error, Instance, Result};
+
+const ATTRIBUTE_L2_BYTES: c_int = 38;
+const ATTRIBUTE_MAJOR: c_int = 75;
+const ATTRIBUTE_MINOR: c_int = 76;
+const STREAM_NON_BLOCKING: u32 = 1;
+const EVENT_UNTIMED: u32 = 2;
+/// Lets other threads allocate and load while this one captures.
+const CAPTURE_RELAXED: c_int = 2;
+
+/// Opens a GPU. While one is open, opening it again gives the same one, so tensors are shared.
+pub fn open(number: usize) -> Result<Arc<dyn Backend>> {
+    static OPEN: Mutex<Vec<(usize, Weak<Gpu>)>> = Mutex::new(Vec::new());
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    open.retain(|(_, gpu)| gpu.strong_count() > 0);
+    if let Some(gpu) = open.iter().find(|gpu| gpu.0 == number).and_then(|gpu| gpu.1.upgrade()) {
+        return Ok(gpu);
+    }
+    let gpu = Arc::new(Gpu::new(Table::get()?, number)?);
+    open.push((number, Arc::downgrade(&gpu)));
+    Ok(gpu)
+}
+
+struct Gpu {
+    table: &'static Table,
+    device: c_int,
+    context: Handle,
+    name: String,
+    archs: &'static [Arch],
+    memory_bytes: usize,
+    cache_bytes: usize,
+    /// Each loaded instance's module and function.
+    modules: Mutex<HashMap<(&'static str, Arch), (Handle, Handle)>>,
+}
+
+/// Calls a function that returns its result through a pointer.
+fn out<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+    let mut value = T::default();
+    call(&raw mut value).map(|()| value)
+}
+
+/// Runs driver calls with the GPU's context current.
+macro_rules! driver {
+    ($gpu:expr, |$table:ident| $calls:expr) => {
+        // SAFETY: handles and addresses are live by the contract of `Backend`, and every pointer is
+        // to a value that outlives the call.
+        $gpu.in_context(|$table| unsafe { $calls })
+    };
+}
+
+impl Gpu {
+    fn new(table: &'static Table, number: usize) -> Result<Self> {
+        // SAFETY: these calls need no context, and write only through the pointers given.
+        unsafe {
+            let count = out(|count| table.device_count(count))? as usize;
+            if number >= count {
+                let reason = format!("number {number} was asked for, and the driver finds {count}");
+                return Err(Error::NoDevice { driver: "CUDA", reason });
+            }
+            let device = out(|device| table.device(device, number as c_int))?;
+            let attribute = |which| out(|value| table.device_attribute(value, which, device));
+            let mut name = [0; 256];
+            table.device_name(name.as_mut_ptr(), name.len() as c_int - 1, device)?;
+            let name = CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
+            let archs: &[_] = match (attribute(ATTRIBUTE_MAJOR)?, attribute(ATTRIBUTE_MINOR)?) {
+                (9, 0) => &[Arch::Sm90a, Arch::Sm80, Arch::Sm75],
+                (8.., _) => &[Arch::Sm80, Arch::Sm75],
+                (7, 5..) => &[Arch::Sm75],
+                _ => return Err(Error::UnsupportedArch { device: name, arch: Arch::Sm75 }),
+            };
+            Ok(Self {
+                table,
+                device,
+                name,
+                archs,
+                memory_bytes: out(|bytes| table.device_memory(bytes, device))?,
+                cache_bytes: attribute(ATTRIBUTE_L2_BYTES)? as usize,
+                modules: Mutex::default(),
+                context: out(|context| table.retain_context(context, device))?,
+            })
+        }
+    }
+
+    /// Leaves the thread's current context as it was found.
+    fn in_context<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
+        // SAFETY: the context is retained for as long as `self` lives.
+        unsafe {
+            let found = out(|context| self.table.current_context(context))?;
+            if found == self.context {
+                return work(self.table);
+            }
+            self.table.set_context(self.context)?;
+            let result = work(self.table);
+            self.table.set_context(found).and(result)
+        }
+    }
+
+    fn with_event<T>(&self, flags: u32, work: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
+        driver!(self, |table| {
+            let event = out(|event| table.create_event(event, flags))?;
+            let result = work(event);
+            let destroyed = table.destroy_event(event);
+            result.and_then(|value| destroyed.map(|()| value))
+        })
+    }
+}
+
+// Releasing a resource has nobody to report to. What makes it fail also fails the next call.
+impl Backend for Gpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn archs(&self) -> &[Arch] {
+        self.archs
+    }
+
+    fn cache_bytes(&self) -> Option<usize> {
+        Some(self.cache_bytes)
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        driver!(self, |table| out(|stream| table.create_stream(stream, STREAM_NON_BLOCKING)))
+    }
+
+    fn destroy_stream(&self, stream: Handle) {
+        _ = driver!(self, |table| table.destroy_stream(stream));
+    }
+
+    fn synchronize(&self, stream: Handle) -> Result<()> {
+        driver!(self, |table| table.synchronize_stream(stream))
+    }
+
+    fn order(&self, earlier: Handle, stream: Handle) -> Result<()> {
+        self.with_event(EVENT_UNTIMED, |event| {
+            driver!(self, |table| {
+                table.record_event(event, earlier)?;
+                table.wait_event(stream, event, 0)
+            })
+        })
+    }
+
+    fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64> {
+        let no_room = || Error::OutOfMemory { device: self.name.clone(), bytes };
+        // The pool would map all the card's memory before it refused.
+        if bytes > self.memory_bytes {
+            return Err(no_room());
+        }
+        let address = match driver!(self, |table| out(|at| table.allocate(at, bytes, stream))) {
+            Err(Error::Driver { code: OUT_OF_MEMORY, .. }) => return Err(no_room()),
+            result => result?,
+        };
+        let zeroed = driver!(self, |table| table.fill(address, 0, bytes, stream));
+        zeroed.map(|()| address).inspect_err(|_| self.free(stream, address, bytes))
+    }
+
+    fn free(&self, stream: Handle, address: u64, _: usize) {
+        _ = driver!(self, |table| table.free(address, stream));
+    }
+
+    fn write(&self, stream: Handle, address: u64, bytes: &[u8]) -> Result<()> {
+        driver!(self, |table| table.write(address, bytes.as_ptr(), bytes.len(), stream))?;
+        self.synchronize(stream)
+    }
+
+    fn read(&self, stream: Handle, address: u64, bytes: &mut [u8]) -> Result<()> {
+        driver!(self, |table| table.read(bytes.as_mut_ptr(), address, bytes.len(), stream))?;
+        self.synchronize(stream)
+    }
+
+    fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle> {
+        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&(_, function)) = modules.get(&(instance.name(), arch)) {
+            return Ok(function);
+        }
+        let mut image = images::image(instance, arch)?;
+        image.push(0);
+        let name = CString::new(instance.name()).expect("names are identifiers");
+        let loaded = driver!(self, |table| {
+            let module = out(|module| table.load_module(module, image.as_ptr()))?;
+            let function = out(|function| table.function(function, module, name.as_ptr()));
+            Ok((module, function.inspect_err(|_| _ = table.unload_module(module))?))
+        })?;
+        modules.insert((instance.name(), arch), loaded);
+        Ok(loaded.1)
+    }
+
+    fn launch(&self, stream: Handle, loaded: &Loaded, operands: &[Operand]) -> Result<()> {
+        let Loaded { launch, function } = loaded;
+        let (width, height) = (launch.grid.width, launch.grid.height);
+        let (threads, shared) = (launch.instance.threads as u32, launch.instance.shared_bytes as u32);
+        (launch.arguments)(operands, &mut |block| {
+            let (list, extra) = (&raw const block, std::ptr::null());
+            driver!(self, |table| {
+                table.launch(*function, width, height, 1, threads, 1, 1, shared, stream, list, extra)
+            })
+        })
+    }
+
+    fn create_graph(&self, enqueue: &dyn Fn(Handle) -> Result<()>) -> Result<Option<Handle>> {
+        let stream = self.create_stream()?;
+        let ready = driver!(self, |table| {
+            table.begin_capture(stream, CAPTURE_RELAXED)?;
+            let (queued, graph) = (enqueue(stream), out(|graph| table.end_capture(stream, graph)));
+            let ready = queued.and_then(|()| out(|ready| table.instantiate(ready, graph.clone()?, 0)));
+            _ = graph.and_then(|graph| table.destroy_graph(graph));
+            ready
+        });
+        self.destroy_stream(stream);
+        ready.map(Some)
+    }
+
+    fn destroy_graph(&self, graph: Handle) {
+        _ = driver!(self, |table| table.destroy_ready(graph));
+    }
+
+    fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<()> {
+        driver!(self, |table| table.launch_ready(graph, stream))
+    }
+
+    fn time(&self, stream: Handle, enqueue: &dyn Fn() -> Result<()>) -> Result<Option<Duration>> {
+        let between = |start, end| {
+            driver!(self, |table| {
+                table.record_event(start, stream)?;
+                enqueue()?;
+                table.record_event(end, stream)?;
+                table.synchronize_event(end)?;
+                out(|milliseconds| table.elapsed(milliseconds, start, end))
+            })
+        };
+        let milliseconds = self.with_event(0, |start| self.with_event(0, |end| between(start, end)))?;
+        Ok(Some(Duration::from_secs_f64(f64::from(milliseconds) / 1e3)))
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        let modules = std::mem::take(self.modules.get_mut().unwrap_or_else(PoisonError::into_inner));
+        _ = driver!(self, |table| {
+            // Queued kernels still need their modules.
+            table.synchronize_context()?;
+            modules.values().try_for_each(|&(module, _)| table.unload_module(module))
+        });
+        // SAFETY: this releases what `new` retained.
+        _ = unsafe { self.table.release_context(self.device) };
+    }
+}

@@ -1,0 +1,67 @@
+//! Copying and converting between any two views.
+
+use tilekit_kernels::element::Conversion;
+
+use super::plan::Call;
+use super::transfer::{Axis, Transfer};
+use crate::{Device, Error, Plan, Result, Rounding, Stream, Tensor, TensorDesc, Tiling};
+
+/// Copies a view into another of the same shape, converting if their types differ.
+///
+/// Permuting, slicing, flipping and broadcasting are all done by the views. Floats round once and
+/// keep subnormals, NaN stays NaN, and integer results follow Rust's `as`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CopyOp {
+    conversion: Conversion,
+    tiling: Tiling,
+}
+
+impl Default for CopyOp {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl CopyOp {
+    /// Rounds to nearest, and saturates fp8.
+    pub fn new() -> Self {
+        Self { conversion: Conversion::DEFAULT, tiling: Tiling::new() }
+    }
+
+    /// How f16 and bf16 results are rounded.
+    #[must_use]
+    pub fn rounding(mut self, rounding: Rounding) -> Self {
+        self.conversion.rounding = rounding;
+        self
+    }
+
+    /// Whether an fp8 result that is too large, or infinite, becomes the largest finite value.
+    /// Otherwise it becomes infinity, or NaN in a type that has none.
+    #[must_use]
+    pub fn saturate(mut self, saturate: bool) -> Self {
+        self.conversion.saturate = saturate;
+        self
+    }
+
+    /// Limits the choice of instance.
+    #[must_use]
+    pub fn tiling(self, tiling: Tiling) -> Self {
+        Self { tiling, ..self }
+    }
+
+    /// Validates the problem, chooses an instance and loads it.
+    pub fn plan(&self, device: &Device, source: &TensorDesc, destination: &TensorDesc) -> Result<Plan> {
+        Error::check_shape("destination", source.shape(), destination.shape())?;
+        let axes = (source.axes().zip(destination.axes()))
+            .map(|((length, source), (_, destination))| Axis { length, source, destination });
+        let problem = Transfer::new(axes, source, destination, self.conversion);
+        Plan::new(device, &problem, &self.tiling, source, destination)
+    }
+}
+
+impl Stream {
+    /// [`CopyOp`] with its defaults, in one call. The plan is cached.
+    pub fn copy(&self, source: &Tensor, destination: &mut Tensor) -> Result<()> {
+        Call::Copy(CopyOp::new()).run(self, source, destination)
+    }
+}

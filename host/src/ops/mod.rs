@@ -1,0 +1,41 @@
+//! The operations: for each, its options, its validation, its choice of instance and its launches.
+
+mod choose;
+mod col2im;
+mod copy;
+mod geometry;
+mod im2col;
+mod plan;
+mod planes;
+mod transfer;
+mod window;
+
+pub use col2im::{Col2Im, Col2ImAlgorithm};
+pub use copy::CopyOp;
+pub use im2col::Im2Col;
+pub use plan::Plan;
+pub(crate) use plan::PlanCache;
+pub(crate) use window::Sweep;
+pub use window::{Columns, Window};
+
+/// Whether vectors of `width` elements are consecutive and aligned, given `axes` as (length, stride)
+/// with the fastest first, and the alignment of offset 0 in elements.
+fn vectorises(axes: impl IntoIterator<Item = (i64, i64)>, width: usize, alignment: usize) -> bool {
+    let (width, mut run) = (width as i64, 1);
+    let fits = |(length, stride): (i64, i64)| {
+        // Nested axes form one run until that holds whole vectors. The rest must step by them.
+        if run % width == 0 {
+            return stride % width == 0;
+        }
+        let nests = stride == run;
+        run *= length;
+        nests
+    };
+    let all_fit = axes.into_iter().filter(|&(length, _)| length != 1).all(fits);
+    all_fit && run % width == 0 && alignment as i64 % width == 0
+}
+
+/// How many times the work grows when `length` is rounded up to whole tiles.
+fn waste(length: i64, tile: usize) -> f64 {
+    (length as u64).next_multiple_of(tile as u64) as f64 / length as f64
+}

@@ -1,0 +1,10 @@
+//! Plain versions of the operations on host arrays, to check results against. They are slow, and share
+//! no index or rounding code with the kernels.
+
+mod columns;
+mod number;
+
+#[cfg(feature = "cli")]
+pub(crate) use columns::Touches;
+pub use columns::{col2im, im2col};
+pub use number::{convert, value};

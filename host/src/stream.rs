@@ -1,0 +1,170 @@
+//! Queues of work, and moving data through them.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ndarray::{ArrayD, AsArray, Dimension};
+
+use crate::backend::{Backend, Handle, Loaded, Operand};
+use crate::graph::Recording;
+use crate::tensor::Buffer;
+use crate::{DType, Device, Element, Error, Result, Tensor, TensorDesc};
+
+/// A back end's stream. The buffers that it used last keep it alive.
+pub(crate) struct Queue {
+    pub backend: Arc<dyn Backend>,
+    pub handle: Handle,
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.backend.destroy_stream(self.handle);
+    }
+}
+
+/// A queue of work on one device. Work on a stream runs in order, and work on different streams is
+/// ordered wherever it shares a buffer.
+pub struct Stream {
+    device: Device,
+    pub(crate) target: Target,
+}
+
+pub(crate) enum Target {
+    Queue(Arc<Queue>),
+    Graph(Mutex<Recording>),
+}
+
+impl Stream {
+    pub(crate) fn new(device: &Device) -> Result<Self> {
+        let queue = Queue { handle: device.backend.create_stream()?, backend: device.backend.clone() };
+        Ok(Self { device: device.clone(), target: Target::Queue(Arc::new(queue)) })
+    }
+
+    pub(crate) fn recording(device: &Device) -> Self {
+        Self { device: device.clone(), target: Target::Graph(Mutex::default()) }
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Waits until all that is queued has run.
+    pub fn synchronize(&self) -> Result<()> {
+        self.device.backend.synchronize(self.queue("wait")?.handle)
+    }
+
+    /// A new row-major tensor of zeros.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        self.zeros_of(T::DTYPE, shape)
+    }
+
+    /// As [`zeros`](Self::zeros), for a type that is known only at run time.
+    pub fn zeros_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let desc = TensorDesc::new(dtype, shape)?;
+        Ok(Tensor::new(Buffer::new(self.queue("allocate")?, desc.bytes())?, desc))
+    }
+
+    /// A new row-major tensor with the elements of any array. Waits for the stream.
+    pub fn upload<'a, T: Element, D: Dimension>(
+        &self,
+        array: impl AsArray<'a, T, D>,
+    ) -> Result<Tensor> {
+        let array = array.into();
+        let mut gathered = Vec::new();
+        if !array.is_standard_layout() {
+            gathered = host_zeros(array.len())?;
+            gathered.iter_mut().zip(&array).for_each(|(to, from)| *to = *from);
+        }
+        let elements = array.as_slice().unwrap_or(&gathered);
+        self.upload_bytes(T::DTYPE, array.shape(), bytemuck::cast_slice(elements))
+    }
+
+    /// As [`upload`](Self::upload), from the little-endian bytes of row-major elements.
+    pub fn upload_bytes(
+        &self,
+        dtype: DType,
+        shape: impl AsRef<[usize]>,
+        bytes: &[u8],
+    ) -> Result<Tensor> {
+        Error::check_shape("bytes", &[TensorDesc::new(dtype, &shape)?.bytes()], &[bytes.len()])?;
+        let (tensor, queue) = (self.zeros_of(dtype, shape)?, self.queue("upload")?);
+        if !bytes.is_empty() {
+            queue.backend.write(queue.handle, tensor.address(), bytes)?;
+        }
+        Ok(tensor)
+    }
+
+    /// The elements of any view, once the work before has run.
+    pub fn download<T: Element>(&self, tensor: &Tensor) -> Result<ArrayD<T>> {
+        Error::check_type("downloaded tensor", T::DTYPE, tensor.dtype())?;
+        let mut elements = host_zeros(tensor.desc().len())?;
+        self.read(tensor, bytemuck::cast_slice_mut(&mut elements))?;
+        Ok(ArrayD::from_shape_vec(tensor.shape(), elements).expect("one element for each index"))
+    }
+
+    /// As [`download`](Self::download), as the little-endian bytes of row-major elements.
+    pub fn download_bytes(&self, tensor: &Tensor) -> Result<Vec<u8>> {
+        let mut bytes = host_zeros(tensor.desc().bytes())?;
+        self.read(tensor, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn read(&self, tensor: &Tensor, bytes: &mut [u8]) -> Result<()> {
+        let queue = self.queue("download")?;
+        self.owns("tensor", &tensor.buffer().backend)?;
+        if bytes.is_empty() {
+            Ok(())
+        } else if tensor.desc().is_row_major() {
+            let read = || queue.backend.read(queue.handle, tensor.address(), bytes);
+            Buffer::use_on(queue, &mut [tensor.buffer()], read)
+        } else {
+            let mut packed = self.zeros_of(tensor.dtype(), tensor.shape())?;
+            self.copy(tensor, &mut packed)?;
+            self.read(&packed, bytes)
+        }
+    }
+
+    /// Queues `launches`, whose `operands` lie in `buffers`.
+    pub(crate) fn enqueue(
+        &self,
+        launches: &[Loaded],
+        operands: &[Operand],
+        buffers: &mut [&Arc<Buffer>],
+    ) -> Result<()> {
+        match &self.target {
+            Target::Queue(queue) => Buffer::use_on(queue, buffers, || {
+                launches.iter().try_for_each(|one| queue.backend.launch(queue.handle, one, operands))
+            }),
+            Target::Graph(recording) => {
+                let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
+                recording.add(launches, operands, buffers);
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn queue(&self, action: &'static str) -> Result<&Arc<Queue>> {
+        match &self.target {
+            Target::Queue(queue) => Ok(queue),
+            Target::Graph(_) => Err(Error::Recording { action }),
+        }
+    }
+
+    /// Fails unless `backend`, which `what` belongs to, is this stream's.
+    pub(crate) fn owns(&self, what: &'static str, backend: &Arc<dyn Backend>) -> Result<()> {
+        if Arc::ptr_eq(backend, &self.device.backend) { Ok(()) } else { Err(Error::WrongDevice { what }) }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a stream on {}", self.device)
+    }
+}
+
+/// Host memory whose size comes from the user, so that too much is an error and not an abort.
+pub(crate) fn host_zeros<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
+    let bytes = length.saturating_mul(size_of::<T>());
+    bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory { device: "the host".into(), bytes })
+}

@@ -1,0 +1,155 @@
+//! Tensors on a device, and views of them.
+
+mod buffer;
+mod desc;
+pub(crate) mod overlap;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use buffer::Buffer;
+pub(crate) use desc::SIZE_LIMIT;
+pub use desc::TensorDesc;
+
+use crate::backend::Operand;
+use crate::{DType, Error, Result};
+
+/// A strided view of a buffer on a device.
+///
+/// Views and clones share the buffer, which is freed after the last of them is dropped and the work
+/// queued on it has run. An operation refuses an output that overlaps itself or an input.
+#[derive(Clone)]
+pub struct Tensor {
+    buffer: Arc<Buffer>,
+    /// From the start of the buffer to the first element, in elements.
+    offset: i64,
+    desc: TensorDesc,
+}
+
+impl Tensor {
+    pub(crate) fn new(buffer: Arc<Buffer>, desc: TensorDesc) -> Self {
+        Self { buffer, offset: 0, desc }
+    }
+
+    /// What a plan needs to know of it.
+    pub fn desc(&self) -> &TensorDesc {
+        &self.desc
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.desc.dtype()
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.desc.shape()
+    }
+
+    /// Any view of the same buffer. `offset` counts elements from the buffer's start.
+    pub fn strided(
+        &self,
+        shape: impl AsRef<[usize]>,
+        strides: impl AsRef<[isize]>,
+        offset: usize,
+    ) -> Result<Self> {
+        self.view(TensorDesc::new(self.dtype(), shape)?.with_strides(strides)?, offset as i128)
+    }
+
+    /// The view whose axis `i` is this one's axis `order[i]`.
+    pub fn permute(&self, order: impl AsRef<[usize]>) -> Result<Self> {
+        self.view(self.desc.permuted(order.as_ref())?, self.offset.into())
+    }
+
+    /// The view of `range` along `axis`.
+    pub fn slice(&self, axis: usize, range: Range<usize>) -> Result<Self> {
+        let (length, stride) = self.axis(axis)?;
+        if range.start > range.end || range.end > length as usize {
+            let found = [range.start as i128, range.end as i128];
+            return Err(self.desc.refuse("the range", found, "it must lie within its axis"));
+        }
+        let mut shape = self.shape().to_vec();
+        shape[axis] = range.len();
+        self.moved(&shape, self.desc.strides(), range.start as i128 * i128::from(stride))
+    }
+
+    /// The view with `axis` reversed.
+    pub fn flip(&self, axis: usize) -> Result<Self> {
+        let (length, stride) = self.axis(axis)?;
+        let mut strides = self.desc.strides().to_vec();
+        strides[axis] = -stride as isize;
+        self.moved(self.shape(), &strides, ((length - 1) * stride).into())
+    }
+
+    /// The view that repeats axes of length 1, and adds leading axes, to reach `shape`.
+    pub fn broadcast(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let shape = shape.as_ref();
+        let mut own = self.shape().iter().rev().zip(shape.iter().rev());
+        if shape.len() < self.shape().len() || own.any(|(&own, &new)| own != new && own != 1) {
+            let found = shape.iter().map(|&length| length as i128);
+            return Err(self.desc.refuse("the broadcast", found, "only axes of length 1 can grow"));
+        }
+        let mut strides = vec![0; shape.len() - self.shape().len()];
+        strides.extend(self.desc.axes().map(|(_, stride)| stride as isize));
+        self.moved(shape, &strides, 0)
+    }
+
+    /// The same elements of a row-major view in another shape.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let desc = TensorDesc::new(self.dtype(), shape)?;
+        if desc.len() != self.desc.len() || !self.desc.is_row_major() {
+            let found = desc.shape().iter().map(|&length| length as i128);
+            let rule = "a reshape keeps the number of elements, and needs a row-major view";
+            return Err(self.desc.refuse("the new shape", found, rule));
+        }
+        self.view(desc, self.offset.into())
+    }
+
+    fn axis(&self, axis: usize) -> Result<(i64, i64)> {
+        let missing = || self.desc.refuse("the axis", [axis as i128], "axes count from 0");
+        self.desc.axes().nth(axis).ok_or_else(missing)
+    }
+
+    /// A view that starts `distance` elements from this one.
+    fn moved(&self, shape: &[usize], strides: &[isize], distance: i128) -> Result<Self> {
+        let desc = TensorDesc::new(self.dtype(), shape)?.with_strides(strides)?;
+        self.view(desc, i128::from(self.offset) + distance)
+    }
+
+    fn view(&self, desc: TensorDesc, offset: i128) -> Result<Self> {
+        let (span, size) = (desc.span(), self.dtype().bytes());
+        let offset = if desc.is_empty() { 0 } else { offset };
+        let (first, last) = (offset + i128::from(span.start), offset + i128::from(span.end) - 1);
+        let length = self.buffer.bytes / size;
+        if first < 0 || last >= length as i128 {
+            return Err(Error::OutOfBounds { first, last, length });
+        }
+        let desc = desc.with_alignment(self.buffer.address as usize + offset as usize * size);
+        Ok(Self { buffer: self.buffer.clone(), offset: offset as i64, desc })
+    }
+
+    pub(crate) fn buffer(&self) -> &Arc<Buffer> {
+        &self.buffer
+    }
+
+    pub(crate) fn address(&self) -> u64 {
+        self.address_of(0)
+    }
+
+    fn address_of(&self, offset: i64) -> u64 {
+        self.buffer.address + (self.offset + offset) as u64 * self.dtype().bytes() as u64
+    }
+
+    pub(crate) fn operand(&self, writable: bool) -> Operand {
+        let span = self.desc.span();
+        let span = self.address_of(span.start)..self.address_of(span.end);
+        Operand { address: self.address(), span, writable }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at offset {}", self.desc, self.offset)
+    }
+}

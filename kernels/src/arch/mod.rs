@@ -1,0 +1,109 @@
+//! What a kernel needs from the machine under it.
+
+#[cfg(target_arch = "amdgpu")]
+mod amdgpu;
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+mod device;
+#[cfg(target_arch = "nvptx64")]
+mod nvptx;
+mod target;
+
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+pub use device::Device;
+pub use target::{Arch, Vendor};
+
+/// The data of one access, up to 16 bytes, in little-endian order.
+pub type Words = [u32; 4];
+
+/// The widest access that one instruction makes.
+pub const WIDEST_ACCESS: usize = size_of::<Words>();
+
+/// Where an address points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Global memory that nothing writes during the launch.
+    Input,
+    /// Global memory that the launch may write.
+    Output,
+    /// The block's shared memory. Addresses count from its start.
+    Shared,
+}
+
+/// One thread's access to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// The memory that `address` belongs to.
+    pub space: Space,
+    /// The first byte, a multiple of `bytes`.
+    pub address: u64,
+    /// 1, 2, 4, 8 or 16.
+    pub bytes: usize,
+    /// When false, memory is not touched and a load gives zeros. A predicate rather than a branch
+    /// lets a batch of loads go out back to back.
+    pub wanted: bool,
+}
+
+/// A narrow float format and rounding that some hardware converts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// f16, to nearest even.
+    F16,
+    /// f16, toward zero.
+    F16TowardZero,
+    /// bf16, to nearest even.
+    Bf16,
+    /// bf16, toward zero.
+    Bf16TowardZero,
+    /// fp8 E4M3FN, to nearest even, saturating.
+    E4M3,
+    /// fp8 E5M2, to nearest even, saturating.
+    E5M2,
+}
+
+/// One thread's handle on the machine.
+pub trait Gpu: Copy {
+    /// This thread's number in its block.
+    fn thread(self) -> u32;
+
+    /// This block's column and row in the launch grid.
+    fn block(self) -> [u32; 2];
+
+    /// Threads in a warp or wave: 32 or 64.
+    fn lanes(self) -> u32;
+
+    /// Waits for every thread of the block, and orders their accesses.
+    #[track_caller]
+    fn barrier(self);
+
+    /// The `value` that `lane` of this wave passed. Every lane must call it.
+    #[track_caller]
+    fn shuffle(self, value: u32, lane: u32) -> u32;
+
+    /// Reads memory.
+    ///
+    /// # Safety
+    /// A wanted access is in bounds and aligned, and races with no write.
+    unsafe fn load(self, access: Access) -> Words;
+
+    /// Writes memory.
+    ///
+    /// # Safety
+    /// A wanted access is in bounds, aligned and writable, and races with no other access.
+    unsafe fn store(self, access: Access, words: Words);
+
+    /// Atomically adds an f32 or an f64, by the size of the access, to global memory.
+    ///
+    /// # Safety
+    /// As [`store`](Self::store), but other atomic adds may race with it.
+    unsafe fn atomic_add(self, access: Access, words: Words);
+
+    /// Rounds two values in hardware, where there is an instruction for it.
+    fn narrow(self, _to: Packing, _values: [f32; 2]) -> Option<[u16; 2]> {
+        None
+    }
+
+    /// Widens one value in hardware, where there is an instruction for it.
+    fn widen(self, _from: Packing, _bits: u16) -> Option<f32> {
+        None
+    }
+}

@@ -1,0 +1,104 @@
+//! The blockwise N-d copy.
+
+use core::array::from_fn;
+use core::marker::PhantomData;
+
+use crate::arch::Gpu;
+use crate::element::Element;
+use crate::layout::Index;
+use crate::thread::{self, Registers, Walk, check_order, coordinate, volume};
+use crate::view::{Destination, Source};
+
+/// How a block copies a tile: its threads stand in a cluster, and each copies one slice.
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling<const R: usize> {
+    /// Threads in the block.
+    pub threads: usize,
+    /// The lengths of the tile.
+    pub tile: [usize; R],
+    /// The lengths of each thread's slice.
+    pub slice: [usize; R],
+    /// Threads along each axis.
+    pub cluster: [usize; R],
+    /// The axes from the slowest to the fastest, as thread numbers rise.
+    pub cluster_order: [usize; R],
+    /// How a thread reads its slice.
+    pub source: Walk<R>,
+    /// How a thread writes its slice.
+    pub destination: Walk<R>,
+}
+
+impl<const R: usize> Tiling<R> {
+    /// Row-major throughout, with `vector` elements in each access, and the rest derived.
+    pub const fn rows(cluster: [usize; R], slice: [usize; R], vector: usize) -> Self {
+        let (mut tile, mut axis) = (slice, 0);
+        while axis < R {
+            tile[axis] *= cluster[axis];
+            axis += 1;
+        }
+        let walk = Walk::rows(vector);
+        let (threads, cluster_order) = (volume(cluster), walk.order);
+        Self { threads, tile, slice, cluster, cluster_order, source: walk, destination: walk }
+    }
+
+    /// One thread's part.
+    pub const fn thread(&self) -> thread::Tiling<R> {
+        thread::Tiling { slice: self.slice, source: self.source, destination: self.destination }
+    }
+
+    /// Panics, with the reason, if it cannot work.
+    pub const fn check(&self) {
+        assert!(
+            volume(self.cluster) == self.threads,
+            "the cluster does not match the block: its lengths must multiply to the thread count"
+        );
+        let mut axis = 0;
+        while axis < R {
+            assert!(
+                self.slice[axis] * self.cluster[axis] == self.tile[axis],
+                "the slices do not cover the tile: it must be slice times cluster on each axis"
+            );
+            axis += 1;
+        }
+        check_order(self.cluster_order);
+        self.thread().check();
+    }
+}
+
+/// A block's [`Tiling`] as a type.
+pub trait Copier<const R: usize> {
+    /// The tiling.
+    const TILING: Tiling<R>;
+    /// An array that holds one thread's slice.
+    type Registers<T: Element>: Registers<T>;
+}
+
+/// Copies the tile at `from` in `source` to `to` in `destination`. Every thread of the block calls
+/// it. It has no barrier.
+#[inline]
+pub fn copy<C, S, D, const R: usize>(
+    gpu: impl Gpu,
+    (source, from): (&S, [S::Index; R]),
+    (destination, to): (&D, [D::Index; R]),
+) where
+    C: Copier<R>,
+    S: Source<R>,
+    D: Destination<S::Element, R>,
+{
+    let Tiling { slice, cluster, cluster_order, .. } = const {
+        C::TILING.check();
+        C::TILING
+    };
+    let seat = coordinate(gpu.thread() as usize, cluster, cluster_order);
+    let from = from_fn(|axis| from[axis] + Index::count(seat[axis] * slice[axis]));
+    let to = from_fn(|axis| to[axis] + Index::count(seat[axis] * slice[axis]));
+    thread::copy::<Share<C>, _, _, R>(gpu, (source, from), (destination, to));
+}
+
+/// One thread's share of `C`.
+struct Share<C>(PhantomData<C>);
+
+impl<C: Copier<R>, const R: usize> thread::Copier<R> for Share<C> {
+    const TILING: thread::Tiling<R> = C::TILING.thread();
+    type Registers<T: Element> = C::Registers<T>;
+}

@@ -1,0 +1,5 @@
+//! One block's work.
+
+mod copy;
+
+pub use copy::{Copier, Tiling, copy};

@@ -1,0 +1,108 @@
+//! A copy whose two sides are contiguous along different axes. A tile goes through shared memory, so
+//! that both the reads and the writes are long runs of whole vectors.
+
+use core::marker::PhantomData;
+
+use super::Tiles;
+use crate::arch::Gpu;
+use crate::block;
+use crate::element::{Conversion, Element};
+use crate::instance::{Kernel, Tiled, tiling};
+use crate::layout::{Axes, Descriptor, I32, Index, Swizzled};
+use crate::thread::Walk;
+use crate::view::{Input, Output, Shared, View};
+
+tiling! {
+    /// A block's tile. The source is contiguous along its columns, the destination along its rows.
+    pub struct Tiling {
+        /// Threads in a block.
+        threads: usize = 256,
+        /// Rows and columns.
+        tile: [usize; 2] = [64, 64],
+        /// Elements in each access. A thread transposes squares of this side in its registers.
+        vector: usize = 1,
+    }
+}
+
+impl Tiling {
+    /// The copy of a tile of `[rows, columns]`, a thread for each vector along a row.
+    const fn copy(&self, [rows, columns]: [usize; 2]) -> block::Tiling<2> {
+        let across = columns / self.vector;
+        let down = self.threads / across;
+        let copy = block::Tiling::rows([down, across], [rows / down, self.vector], self.vector);
+        block::Tiling { threads: self.threads, tile: [rows, columns], ..copy }
+    }
+
+    /// From the source to shared memory, which holds the tile transposed.
+    const fn stage(&self) -> block::Tiling<2> {
+        let destination = Walk { order: [1, 0], vector: self.vector };
+        block::Tiling { destination, ..self.copy(self.tile) }
+    }
+
+    /// From shared memory to the destination.
+    const fn drain(&self) -> block::Tiling<2> {
+        self.copy([self.tile[1], self.tile[0]])
+    }
+
+    /// Elements that a thread holds.
+    pub const fn registers(&self) -> usize {
+        self.tile[0] * self.tile[1] / self.threads
+    }
+
+    /// Panics, with the reason, if it cannot work.
+    pub const fn check(&self) {
+        assert!(self.tile[0].is_power_of_two(), "the swizzle needs a power of two of rows");
+        self.stage().check();
+        self.drain().check();
+    }
+}
+
+/// The arguments.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Args<S, D, I> {
+    /// `[row, column]`.
+    pub source: View<S, Input, [Axes<I>; 2]>,
+    /// `[column, row]`.
+    pub destination: View<D, Output, [Axes<I>; 2]>,
+    /// The tiles of the destination.
+    pub tiles: Tiles<I, 2>,
+    /// How elements are converted.
+    pub conversion: Conversion,
+}
+
+/// The kernel from elements `S` to elements `D`, with tiling `C`.
+pub struct Instance<S, D, C>(PhantomData<(S, D, C)>);
+
+struct Stage<C>(PhantomData<C>);
+struct Drain<C>(PhantomData<C>);
+
+impl<C: Tiled<Tiling>> block::Copier<2> for Stage<C> {
+    const TILING: block::Tiling<2> = C::TILING.stage();
+    type Registers<E: Element> = C::Registers<E>;
+}
+
+impl<C: Tiled<Tiling>> block::Copier<2> for Drain<C> {
+    const TILING: block::Tiling<2> = C::TILING.drain();
+    type Registers<E: Element> = C::Registers<E>;
+}
+
+impl<S: Element, D: Element, C: Tiled<Tiling>> Kernel for Instance<S, D, C> {
+    type Args = Args<S, D, C::Index>;
+    const THREADS: usize = C::TILING.threads;
+    const SHARED_BYTES: usize = C::TILING.tile[0] * C::TILING.tile[1] * size_of::<D>();
+
+    fn run(gpu: impl Gpu, args: &Self::Args) {
+        let Tiling { tile: [rows, columns], vector, .. } = C::TILING;
+        let [column, row] = args.tiles.origin(gpu, [columns, rows]);
+        let source = args.source.map(Descriptor::contiguous::<1>);
+        let destination = args.destination.map(Descriptor::contiguous::<1>);
+        let shared = View::<D, Shared, _>::new(0, Swizzled { lengths: [columns, rows], vector });
+        let transposed = shared.map(|tile| tile.permute([1, 0]).contiguous::<0>());
+        let (transposed, corner) = (transposed.converting(args.conversion), [I32::ZERO; 2]);
+
+        block::copy::<Stage<C>, _, _, _>(gpu, (&source, [row, column]), (&transposed, corner));
+        gpu.barrier();
+        block::copy::<Drain<C>, _, _, _>(gpu, (&shared, corner), (&destination, [column, row]));
+    }
+}

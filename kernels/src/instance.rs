@@ -1,0 +1,205 @@
+//! What turns a line of the catalog into a type.
+
+use core::fmt;
+
+use crate::arch::Gpu;
+use crate::element::Element;
+use crate::layout::{I32, I64, Index};
+use crate::thread::Registers;
+
+/// A kernel with its types and tiling fixed.
+///
+/// Whoever launches it promises that the element at every in-bounds coordinate of each view in the
+/// arguments exists, that outputs overlap nothing, and that the problem meets what the kernel's
+/// tiling asks for.
+pub trait Kernel {
+    /// Its `#[repr(C)]` arguments, which host and device share.
+    type Args: Copy;
+    /// Threads in a block.
+    const THREADS: usize;
+    /// Shared memory for a block.
+    const SHARED_BYTES: usize = 0;
+
+    /// One thread's work.
+    fn run(gpu: impl Gpu, args: &Self::Args);
+}
+
+/// A tiling of type `P` as a type, which [`instance!`](crate::instance!) writes.
+pub trait Tiled<P> {
+    /// The tiling.
+    const TILING: P;
+    /// The index type that its `index` field names.
+    type Index: Index;
+    /// An array of as many elements as its `registers()`.
+    type Registers<T: Element>: Registers<T>;
+}
+
+/// An index width, in bits.
+pub struct Bits<const N: usize>;
+
+/// The [`Index`] of a width.
+#[diagnostic::on_unimplemented(message = "a tiling's index is 32 or 64 bits wide")]
+pub trait Width {
+    /// That type.
+    type Index: Index;
+}
+
+impl Width for Bits<32> {
+    type Index = I32;
+}
+
+impl Width for Bits<64> {
+    type Index = I64;
+}
+
+/// The value of one field of a tiling: a number, or a list written with `x`.
+pub trait Value: Sync {
+    /// Its numbers.
+    fn numbers(&self) -> &[usize];
+}
+
+impl Value for usize {
+    fn numbers(&self) -> &[usize] {
+        core::slice::from_ref(self)
+    }
+}
+
+impl<const N: usize> Value for [usize; N] {
+    fn numbers(&self) -> &[usize] {
+        self
+    }
+}
+
+impl fmt::Display for dyn Value + '_ {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (i, number) in self.numbers().iter().enumerate() {
+            write!(f, "{}{number}", if i == 0 { "" } else { "x" })?;
+        }
+        Ok(())
+    }
+}
+
+/// A kernel's tiling, as the host sees it.
+pub trait Parameters: core::any::Any + Sync {
+    /// Calls `visit` with the name and value of each field.
+    fn each(&self, visit: &mut dyn FnMut(&'static str, &dyn Value));
+}
+
+/// Declares a kernel's `Tiling`, with the value of each field that a catalog line leaves out.
+macro_rules! tiling {
+    (
+        $(#[$doc:meta])*
+        pub struct Tiling { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct Tiling {
+            $($(#[$field_doc])* pub $field: $type,)*
+            /// The width of coordinates and offsets: 32, or 64 for problems of any size.
+            pub index: usize,
+        }
+
+        impl Tiling {
+            /// The values that a catalog line may leave out.
+            pub const DEFAULT: Self = Self { $($field: $default,)* index: 32 };
+        }
+
+        impl $crate::instance::Parameters for Tiling {
+            fn each(&self, visit: &mut dyn FnMut(&'static str, &dyn $crate::instance::Value)) {
+                $(visit(stringify!($field), &self.$field);)*
+                visit("index", &self.index);
+            }
+        }
+    };
+}
+pub(crate) use tiling;
+
+/// One line of the catalog. It displays as the instance's name.
+#[derive(Clone, Copy)]
+pub struct Line {
+    /// The kernel's module in [`grid`](crate::grid).
+    pub kernel: &'static str,
+    /// The names of its element types.
+    pub types: &'static [&'static str],
+    /// The fields that the line sets.
+    pub fields: &'static [&'static str],
+    /// The whole tiling.
+    pub tiling: &'static dyn Parameters,
+}
+
+impl Line {
+    /// Calls `write` for each field that the line sets, in the line's order.
+    fn written(&self, mut write: impl FnMut(&str, &dyn Value) -> fmt::Result) -> fmt::Result {
+        let mut result = Ok(());
+        for field in self.fields {
+            self.tiling.each(&mut |name, value| {
+                if name == *field {
+                    result = result.and_then(|()| write(name, value));
+                }
+            });
+        }
+        result
+    }
+
+    /// The line as Rust, for [`instance!`](crate::instance!).
+    pub fn source(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            write!(f, "{}::<", self.kernel)?;
+            for (i, name) in self.types.iter().enumerate() {
+                write!(f, "{}{name}", if i == 0 { "" } else { ", " })?;
+            }
+            write!(f, "> {{")?;
+            self.written(|name, value| match value.numbers() {
+                [number] => write!(f, " {name}: {number},"),
+                list => write!(f, " {name}: {list:?},"),
+            })?;
+            write!(f, " }}")
+        })
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kernel)?;
+        self.types.iter().try_for_each(|name| write!(f, "_{name}"))?;
+        self.written(|name, value| {
+            f.write_str("_")?;
+            name.split('_').try_for_each(|word| f.write_str(&word[..1]))?;
+            write!(f, "{value}")
+        })
+    }
+}
+
+/// Defines a module with a [`Kernel`] and its `TILING`, from a line in the catalog's syntax. A tiling
+/// that cannot work fails to compile.
+///
+/// ```
+/// tilekit_kernels::instance! {
+///     classic = col2im_scatter::<f32> { tile: [128, 128], slice: [8, 8], cluster: [16, 16] }
+/// }
+/// use tilekit_kernels::instance::Kernel;
+/// assert_eq!(classic::Kernel::THREADS, 256);
+/// ```
+#[macro_export]
+macro_rules! instance {
+    ($name:ident = $kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? }) => {
+        #[allow(clippy::needless_update)]
+        mod $name {
+            pub use $crate::element::*;
+            pub use $crate::grid::$kernel::{Instance, Tiling};
+            use $crate::instance::{Bits, Tiled, Width};
+
+            pub const TILING: Tiling = Tiling { $($field: $value,)* ..Tiling::DEFAULT };
+            const _: () = TILING.check();
+
+            pub struct Line;
+            pub type Kernel = Instance<$($type,)+ Line>;
+
+            impl Tiled<Tiling> for Line {
+                const TILING: Tiling = TILING;
+                type Index = <Bits<{ TILING.index }> as Width>::Index;
+                type Registers<T: Element> = [T; TILING.registers()];
+            }
+        }
+    };
+}

@@ -1,0 +1,39 @@
+//! GPU kernels in ordinary `no_std` Rust.
+//!
+//! One source runs as PTX on NVIDIA, as a code object on AMD, and on the host's checking emulator.
+//! Each layer uses only those above it:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | [`arch`] | the [`Gpu`](arch::Gpu) trait, and the only intrinsics and assembly |
+//! | [`element`] | number types and conversions |
+//! | [`layout`] | descriptors, and the transforms that chain them |
+//! | [`view`] | a descriptor over memory: every load and store starts here |
+//! | [`thread`] | one thread's work |
+//! | [`block`] | one block's work |
+//! | [`grid`] | whole kernels |
+//! | [`catalog`] | the table of compiled instances |
+//!
+//! On the device every function is inlined and every loop of constant length is unrolled, so a
+//! tiling passed by value costs nothing and an array indexed by loop counters stays in registers.
+
+#![no_std]
+// An array's by-value iterator keeps its counter in memory, where it stops a loop from unrolling.
+#![allow(clippy::needless_range_loop)]
+#![cfg_attr(
+    any(target_arch = "nvptx64", target_arch = "amdgpu"),
+    feature(link_llvm_intrinsics, repr_simd)
+)]
+#![cfg_attr(any(target_arch = "nvptx64", target_arch = "amdgpu"), allow(internal_features))]
+#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
+
+pub mod arch;
+pub mod block;
+#[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+pub mod catalog;
+pub mod element;
+pub mod grid;
+pub mod instance;
+pub mod layout;
+pub mod thread;
+pub mod view;

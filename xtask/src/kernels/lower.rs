@@ -1,0 +1,107 @@
+//! From unoptimised IR to PTX or a code object.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tilekit_kernels::arch::{Arch, Vendor};
+
+use super::tools::run;
+use super::{Builder, Entry};
+
+/// One `O3` leaves arrays on the stack, because its input has had no optimisation at all.
+const PASSES: &str = "-passes=internalize,globaldce,default<O3>,default<O3>";
+
+/// Unrolls every loop of constant length, and no other.
+const UNROLLING: [&str; 3] =
+    ["-unroll-threshold=1000000", "-unroll-runtime=false", "-unroll-allow-peeling=false"];
+
+/// Joins `ir`, the prelude and an entry point for each instance into one module.
+pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
+    let mut prelude: String =
+        ir.lines().filter(|line| line.starts_with("target ")).flat_map(|l| [l, "\n"]).collect();
+    prelude += include_str!("prelude.ll");
+    prelude += match arch.vendor() {
+        // ptxas would unroll the remaining loops, which are short, at a cost in registers.
+        Vendor::Nvidia => "module asm \".pragma \\22nounroll\\22;\"\n",
+        Vendor::Amd => include_str!("prelude-amdgpu.ll"),
+    };
+    prelude.extend(entries.iter().map(|entry| entry_point(arch, entry)));
+
+    let file = |name: &str| builder.work(arch).join(name);
+    fs::write(file("marked.ll"), mark(ir))?;
+    fs::write(file("prelude.ll"), prelude)?;
+    let mut link = builder.tools.command("llvm-link")?;
+    run(link.args([file("marked.ll"), file("prelude.ll")]).arg("-o").arg(file("linked.bc")))?;
+    Ok(file("linked.bc"))
+}
+
+/// Makes every function and call convergent, so that no pass copies a barrier into a branch, and
+/// has every function inlined.
+fn mark(ir: &str) -> String {
+    let line = |line: &str| match line.strip_prefix("attributes ") {
+        Some(_) => line.replace(" noinline", "").replacen("{", "{ convergent alwaysinline", 1) + "\n",
+        None => format!("{line}\n"),
+    };
+    ir.lines().map(line).collect()
+}
+
+/// Rust's own kernel ABI passes a struct as a pointer on AMD, so entry points are written here.
+fn entry_point(arch: Arch, entry: &Entry) -> String {
+    let Entry { name, threads, args_bytes: bytes, args_alignment: align, .. } = entry;
+    let (signature, args) = match arch.vendor() {
+        Vendor::Nvidia => (
+            format!(
+                r#"ptx_kernel void @{name}(ptr byval([{bytes} x i8]) align {align} "nvvm.grid_constant" %block) "nvvm.maxntid"="{threads}""#
+            ),
+            "bitcast ptr %block to ptr",
+        ),
+        Vendor::Amd => (
+            format!(
+                r#"amdgpu_kernel void @{name}(ptr addrspace(4) byref([{bytes} x i8]) align {align} %block) "amdgpu-flat-work-group-size"="{threads},{threads}""#
+            ),
+            "addrspacecast ptr addrspace(4) %block to ptr",
+        ),
+    };
+    format!(
+        "declare void @{name}_body(ptr)
+define {signature} convergent {{
+  %args = {args}
+  call void @{name}_body(ptr %args) alwaysinline
+  ret void
+}}
+"
+    )
+}
+
+/// Cuts `entry` out of `module`, optimises it, and returns the file of its image.
+pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Result<PathBuf> {
+    let file = |extension| builder.work(arch).join(&entry.name).with_extension(extension);
+    let (tools, cpu) = (&builder.tools, format!("-mcpu={arch}"));
+    let keep = format!("-internalize-public-api-list={}", entry.name);
+    let mut opt = tools.command("opt")?;
+    run(opt.args([PASSES, &keep, &cpu, "-S"]).args(UNROLLING).arg(module).arg("-o").arg(file("ll")))?;
+
+    let mut llc = tools.command("llc")?;
+    llc.args(["-O3", &cpu]).arg(file("ll"));
+    match arch.vendor() {
+        Vendor::Nvidia => {
+            // The oldest PTX with grid-constant arguments, or with the architecture.
+            let version = if arch == Arch::Sm90a { "-mattr=+ptx80" } else { "-mattr=+ptx77" };
+            let ptx = run(llc.args([version, "-asm-verbose=false", "-o", "-"]))?;
+            // Told the block size, ptxas spills a little to fit one more block. A block of up to 256
+            // threads fits whatever it uses, so only LLVM, which folds indices with it, is told.
+            let keep = |line: &&str| entry.threads > 256 || !line.starts_with(".maxntid");
+            fs::write(file("ptx"), ptx.split_inclusive('\n').filter(keep).collect::<String>())?;
+            Ok(file("ptx"))
+        }
+        Vendor::Amd => {
+            run(llc.args(["-filetype=obj", "-o"]).arg(file("o")))?;
+            let mut lld = tools.command("rust-lld")?;
+            // Stripping drops the local symbols, whose names depend on the checkout's path.
+            lld.args(["-flavor", "gnu", "-shared", "--discard-all"]).arg(file("o"));
+            run(lld.arg("-o").arg(file("hsaco")))?;
+            Ok(file("hsaco"))
+        }
+    }
+}
