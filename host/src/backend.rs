@@ -25,7 +25,8 @@ pub struct Operand {
 }
 
 /// Calls its second argument with a kernel's argument block, bound to the operands.
-type Arguments = dyn Fn(&[Operand], &mut dyn FnMut(*const u8) -> Result<()>) -> Result<()> + Send + Sync;
+type Arguments =
+    dyn Fn(&[Operand], &mut dyn FnMut(*const u8) -> Result<()>) -> Result<()> + Send + Sync;
 
 /// A launch that lacks only its operands.
 #[derive(Clone)]

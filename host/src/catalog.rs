@@ -61,7 +61,8 @@ impl Instance {
         self.line.kernel
     }
 
-    /// Its element types: names of [`DType`]s, or `b32` and the like for any type of that width.
+    /// Its element types: names of [`DType`]s, or `b32` and the like for any type of that width,
+    /// or `any`.
     pub fn types(&self) -> &[&str] {
         self.line.types
     }
@@ -85,7 +86,9 @@ impl Instance {
     pub(crate) fn serves(&self, from: DType, to: DType) -> bool {
         let (first, last) = (self.line.types[0], self.line.types[self.line.types.len() - 1]);
         let bits = first.strip_prefix('b').and_then(|bits| bits.parse().ok());
-        (first == from.name() && last == to.name()) || (from == to && bits == Some(from.bytes() * 8))
+        first == "any"
+            || (first == from.name() && last == to.name())
+            || (from == to && bits == Some(from.bytes() * 8))
     }
 }
 

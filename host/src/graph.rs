@@ -22,7 +22,9 @@ impl Recording {
     }
 
     fn replay(&self, backend: &dyn Backend, stream: Handle) -> Result<()> {
-        self.launches.iter().try_for_each(|(launch, operands)| backend.launch(stream, launch, operands))
+        self.launches
+            .iter()
+            .try_for_each(|(launch, operands)| backend.launch(stream, launch, operands))
     }
 }
 

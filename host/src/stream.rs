@@ -36,7 +36,8 @@ pub(crate) enum Target {
 
 impl Stream {
     pub(crate) fn new(device: &Device) -> Result<Self> {
-        let queue = Queue { handle: device.backend.create_stream()?, backend: device.backend.clone() };
+        let queue =
+            Queue { handle: device.backend.create_stream()?, backend: device.backend.clone() };
         Ok(Self { device: device.clone(), target: Target::Queue(Arc::new(queue)) })
     }
 
@@ -134,7 +135,9 @@ impl Stream {
     ) -> Result<()> {
         match &self.target {
             Target::Queue(queue) => Buffer::use_on(queue, buffers, || {
-                launches.iter().try_for_each(|one| queue.backend.launch(queue.handle, one, operands))
+                launches
+                    .iter()
+                    .try_for_each(|one| queue.backend.launch(queue.handle, one, operands))
             }),
             Target::Graph(recording) => {
                 let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
@@ -153,7 +156,11 @@ impl Stream {
 
     /// Fails unless `backend`, which `what` belongs to, is this stream's.
     pub(crate) fn owns(&self, what: &'static str, backend: &Arc<dyn Backend>) -> Result<()> {
-        if Arc::ptr_eq(backend, &self.device.backend) { Ok(()) } else { Err(Error::WrongDevice { what }) }
+        if Arc::ptr_eq(backend, &self.device.backend) {
+            Ok(())
+        } else {
+            Err(Error::WrongDevice { what })
+        }
     }
 }
 
@@ -166,5 +173,6 @@ impl fmt::Debug for Stream {
 /// Host memory whose size comes from the user, so that too much is an error and not an abort.
 pub(crate) fn host_zeros<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
     let bytes = length.saturating_mul(size_of::<T>());
-    bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory { device: "the host".into(), bytes })
+    bytemuck::try_zeroed_vec(length)
+        .map_err(|()| Error::OutOfMemory { device: "the host".into(), bytes })
 }

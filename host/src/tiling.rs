@@ -71,10 +71,14 @@ impl Tiling {
             let threads = cluster.iter().fold(1, |all: usize, &n| all.saturating_mul(n));
             whole = match (get("tile"), get("slice")) {
                 (Some(tile), None) => whole.with("slice", zip(tile, &cluster, divide)),
-                (None, Some(slice)) => whole.with("tile", zip(slice, &cluster, usize::saturating_mul)),
+                (None, Some(slice)) => {
+                    whole.with("tile", zip(slice, &cluster, usize::saturating_mul))
+                }
                 _ => whole,
             };
-            whole = whole.with("cluster", cluster).with("threads", get("threads").unwrap_or(&vec![threads]));
+            whole = whole
+                .with("cluster", cluster)
+                .with("threads", get("threads").unwrap_or(&vec![threads]));
         }
         let field = |(name, value): &(String, Vec<usize>)| match value.as_slice() {
             [number] => format!("{name}: {number}"),

@@ -94,7 +94,10 @@ pub struct WindowArgs {
 impl WindowArgs {
     pub fn window(&self) -> Window {
         let window = Window::new(&self.filter).stride(&self.stride).dilation(&self.dilation);
-        window.pad(&self.pad).pad_end(self.pad_end.as_ref().unwrap_or(&self.pad)).columns(self.columns)
+        window
+            .pad(&self.pad)
+            .pad_end(self.pad_end.as_ref().unwrap_or(&self.pad))
+            .columns(self.columns)
     }
 }
 
@@ -178,7 +181,9 @@ impl Options {
     pub fn selector(&self) -> Outcome<Selector> {
         const VARIABLE: &str = "TILEKIT_DEVICE";
         match (self.device, std::env::var_os(VARIABLE).filter(|text| !text.is_empty())) {
-            (None, Some(text)) => text.to_string_lossy().parse().map_err(|e| Failure::from(e).at(VARIABLE)),
+            (None, Some(text)) => {
+                text.to_string_lossy().parse().map_err(|e| Failure::from(e).at(VARIABLE))
+            }
             (device, _) => Ok(device.unwrap_or_default()),
         }
     }
@@ -240,5 +245,9 @@ fn algorithm(text: &str) -> Result<Col2ImAlgorithm, String> {
 }
 
 fn tilings(text: &str) -> crate::Result<Tilings> {
-    if text.eq_ignore_ascii_case("all") { Ok(Tilings::All) } else { text.parse().map(Tilings::Best) }
+    if text.eq_ignore_ascii_case("all") {
+        Ok(Tilings::All)
+    } else {
+        text.parse().map(Tilings::Best)
+    }
 }

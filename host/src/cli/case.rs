@@ -5,8 +5,8 @@ use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::files;
 use crate::{
-    Col2Im, Col2ImAlgorithm, CopyOp, DType, Device, Error, Im2Col, Plan, Result, Rounding, TensorDesc,
-    Tiling, Window,
+    Col2Im, Col2ImAlgorithm, CopyOp, DType, Device, Error, Im2Col, Plan, Result, Rounding,
+    TensorDesc, Tiling, Window,
 };
 
 pub enum Operation {
@@ -61,7 +61,11 @@ impl Job {
             }
             Outcome::Ok(Operand { desc, file })
         };
-        Ok(Self { operation, input: operand(input, first, 0)?, output: operand(output, second, 1)? })
+        Ok(Self {
+            operation,
+            input: operand(input, first, 0)?,
+            output: operand(output, second, 1)?,
+        })
     }
 
     /// The input as the operation sees it.
@@ -99,7 +103,11 @@ impl Job {
     }
 }
 
-fn shape<'a>(flag: &str, given: Option<&'a [usize]>, file: Option<&'a Data>) -> Outcome<&'a [usize]> {
+fn shape<'a>(
+    flag: &str,
+    given: Option<&'a [usize]>,
+    file: Option<&'a Data>,
+) -> Outcome<&'a [usize]> {
     let shape = given.or(file.map(|file| file.shape.as_slice()));
     shape.ok_or_else(|| Failure::input(format!("{flag} is needed when no file gives that shape")))
 }
@@ -137,5 +145,9 @@ fn copy(
     let source = laid_out(dtype, shape("--shape", args.shape.as_deref(), file)?, options)?;
     let order = args.permute.clone().unwrap_or_else(|| (0..source.shape().len()).collect());
     let result = TensorDesc::new(args.to.unwrap_or(dtype), source.permuted(&order)?.shape())?;
-    Ok((Operation::Copy { order, rounding: args.round, saturate: !args.no_saturate }, source, result))
+    Ok((
+        Operation::Copy { order, rounding: args.round, saturate: !args.no_saturate },
+        source,
+        result,
+    ))
 }

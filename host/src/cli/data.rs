@@ -30,12 +30,15 @@ impl Data {
             let uniform = bits as i64 as f64 / 2f64.powi(63);
             let value = uniform * if widely_scaled { 2f64.powi(scale as i32 - 22) } else { 1.0 };
             match dtype.is_float() {
-                true => reference::convert(DType::F64, value.to_bits(), dtype, Rounding::Nearest, true),
+                true => {
+                    reference::convert(DType::F64, value.to_bits(), dtype, Rounding::Nearest, true)
+                }
                 false => (bits as i64 >> scale) as u64,
             }
         };
         // Rounding by the reference is slow, so each position picks from a table.
-        let table: Vec<_> = (0..desc.len().min(1 << 16).next_power_of_two() as u64).map(draw).collect();
+        let table: Vec<_> =
+            (0..desc.len().min(1 << 16).next_power_of_two() as u64).map(draw).collect();
         let mut bytes = host_zeros(desc.bytes())?;
         let elements = bytes.par_chunks_exact_mut(dtype.bytes()).with_min_len(1 << 16);
         elements.enumerate().for_each(|(i, element)| {

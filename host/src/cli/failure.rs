@@ -51,7 +51,8 @@ impl From<clap::Error> for Failure {
     /// Keeps the complaint and any tip, and drops the usage.
     fn from(error: clap::Error) -> Self {
         let text = error.to_string();
-        let is_complaint = |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
+        let is_complaint =
+            |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
         let parts: Vec<_> = text.split("\n\n").filter(is_complaint).map(str::trim).collect();
         Self::input(parts.join("; ").trim_start_matches("error: "))
     }

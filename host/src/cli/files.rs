@@ -71,13 +71,19 @@ pub fn read(argument: &str) -> Outcome<Data> {
 fn read_npy(mut bytes: &[u8]) -> Outcome<Data> {
     // The parser trusts the header's length, and takes exponential time over nested brackets.
     let (length, start) = match *bytes {
-        [0x93, b'N', b'U', b'M', b'P', b'Y', 1, _, a, b, ..] => (u32::from_le_bytes([a, b, 0, 0]), 10),
-        [0x93, b'N', b'U', b'M', b'P', b'Y', _, _, a, b, c, d, ..] => (u32::from_le_bytes([a, b, c, d]), 12),
+        [0x93, b'N', b'U', b'M', b'P', b'Y', 1, _, a, b, ..] => {
+            (u32::from_le_bytes([a, b, 0, 0]), 10)
+        }
+        [0x93, b'N', b'U', b'M', b'P', b'Y', _, _, a, b, c, d, ..] => {
+            (u32::from_le_bytes([a, b, c, d]), 12)
+        }
         _ => return Err(Failure::input("it does not start as a .npy file does")),
     };
     let text = bytes[start..].get(..length as usize).filter(|text| text.len() <= MAX_NPY_HEADER);
     let text = text.ok_or_else(|| {
-        Failure::input(format!("its header claims {length} bytes, past the file's end or {MAX_NPY_HEADER}"))
+        Failure::input(format!(
+            "its header claims {length} bytes, past the file's end or {MAX_NPY_HEADER}"
+        ))
     })?;
     if text.iter().filter(|byte| b"([{".contains(byte)).count() > 4 {
         return Err(Failure::input("its header is nested, as that of a structured array is"));
@@ -91,7 +97,8 @@ fn read_npy(mut bytes: &[u8]) -> Outcome<Data> {
     if header.layout.is_fortran() && !bytes.is_empty() {
         let stored: Vec<_> = header.shape.iter().rev().copied().chain([dtype.bytes()]).collect();
         let order: Vec<_> = (0..header.shape.len()).rev().chain([header.shape.len()]).collect();
-        let view = ArrayViewD::from_shape(stored, bytes).map_err(Failure::input)?.permuted_axes(order);
+        let view =
+            ArrayViewD::from_shape(stored, bytes).map_err(Failure::input)?.permuted_axes(order);
         data.bytes.iter_mut().zip(view).for_each(|(to, from)| *to = *from);
     }
     if code.starts_with('>') {
@@ -121,7 +128,8 @@ fn read_safetensors(bytes: &[u8], name: Option<&str>) -> Outcome<Data> {
 fn new(dtype: DType, shape: &[usize], stored: &[u8]) -> Outcome<Data> {
     let (needed, found) = (TensorDesc::new(dtype, shape)?.bytes(), stored.len());
     if needed != found {
-        let message = format!("its header gives {dtype} {shape:?}, {needed} bytes, but {found} follow");
+        let message =
+            format!("its header gives {dtype} {shape:?}, {needed} bytes, but {found} follow");
         return Err(Failure::input(message));
     }
     let mut bytes = host_zeros(needed)?;
@@ -164,13 +172,19 @@ impl<'a> Output<'a> {
             match self.npy_code {
                 Some(code) => {
                     let type_descriptor = Value::String(format!("<{code}"));
-                    let header = Header { type_descriptor, layout: Layout::Standard, shape: data.shape.clone() };
+                    let header = Header {
+                        type_descriptor,
+                        layout: Layout::Standard,
+                        shape: data.shape.clone(),
+                    };
                     header.write(&mut draft).map_err(Failure::input)?;
                     draft.write_all(&data.bytes)?;
                 }
                 None => {
-                    let tensor = TensorView::new(self.safetensors_type, data.shape.clone(), &data.bytes);
-                    let bytes = tensor.and_then(|tensor| safetensors::serialize([("out", tensor)], None));
+                    let tensor =
+                        TensorView::new(self.safetensors_type, data.shape.clone(), &data.bytes);
+                    let bytes =
+                        tensor.and_then(|tensor| safetensors::serialize([("out", tensor)], None));
                     draft.write_all(&bytes.map_err(Failure::input)?)?;
                 }
             }

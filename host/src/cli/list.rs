@@ -8,12 +8,16 @@ use crate::{Device, Error, Result, Selector, instances};
 
 pub fn devices(json: bool) -> Outcome<()> {
     let show = |selector: Selector, opened: Result<Device>| match (opened, json) {
-        (Ok(device), false) => print(format!("{selector:9} {}, as {}", device.name(), device.arch())),
+        (Ok(device), false) => {
+            print(format!("{selector:9} {}, as {}", device.name(), device.arch()))
+        }
         (Err(error), false) => print(format!("{selector:9} not usable: {error}")),
         (Ok(device), true) => print(json!({
             "device": selector.to_string(), "name": device.name(), "arch": device.arch().name(),
         })),
-        (Err(error), true) => print(json!({ "device": selector.to_string(), "error": error.to_string() })),
+        (Err(error), true) => {
+            print(json!({ "device": selector.to_string(), "error": error.to_string() }))
+        }
     };
     for numbered in [Selector::Cuda, Selector::Hip] {
         for number in 0.. {

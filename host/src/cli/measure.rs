@@ -30,13 +30,19 @@ pub fn run(
     options: &Options,
     mut report: impl FnMut(Measurement) -> Outcome<()>,
 ) -> Outcome<()> {
-    let file = options.output.as_ref().map(|path| Output::new(path, job.output.desc.dtype())).transpose()?;
+    let file = options
+        .output
+        .as_ref()
+        .map(|path| Output::new(path, job.output.desc.dtype()))
+        .transpose()?;
     let plans = plans(device, &job, options)?;
     let stream = device.stream()?;
     // The device is asked first, so that a case too large for it fails before any slow work.
-    let (mut input, mut output) = (Guarded::new(&stream, &job.input.desc)?, Guarded::new(&stream, &job.output.desc)?);
+    let (mut input, mut output) =
+        (Guarded::new(&stream, &job.input.desc)?, Guarded::new(&stream, &job.output.desc)?);
 
-    let (seed, is_copy) = (options.seed.unwrap_or(0), matches!(job.operation, Operation::Copy { .. }));
+    let (seed, is_copy) =
+        (options.seed.unwrap_or(0), matches!(job.operation, Operation::Copy { .. }));
     let data = |operand: &mut Operand, seed| {
         operand.file.take().map_or_else(|| Data::random(&operand.desc, seed, is_copy), Ok)
     };
@@ -53,11 +59,14 @@ pub fn run(
         let (checks, mut verdict) = (options.check != Some(Check::None), None);
         if checks || file.is_some() {
             let bytes = stream.download_bytes(&output.view)?;
-            let result = Data { dtype: output.view.dtype(), shape: output.view.shape().into(), bytes };
+            let result =
+                Data { dtype: output.view.dtype(), shape: output.view.shape().into(), bytes };
             if checks {
                 verdict = Some(checker.check(&result, plan.instance(), output.is_intact(&stream)?));
             }
-            if let Some(file) = file.as_ref().filter(|_| verdict.as_ref().is_none_or(Verdict::is_ok)) {
+            if let Some(file) =
+                file.as_ref().filter(|_| verdict.as_ref().is_none_or(Verdict::is_ok))
+            {
                 file.write(&result)?;
             }
         }
@@ -74,8 +83,11 @@ fn plans(device: &Device, job: &Job, options: &Options) -> Outcome<Vec<Plan>> {
         Some(Tilings::Best(tiling)) => Ok(vec![best(tiling)?]),
         Some(Tilings::All) => {
             best(Tiling::new())?;
-            let each = crate::instances().iter().map(|instance| job.plan(device, Tiling::of(instance)));
-            let applies = |plan: &Result<Plan>| !plan.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unsupported);
+            let each =
+                crate::instances().iter().map(|instance| job.plan(device, Tiling::of(instance)));
+            let applies = |plan: &Result<Plan>| {
+                !plan.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unsupported)
+            };
             Ok(each.filter(applies).collect::<Result<_>>()?)
         }
     }

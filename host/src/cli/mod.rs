@@ -34,7 +34,9 @@ fn run() -> Outcome<u8> {
     let mut session = Session { reporter: Reporter::new(options.json), ..Session::default() };
     match command.unwrap_or(Command::Check) {
         Command::Devices => return list::devices(options.json).map(|()| 0),
-        Command::Tilings { operation } => return list::tilings(operation, options.json).map(|()| 0),
+        Command::Tilings { operation } => {
+            return list::tilings(operation, options.json).map(|()| 0);
+        }
         Command::Check => session.run_all(&case_file::parse("check", CHECKS)?, &options)?,
         Command::Run { files } if files == ["-"] => {
             for line in case_file::from_stdin() {
@@ -42,7 +44,8 @@ fn run() -> Outcome<u8> {
             }
         }
         Command::Run { files } => {
-            let lines: Vec<_> = files.iter().map(|file| case_file::read(file)).collect::<Outcome<_>>()?;
+            let lines: Vec<_> =
+                files.iter().map(|file| case_file::read(file)).collect::<Outcome<_>>()?;
             session.run_all(&lines.concat(), &options)?;
         }
         Command::Case(case) => {

@@ -35,14 +35,16 @@ impl Reporter {
 
     /// Sizes the table and the progress bar, which shows only on a terminal, for these cases.
     pub fn expect<'a>(&mut self, cases: impl ExactSizeIterator<Item = &'a str>) {
-        self.progress = Some(ProgressBar::new(cases.len() as u64).with_finish(ProgressFinish::AndClear));
+        self.progress =
+            Some(ProgressBar::new(cases.len() as u64).with_finish(ProgressFinish::AndClear));
         self.case_width = cases.map(str::len).max().unwrap_or(0);
     }
 
     pub fn add(&mut self, case: &str, device: &Device, result: &Measurement) -> Outcome<()> {
         let mismatch = result.verdict.as_ref().and_then(|verdict| verdict.mismatch.as_ref());
         *(if mismatch.is_some() { &mut self.failed } else { &mut self.passed }) += 1;
-        let text = if self.json { object(case, device, result) } else { self.row(case, device, result) };
+        let text =
+            if self.json { object(case, device, result) } else { self.row(case, device, result) };
         let progress = self.progress.get_or_insert_with(ProgressBar::hidden);
         progress.inc(1);
         progress.suspend(|| {
@@ -64,7 +66,10 @@ impl Reporter {
             text = format!("device: {device}\n{heading}\n");
         }
         let (status, error) = match &result.verdict {
-            Some(verdict) => (if verdict.is_ok() { "ok" } else { "DIFFERS" }, format!("{:.1e}", verdict.max_error)),
+            Some(verdict) => (
+                if verdict.is_ok() { "ok" } else { "DIFFERS" },
+                format!("{:.1e}", verdict.max_error),
+            ),
             None => ("unchecked", "-".into()),
         };
         let (time, rate) = result.time.map_or(("-".into(), "-".into()), |time| {

@@ -48,9 +48,16 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(job: &'a Job, source: &'a Data, initial: Option<&'a Data>, options: &Options) -> Result<Self> {
+    pub fn new(
+        job: &'a Job,
+        source: &'a Data,
+        initial: Option<&'a Data>,
+        options: &Options,
+    ) -> Result<Self> {
         let rule = match &job.operation {
-            Operation::Col2Im { window, .. } => Rule::Sum(Touches::new(window, job.output.desc.shape())?),
+            Operation::Col2Im { window, .. } => {
+                Rule::Sum(Touches::new(window, job.output.desc.shape())?)
+            }
             Operation::Im2Col { window } => Rule::Pick(Touches::new(window, &source.shape)?),
             Operation::Copy { order, rounding, saturate } => {
                 Rule::Convert { order, rounding: *rounding, saturate: *saturate }
@@ -92,7 +99,13 @@ impl<'a> Checker<'a> {
         let is_ok = is_close || (found.is_nan() && value.is_nan());
         let error = (found - value).abs();
         Verdict {
-            max_error: if error.is_finite() { error } else if is_ok { 0.0 } else { f64::INFINITY },
+            max_error: if error.is_finite() {
+                error
+            } else if is_ok {
+                0.0
+            } else {
+                f64::INFINITY
+            },
             mismatch: (!is_ok).then(|| format!("element {index:?} is {found:?}, not {value:?}")),
         }
     }
@@ -109,9 +122,9 @@ impl<'a> Checker<'a> {
                 });
                 Expected::Sum { value, magnitude, terms }
             }
-            Rule::Pick(touches) => {
-                Expected::Bits(touches.pixel(index).map_or(0, |pixel| source.bits(source.position(&pixel))))
-            }
+            Rule::Pick(touches) => Expected::Bits(
+                touches.pixel(index).map_or(0, |pixel| source.bits(source.position(&pixel))),
+            ),
             Rule::Convert { order, rounding, saturate } => {
                 let mut from = index.to_vec();
                 order.iter().zip(index).for_each(|(&axis, &at)| from[axis] = at);
@@ -131,7 +144,9 @@ impl<'a> Checker<'a> {
 /// Whether `found` is within `slack` and one unit in the last place of `value`, or is what `value`
 /// rounds to, which may be infinity.
 fn is_near(dtype: DType, found: f64, value: f64, slack: f64) -> bool {
-    let round = |value: f64, rounding| reference::convert(DType::F64, value.to_bits(), dtype, rounding, true);
+    let round = |value: f64, rounding| {
+        reference::convert(DType::F64, value.to_bits(), dtype, rounding, true)
+    };
     let below = round(value.abs(), Rounding::TowardZero).max(1);
     let unit = reference::value(dtype, below) - reference::value(dtype, below - 1);
     let is_finite = found.is_finite() && value.is_finite();

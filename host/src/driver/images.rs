@@ -14,8 +14,9 @@ pub fn image(instance: &Instance, arch: Arch) -> Result<Vec<u8>> {
     let find = || {
         let row = ARCHIVES.iter().find(|row| row.0 == arch.name() && row.1 == instance.kernel())?;
         let mut archive = tar::Archive::new(XzReader::new(row.2, false));
-        let mut file = (archive.entries().ok()?.map_while(Result::ok))
-            .find(|file| file.path().is_ok_and(|path| path.file_stem() == Some(instance.name().as_ref())))?;
+        let mut file = (archive.entries().ok()?.map_while(Result::ok)).find(|file| {
+            file.path().is_ok_and(|path| path.file_stem() == Some(instance.name().as_ref()))
+        })?;
         let mut image = Vec::new();
         file.read_to_end(&mut image).ok().map(|_| image)
     };
@@ -32,7 +33,10 @@ mod tests {
             let instance = &same_kernel[same_kernel.len() - 1];
             for &arch in Arch::ALL {
                 let (image, name) = (image(instance, arch).unwrap(), instance.name().as_bytes());
-                assert!(image.windows(name.len()).any(|text| text == name), "{instance} for {arch}");
+                assert!(
+                    image.windows(name.len()).any(|text| text == name),
+                    "{instance} for {arch}"
+                );
             }
         }
     }

@@ -201,11 +201,13 @@ impl Backend for Gpu {
     fn launch(&self, stream: Handle, loaded: &Loaded, operands: &[Operand]) -> Result<()> {
         let Loaded { launch, function } = loaded;
         let (width, height) = (launch.grid.width, launch.grid.height);
-        let (threads, shared) = (launch.instance.threads as u32, launch.instance.shared_bytes as u32);
+        let (threads, shared) =
+            (launch.instance.threads as u32, launch.instance.shared_bytes as u32);
         (launch.arguments)(operands, &mut |block| {
             let (list, extra) = (&raw const block, std::ptr::null());
             driver!(self, |table| {
-                table.launch(*function, width, height, 1, threads, 1, 1, shared, stream, list, extra)
+                table
+                    .launch(*function, width, height, 1, threads, 1, 1, shared, stream, list, extra)
             })
         })
     }
@@ -215,7 +217,8 @@ impl Backend for Gpu {
         let ready = driver!(self, |table| {
             table.begin_capture(stream, CAPTURE_RELAXED)?;
             let (queued, graph) = (enqueue(stream), out(|graph| table.end_capture(stream, graph)));
-            let ready = queued.and_then(|()| out(|ready| table.instantiate(ready, graph.clone()?, 0)));
+            let ready =
+                queued.and_then(|()| out(|ready| table.instantiate(ready, graph.clone()?, 0)));
             _ = graph.and_then(|graph| table.destroy_graph(graph));
             ready
         });
@@ -241,14 +244,16 @@ impl Backend for Gpu {
                 out(|milliseconds| table.elapsed(milliseconds, start, end))
             })
         };
-        let milliseconds = self.with_event(0, |start| self.with_event(0, |end| between(start, end)))?;
+        let milliseconds =
+            self.with_event(0, |start| self.with_event(0, |end| between(start, end)))?;
         Ok(Some(Duration::from_secs_f64(f64::from(milliseconds) / 1e3)))
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        let modules = std::mem::take(self.modules.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let modules =
+            std::mem::take(self.modules.get_mut().unwrap_or_else(PoisonError::into_inner));
         _ = driver!(self, |table| {
             // Queued kernels still need their modules.
             table.synchronize_context()?;

@@ -125,8 +125,12 @@ impl Table {
         let table = Self::resolve(library)?;
         // SAFETY: it takes only flags.
         match unsafe { table.init(0) } {
-            Err(Error::Driver { code: NO_DEVICE, .. }) => Err(absent("the driver finds no GPU".into())),
-            Err(Error::Driver { code: STUB_LIBRARY, .. }) => Err(absent(format!("{LIBRARY} is a stub"))),
+            Err(Error::Driver { code: NO_DEVICE, .. }) => {
+                Err(absent("the driver finds no GPU".into()))
+            }
+            Err(Error::Driver { code: STUB_LIBRARY, .. }) => {
+                Err(absent(format!("{LIBRARY} is a stub")))
+            }
             result => result.map(|()| table),
         }
     }

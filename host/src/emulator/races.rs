@@ -54,7 +54,8 @@ impl History {
         check(Kind::Write, &[self.writer])?;
         check(Kind::Read, &self.readers)?;
         check(Kind::Atomic, &self.adders)?;
-        let note = |turns: &mut [Turn; 2]| turns[usize::from(clock.races_with(turns[0]))] = clock.turn;
+        let note =
+            |turns: &mut [Turn; 2]| turns[usize::from(clock.races_with(turns[0]))] = clock.turn;
         match kind {
             Kind::Write => self.writer = clock.turn,
             Kind::Read => note(&mut self.readers),

@@ -90,7 +90,8 @@ impl Run<'_> {
     }
 
     fn spawn(&self, thread: usize) -> Result<Routine> {
-        let stack = STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
+        let stack =
+            STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
         let no_room = |_| Error::OutOfMemory { device: "the emulator".into(), bytes: STACK_BYTES };
         let (block, body, args) = (&raw const *self.block, self.job.body, self.job.args);
         Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, _| {
@@ -137,11 +138,15 @@ impl Run<'_> {
             let skipped = || self.fault(thread, format!("it skips the shuffle at {site}"));
             let (.., lane) = offer(thread).filter(|own| own.0 == site).ok_or_else(skipped)?;
             let from = Some(first + lane as usize).filter(|from| threads.contains(from));
-            let absent = || self.fault(thread, format!("lane {lane} is not at the shuffle at {site}"));
+            let absent =
+                || self.fault(thread, format!("lane {lane} is not at the shuffle at {site}"));
             from.and_then(offer).map(|(_, value, _)| value).ok_or_else(absent)
         };
         let values: Vec<_> = threads.clone().map(receive).collect::<Result<_>>()?;
-        threads.zip(values).try_for_each(|(thread, value)| self.release(thread, value)).map(|()| true)
+        threads
+            .zip(values)
+            .try_for_each(|(thread, value)| self.release(thread, value))
+            .map(|()| true)
     }
 
     /// Completes the barrier that the block waits at, if there is one.

@@ -48,7 +48,9 @@ pub fn choose(problem: &impl Problem, tiling: &Tiling) -> Result<(&'static Insta
     let verdict = |instance: &'static Instance| match instance.is_wide() {
         _ if problem.is_empty() => Ok(Offer { cost: 0.0, launches: Vec::new() }),
         // 64-bit arithmetic takes several instructions, so these are the last resort.
-        true => problem.offer::<I64>(instance).map(|offer| Offer { cost: 4.0 * offer.cost, ..offer }),
+        true => {
+            problem.offer::<I64>(instance).map(|offer| Offer { cost: 4.0 * offer.cost, ..offer })
+        }
         false if problem.is_narrow() => problem.offer::<I32>(instance),
         false => Err("it needs 64-bit offsets"),
     };
@@ -58,9 +60,10 @@ pub fn choose(problem: &impl Problem, tiling: &Tiling) -> Result<(&'static Insta
         .min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)));
     match best {
         Some((instance, Ok(offer))) => Ok((instance, offer.launches)),
-        Some((instance, Err(reason))) => {
-            Err(Error::TilingDoesNotApply { instance: instance.name().into(), reason: reason.into() })
-        }
+        Some((instance, Err(reason))) => Err(Error::TilingDoesNotApply {
+            instance: instance.name().into(),
+            reason: reason.into(),
+        }),
         None => Err(tiling.not_built(&built)),
     }
 }

@@ -10,11 +10,12 @@ use tilekit_kernels::view::View;
 use super::choose::{Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
 use super::geometry::Geometry;
 use super::plan::Call;
-use super::planes::Planes;
 use super::transfer::{Axis, Transfer};
-use super::waste;
+use super::{overlapped, waste};
 use crate::backend::Launch;
-use crate::{DType, Device, Error, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window};
+use crate::{
+    DType, Device, Error, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window,
+};
 
 /// How col2im adds up the entries that touch a pixel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +71,9 @@ impl Col2Im {
         }
         // Patches that only change places are a permutation.
         let patches = (geometry.as_copy().filter(|_| geometry.is_partition() && !self.accumulate))
-            .map(|axes| Transfer::new(axes.map(Axis::reversed), columns, image, Conversion::DEFAULT));
+            .map(|axes| {
+                Transfer::new(axes.map(Axis::reversed), columns, image, Conversion::DEFAULT)
+            });
         let problem = Folding { options: self, geometry, patches, image };
         Plan::new(device, &problem, &self.tiling, columns, image)
     }
@@ -106,11 +109,15 @@ impl Problem for Folding<'_> {
 
     fn considers(&self, instance: &Instance) -> bool {
         let (dtype, algorithm) = (self.geometry.dtype, self.options.algorithm);
-        let allows = |this| algorithm.is_none_or(|asked| asked == this) && instance.serves(dtype, dtype);
+        let allows =
+            |this| algorithm.is_none_or(|asked| asked == this) && instance.serves(dtype, dtype);
         match instance.kernel() {
             "col2im_gather" => allows(Col2ImAlgorithm::Gather),
             "col2im_scatter" => allows(Col2ImAlgorithm::Scatter),
-            _ => algorithm.is_none() && self.patches.as_ref().is_some_and(|copy| copy.considers(instance)),
+            _ => {
+                algorithm.is_none()
+                    && self.patches.as_ref().is_some_and(|copy| copy.considers(instance))
+            }
         }
     }
 
@@ -126,39 +133,60 @@ impl Problem for Folding<'_> {
 impl Folding<'_> {
     fn gather<I: Index>(&self, instance: &'static Instance, tiling: &gather::Tiling) -> Verdict {
         let channels_last = tiling.channels_last == 1;
-        let planes = Planes::new(self.geometry, tiling.planes, channels_last);
-        let Geometry { image, columns, .. } = planes.geometry;
+        let geometry @ Geometry { image, columns, .. } = self.geometry.in_planes(channels_last);
         require(
             match channels_last {
-                true => image.vectorises(&[0], tiling.vector) && columns.vectorises(&[0], tiling.vector),
+                true => geometry.vectorises_channels(tiling.vector),
                 false => image.vectorises(&[4], tiling.vector),
             },
             "its vectors need rows or channels that are contiguous and aligned, in whole vectors",
         )?;
 
-        let slides = planes.geometry.slides();
-        let covers = from_fn(|axis| Cover::<I>::new(columns.strided([2 + axis, 5 + axis]), slides[axis]));
-        let pixels = planes.lengths(&image, tiling.order());
+        let slides = geometry.slides();
+        let covers =
+            from_fn(|axis| Cover::<I>::new(columns.strided([2 + axis, 5 + axis]), slides[axis]));
+        let planes = image.axes[1].0;
+        let teams = (planes - 1) / tiling.planes as i64 + 1;
+        let pixels = tiling.order().map(|axis| if axis == 1 { teams } else { image.axes[axis].0 });
         let tile = [tiling.threads * tiling.vector];
         let args = gather::Args::<(), I> {
             columns: View::new(0, columns.strided([0, 1])),
             image: View::new(0, image.whole()),
             covers,
-            teams: planes.teams(),
             pixels: Radix::new(pixels),
             tiles: Tiles::new([pixels.iter().product()], tile).ok_or(TOO_MANY_BLOCKS)?,
             accumulate: self.options.accumulate,
         };
-        let launch = Launch::new(instance, args.tiles.grid, args, |args, tensors| {
-            args.columns.bind(tensors[0].address);
-            args.image.bind(tensors[1].address);
-        });
+        let launch = launch!(instance, args.tiles, args: columns, image);
 
-        let [_, rows, columns] = covers.map(|cover| cover.most_pairs.get());
-        let waste = planes.waste() * waste(rows, tiling.taps[0]) * waste(columns, tiling.taps[1]);
-        let order = if channels_last == self.geometry.is_channels_last() { 1.0 } else { 8.0 };
-        let cost = waste * order * (1.0 + 4.0 / tiling.registers() as f64);
+        let cost = self.gather_cost(tiling, planes, covers.map(|cover| cover.most_pairs.get()));
         Ok(Offer { cost, launches: vec![launch] })
+    }
+
+    /// Gathering is bound by memory if its threads have enough bytes in flight, and few enough
+    /// instructions for each byte. The constants are counted from the sm_90 code.
+    fn gather_cost(&self, tiling: &gather::Tiling, planes: i64, pairs: [i64; 3]) -> f64 {
+        const SETUP: f64 = 200.0;
+        const PER_BATCH: f64 = 30.0;
+        const PER_LOAD: f64 = 6.0;
+        let Geometry { image, columns, dtype, .. } = self.geometry;
+        let (size, is_last) = (dtype.bytes() as f64, tiling.channels_last == 1);
+        let width = if is_last { tiling.vector } else { 1 } as f64;
+        let batches = pairs[0] as f64
+            * (pairs[1] as f64 / tiling.taps[0] as f64).ceil()
+            * (pairs[2] as f64 / tiling.taps[1] as f64).ceil();
+        let pixels = (tiling.planes * tiling.vector) as f64 / waste(planes, tiling.planes);
+        let read = pixels * size * columns.len() as f64 / image.len() as f64;
+
+        let loads = batches * tiling.registers() as f64 / width;
+        let instructions =
+            (SETUP + PER_BATCH * batches + PER_LOAD * (loads + pixels)) / (read + pixels * size);
+        // A thread waits out the memory's latency once for each batch.
+        let starved = 3.0 * batches / (read + pixels * size);
+        // Each plane is another stream of addresses, and DRAM does best with few.
+        let streams = 0.008 * tiling.planes as f64;
+        let uncoalesced = if is_last == self.geometry.is_channels_last() { 0.0 } else { 4.0 };
+        overlapped(1.0 + starved + streams + uncoalesced, instructions)
     }
 
     fn scatter<I: Index>(&self, instance: &'static Instance, tiling: &scatter::Tiling) -> Verdict {
@@ -171,11 +199,9 @@ impl Folding<'_> {
             image: View::new(0, image.whole()),
             matrix,
         };
-        let mut launches = if self.options.accumulate { Vec::new() } else { Transfer::clear(self.image)? };
-        launches.push(Launch::new(instance, matrix.tiles.grid, args, |args, tensors| {
-            args.columns.bind(tensors[0].address);
-            args.image.bind(tensors[1].address);
-        }));
+        let mut launches =
+            if self.options.accumulate { Vec::new() } else { Transfer::clear(self.image)? };
+        launches.push(launch!(instance, matrix.tiles, args: columns, image));
         Ok(Offer { cost: ONLY_ON_REQUEST * cost, launches })
     }
 }

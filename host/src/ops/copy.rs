@@ -50,7 +50,12 @@ impl CopyOp {
     }
 
     /// Validates the problem, chooses an instance and loads it.
-    pub fn plan(&self, device: &Device, source: &TensorDesc, destination: &TensorDesc) -> Result<Plan> {
+    pub fn plan(
+        &self,
+        device: &Device,
+        source: &TensorDesc,
+        destination: &TensorDesc,
+    ) -> Result<Plan> {
         Error::check_shape("destination", source.shape(), destination.shape())?;
         let axes = (source.axes().zip(destination.axes()))
             .map(|((length, source), (_, destination))| Axis { length, source, destination });

@@ -2,8 +2,8 @@
 
 use std::array::from_fn;
 
-use tilekit_kernels::grid::matrix::{self, Matrix};
 use tilekit_kernels::grid::Tiles;
+use tilekit_kernels::grid::matrix::{self, Matrix};
 use tilekit_kernels::layout::{Index, Radix, Slide, Strided};
 
 use super::choose::{NARROW_LIMIT, TOO_MANY_BLOCKS, require};
@@ -70,7 +70,10 @@ impl Geometry {
         let mut sweeps = window.sweeps(image.shape())?;
         let mut pixels: Vec<_> = image.axes().collect();
         while sweeps.len() < 3 {
-            sweeps.insert(0, Sweep { filter: 1, stride: 1, dilation: 1, pad: 0, padded: 1, windows: 1 });
+            sweeps.insert(
+                0,
+                Sweep { filter: 1, stride: 1, dilation: 1, pad: 0, padded: 1, windows: 1 },
+            );
             pixels.insert(2, (1, 0));
         }
         // A stride or dilation that is never taken may be huge. Bound it.
@@ -82,7 +85,8 @@ impl Geometry {
 
         let mut entries = [pixels[0], pixels[1], (0, 0), (0, 0), (0, 0), (0, 0), (0, 0), (0, 0)];
         for (axis, sweep) in sweeps.iter().enumerate() {
-            (entries[2 + axis].0, entries[5 + axis].0) = (sweep.filter as i64, sweep.windows as i64);
+            (entries[2 + axis].0, entries[5 + axis].0) =
+                (sweep.filter as i64, sweep.windows as i64);
         }
         let groups: &[&[usize]] = match window.columns {
             Columns::Neb => &[&[0], &[1, 2, 3, 4], &[5, 6, 7]],
@@ -123,8 +127,33 @@ impl Geometry {
         channels > 1 && self.columns.axes[2..].iter().all(|a| a.0 == 1 || stride.abs() < a.1.abs())
     }
 
+    /// With N and C as the G and P of the fast kernels. If `channels_last`, G is the channels.
+    /// Otherwise P is as long as it can be.
+    pub fn in_planes(mut self, channels_last: bool) -> Self {
+        let (image, columns) = (&mut self.image.axes[..], &mut self.columns.axes[..]);
+        let (n, c) = (image[0].0, image[1].0);
+        let nests = |axes: &[(i64, i64)]| axes[0].1 == axes[1].1 * c;
+        let merges = !channels_last && nests(image) && nests(columns);
+        for axes in [image, columns] {
+            if merges {
+                (axes[0], axes[1].0) = ((1, 0), n * c);
+            } else if channels_last || n > c {
+                axes.swap(0, 1);
+            }
+        }
+        self
+    }
+
+    /// Whether vectors of `width` can run along the first axis on both sides.
+    pub fn vectorises_channels(&self, width: usize) -> bool {
+        self.image.vectorises(&[0], width) && self.columns.vectorises(&[0], width)
+    }
+
     /// The column matrix under `tiling`, and the cost of a blockwise copy of it.
-    pub fn matrix<I: Index>(&self, tiling: &matrix::Tiling) -> Result<(Matrix<I>, f64), &'static str> {
+    pub fn matrix<I: Index>(
+        &self,
+        tiling: &matrix::Tiling,
+    ) -> Result<(Matrix<I>, f64), &'static str> {
         const E: [usize; 4] = [1, 2, 3, 4];
         const B: [usize; 4] = [0, 5, 6, 7];
         require(
@@ -137,8 +166,10 @@ impl Geometry {
 
         // A warp's accesses coalesce if its threads are one vector apart on the contiguous axis.
         let fast = if self.is_channels_last() { matrix::E } else { matrix::B };
-        let spread = if tiling.cluster_order[1] == fast { tiling.slice[fast] / tiling.vector } else { 8 };
-        let waste = super::waste(lengths[0], tiling.tile[0]) * super::waste(lengths[1], tiling.tile[1]);
+        let spread =
+            if tiling.cluster_order[1] == fast { tiling.slice[fast] / tiling.vector } else { 8 };
+        let waste =
+            super::waste(lengths[0], tiling.tile[0]) * super::waste(lengths[1], tiling.tile[1]);
         let matrix = Matrix { tiles, slides: self.slides(), e: Radix::new(e), b: Radix::new(b) };
         Ok((matrix, 4.0 * spread.max(1) as f64 * waste))
     }

@@ -1,22 +1,18 @@
 //! im2col: laying an image's windows out as columns.
 
+use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::element::Conversion;
-use tilekit_kernels::grid::{
-    Tiles, im2col_entries as entries, im2col_plain as plain, im2col_windows as windows,
-};
-use tilekit_kernels::layout::{Index, Radix};
+use tilekit_kernels::grid::{Tiles, im2col_entries as entries, im2col_plain as plain};
+use tilekit_kernels::layout::{Divisor, Index, Radix};
 use tilekit_kernels::view::View;
 
 use super::choose::{Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
-use super::geometry::Geometry;
+use super::geometry::{Geometry, Side};
 use super::plan::Call;
-use super::planes::Planes;
 use super::transfer::Transfer;
-use super::waste;
+use super::{overlapped, waste};
 use crate::backend::Launch;
 use crate::{DType, Device, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window};
-
-const NO_VECTORS: &str = "its vectors need entries that are contiguous and aligned, in whole vectors";
 
 /// Copies each window of an image into a column. Taps in the padding give 0.
 ///
@@ -43,7 +39,8 @@ impl Im2Col {
     pub fn plan(&self, device: &Device, image: &TensorDesc, columns: &TensorDesc) -> Result<Plan> {
         let geometry = Geometry::new(&self.window, image, columns)?;
         // With no padding, the columns are a strided view of the image.
-        let view = geometry.as_copy().map(|axes| Transfer::new(axes, image, columns, Conversion::DEFAULT));
+        let view =
+            geometry.as_copy().map(|axes| Transfer::new(axes, image, columns, Conversion::DEFAULT));
         Plan::new(device, &Unfolding { geometry, view }, &self.tiling, image, columns)
     }
 }
@@ -80,10 +77,9 @@ impl Problem for Unfolding {
     }
 
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
-        match (instance.tiling_as(), instance.tiling_as(), instance.tiling_as()) {
-            (Some(tiling), ..) => self.by_windows::<I>(instance, tiling),
-            (_, Some(tiling), _) => self.by_entries::<I>(instance, tiling),
-            (.., Some(tiling)) => self.plain::<I>(instance, tiling),
+        match (instance.tiling_as(), instance.tiling_as()) {
+            (Some(tiling), _) => self.by_entries::<I>(instance, tiling),
+            (_, Some(tiling)) => self.plain::<I>(instance, tiling),
             _ => self.view.as_ref().ok_or("it is no im2col kernel")?.offer::<I>(instance),
         }
     }
@@ -97,64 +93,71 @@ impl Unfolding {
             columns: View::new(0, self.geometry.columns.whole()),
             matrix,
         };
-        let launch = Launch::new(instance, matrix.tiles.grid, args, |args, tensors| {
-            args.image.bind(tensors[0].address);
-            args.columns.bind(tensors[1].address);
-        });
+        let launch = launch!(instance, matrix.tiles, args: image, columns);
         Ok(Offer { cost, launches: vec![launch] })
     }
 
-    fn by_windows<I: Index>(&self, instance: &'static Instance, tiling: &windows::Tiling) -> Verdict {
-        const WINDOWS: [usize; 5] = [0, 1, 5, 6, 7];
-        let planes = Planes::new(self.geometry, tiling.planes, false);
-        let Geometry { image, columns, .. } = planes.geometry;
-        require(columns.vectorises(&[5, 6, 7], tiling.vector), NO_VECTORS)?;
-        let (taps, windows) = (columns.lengths([2, 3, 4]), planes.lengths(&columns, WINDOWS));
-        let tile = [tiling.threads * tiling.vector];
-        let args = windows::Args::<(), I> {
-            image: View::new(0, image.whole()),
-            columns: View::new(0, columns.whole()),
-            slides: self.geometry.slides(),
-            teams: planes.teams(),
-            taps: Radix::new(taps),
-            windows: Radix::new(windows),
-            tiles: Tiles::new([windows.iter().product()], tile).ok_or(TOO_MANY_BLOCKS)?,
-        };
-        let launch = Launch::new(instance, args.tiles.grid, args, |args, tensors| {
-            args.image.bind(tensors[0].address);
-            args.columns.bind(tensors[1].address);
-        });
-        let order = if self.geometry.is_channels_last() { 8.0 } else { 1.0 };
-        let cost = 1.1 * order * planes.waste() * waste(taps.iter().product(), tiling.taps);
-        Ok(Offer { cost, launches: vec![launch] })
-    }
-
-    fn by_entries<I: Index>(&self, instance: &'static Instance, tiling: &entries::Tiling) -> Verdict {
+    fn by_entries<I: Index>(
+        &self,
+        instance: &'static Instance,
+        tiling: &entries::Tiling,
+    ) -> Verdict {
         let channels_last = tiling.channels_last == 1;
-        let planes = Planes::new(self.geometry, tiling.planes, channels_last);
-        let Geometry { image, columns, .. } = planes.geometry;
+        let geometry @ Geometry { image, columns, dtype, .. } =
+            self.geometry.in_planes(channels_last);
+        let (all_planes, plane_stride) = columns.axes[1];
+        let sector = (SECTOR_BYTES / dtype.bytes()) as i64;
+        let members = sector >> (plane_stride | sector).trailing_zeros();
+        let members = if members * tiling.planes as i64 <= all_planes { members } else { 1 };
+        let team = members as usize * tiling.planes;
+
+        // A vector may run on into a team's next member, and so must not straddle the end of either.
+        let mut in_team = columns;
+        in_team.axes[1].0 = members;
+        let holds_vectors = |side: Side<8>| side.vectorises(&[1, 2, 3, 4, 5, 6, 7], tiling.vector);
         require(
             match channels_last {
-                true => image.vectorises(&[0], tiling.vector) && columns.vectorises(&[0], tiling.vector),
-                false => planes.vectorises(&columns, &tiling.order(), tiling.vector),
+                true => geometry.vectorises_channels(tiling.vector),
+                false => holds_vectors(columns) && holds_vectors(in_team),
             },
-            NO_VECTORS,
+            "its vectors need entries that are contiguous and aligned, in whole vectors",
         )?;
-        let entries = planes.lengths(&columns, tiling.order());
+
+        let teams = (all_planes - 1) / team as i64 + 1;
+        let entries =
+            tiling.order().map(|axis| in_team.axes.get(axis).map_or(teams, |axis| axis.0));
         let tile = [tiling.runs * tiling.threads * tiling.vector];
         let args = entries::Args::<(), I> {
             image: View::new(0, image.whole()),
             columns: View::new(0, columns.whole()),
-            slides: self.geometry.slides(),
-            teams: planes.teams(),
+            slides: geometry.slides(),
+            plane_steps: [image.axes[1].1, plane_stride].map(|stride| I::of(stride * members)),
+            members: Divisor::new(members),
             entries: Radix::new(entries),
             tiles: Tiles::new([entries.iter().product()], tile).ok_or(TOO_MANY_BLOCKS)?,
         };
-        let launch = Launch::new(instance, args.tiles.grid, args, |args, tensors| {
-            args.image.bind(tensors[0].address);
-            args.columns.bind(tensors[1].address);
-        });
-        let order = if channels_last == self.geometry.is_channels_last() { 1.0 } else { 8.0 };
-        Ok(Offer { cost: 1.1 * order * planes.waste(), launches: vec![launch] })
+        let launch = launch!(instance, args.tiles, args: image, columns);
+
+        Ok(Offer {
+            cost: self.entries_cost(tiling, waste(all_planes, team)),
+            launches: vec![launch],
+        })
+    }
+
+    /// The constants are counted from the sm_90 code, or fitted to an H100.
+    fn entries_cost(&self, tiling: &entries::Tiling, waste: f64) -> f64 {
+        let (size, channels_last) = (self.geometry.dtype.bytes(), tiling.channels_last == 1);
+        let width = if channels_last { tiling.vector } else { 1 };
+        let instructions = (100.0 / tiling.planes as f64 + 6.0) * waste / (width * size) as f64;
+        // Neighbouring threads read pixels a stride apart, and the farther, the more cache lines.
+        let apart = if channels_last {
+            0
+        } else {
+            self.geometry.sweeps[2].stride.min(32) * tiling.vector * size
+        };
+        let lines = 0.03 * apart.saturating_sub(8) as f64;
+        let starved = 2.0 * waste / (tiling.registers() * size) as f64;
+        let uncoalesced = if channels_last == self.geometry.is_channels_last() { 0.0 } else { 8.0 };
+        overlapped(1.0 + lines + starved + uncoalesced, instructions)
     }
 }

@@ -1,12 +1,21 @@
 //! The operations: for each, its options, its validation, its choice of instance and its launches.
 
+/// The launch of `instance` over `tiles` with `args`, whose named views are the input and the output.
+macro_rules! launch {
+    ($instance:expr, $tiles:expr, $args:ident: $input:ident, $output:ident) => {
+        Launch::new($instance, $tiles.grid, $args, |args, tensors| {
+            args.$input.bind(tensors[0].address);
+            args.$output.bind(tensors[1].address);
+        })
+    };
+}
+
 mod choose;
 mod col2im;
 mod copy;
 mod geometry;
 mod im2col;
 mod plan;
-mod planes;
 mod transfer;
 mod window;
 
@@ -38,4 +47,12 @@ fn vectorises(axes: impl IntoIterator<Item = (i64, i64)>, width: usize, alignmen
 /// How many times the work grows when `length` is rounded up to whole tiles.
 fn waste(length: i64, tile: usize) -> f64 {
     (length as u64).next_multiple_of(tile as u64) as f64 / length as f64
+}
+
+/// The cost of a kernel whose accesses alone would cost `memory`, and which also issues `instructions`
+/// for each byte that it moves. The two overlap, but not fully when they are close.
+fn overlapped(memory: f64, instructions: f64) -> f64 {
+    /// What an H100 issues in the time that it moves a byte, less its stalls.
+    const INSTRUCTIONS_PER_BYTE: f64 = 8.0;
+    (memory.powi(6) + (instructions / INSTRUCTIONS_PER_BYTE).powi(6)).powf(1.0 / 6.0)
 }

@@ -32,7 +32,9 @@ impl Plan {
         let (instance, launches) = choose(problem, tiling)?;
         let backend = device.backend.clone();
         let launches = (launches.into_iter())
-            .map(|launch| Ok(Loaded { function: backend.load(launch.instance, device.arch())?, launch }))
+            .map(|launch| {
+                Ok(Loaded { function: backend.load(launch.instance, device.arch())?, launch })
+            })
             .collect::<Result<_>>()?;
         Ok(Self { backend, input: input.clone(), output: output.clone(), instance, launches })
     }
@@ -48,7 +50,9 @@ impl Plan {
     /// element.
     pub fn run(&self, stream: &Stream, input: &Tensor, output: &mut Tensor) -> Result<()> {
         stream.owns("plan", &self.backend)?;
-        for (operand, planned, given) in [("input", &self.input, input), ("output", &self.output, output)] {
+        for (operand, planned, given) in
+            [("input", &self.input, input), ("output", &self.output, output)]
+        {
             stream.owns(operand, &given.buffer().backend)?;
             if !planned.admits(given.desc()) {
                 let (planned, found) = (planned.clone().into(), given.desc().clone().into());
@@ -87,7 +91,8 @@ impl PlanCache {
 impl Call {
     pub fn run(self, stream: &Stream, input: &Tensor, output: &mut Tensor) -> Result<()> {
         let (device, key) = (stream.device(), (self, input.desc().clone(), output.desc().clone()));
-        let known = device.plans.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
+        let known =
+            device.plans.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
         if let Some(plan) = known {
             return plan.run(stream, input, output);
         }

@@ -99,7 +99,8 @@ impl Window {
 
     /// Validates the window along each spatial axis of `image`.
     pub(crate) fn sweeps(&self, image: &[usize]) -> Result<Vec<Sweep>> {
-        let refuse = |what, found: &[usize], rule: String| Error::Window { what, found: found.into(), rule };
+        let refuse =
+            |what, found: &[usize], rule: String| Error::Window { what, found: found.into(), rule };
         if !(3..=5).contains(&image.len()) {
             return Err(refuse("image", image, "an image is N, C and 1 to 3 spatial sizes".into()));
         }
@@ -114,17 +115,27 @@ impl Window {
                 }
                 _ => Ok(list[axis % list.len()]),
             };
-            let (filter, stride) = (pick("filter", &self.filter, 1)?, pick("stride", &self.stride, 1)?);
-            let (dilation, pad) = (pick("dilation", &self.dilation, 1)?, pick("pad", &self.pad, 0)?);
+            let (filter, stride) =
+                (pick("filter", &self.filter, 1)?, pick("stride", &self.stride, 1)?);
+            let (dilation, pad) =
+                (pick("dilation", &self.dilation, 1)?, pick("pad", &self.pad, 0)?);
             let pad_end = pick("end pad", self.pad_end.as_ref().unwrap_or(&self.pad), 0)?;
 
             let name = ['D', 'H', 'W'][3 - rank + axis];
             let padded = image[2 + axis] as u128 + pad as u128 + pad_end as u128;
             let span = dilation as u128 * (filter - 1) as u128 + 1;
             if padded >= SIZE_LIMIT {
-                return Err(Error::TooLarge { what: format!("the padded size {padded} along {name}") });
+                return Err(Error::TooLarge {
+                    what: format!("the padded size {padded} along {name}"),
+                });
             } else if span > padded {
-                return Err(Error::NoWindowFits { axis: name, span, taps: filter, dilation, padded });
+                return Err(Error::NoWindowFits {
+                    axis: name,
+                    span,
+                    taps: filter,
+                    dilation,
+                    padded,
+                });
             }
             let (padded, windows) = (padded as usize, (padded - span) as usize / stride + 1);
             Ok(Sweep { filter, stride, dilation, pad, padded, windows })

@@ -5,7 +5,11 @@ use ndarray::{ArrayD, ArrayViewD, Dimension, indices};
 use crate::{Columns, Element, Error, Result, Window};
 
 /// The image of `shape` that sums `columns`. Widen narrower types to f64 first.
-pub fn col2im(columns: ArrayViewD<'_, f64>, shape: &[usize], window: &Window) -> Result<ArrayD<f64>> {
+pub fn col2im(
+    columns: ArrayViewD<'_, f64>,
+    shape: &[usize],
+    window: &Window,
+) -> Result<ArrayD<f64>> {
     let touches = Touches::new(window, shape)?;
     Error::check_shape("columns", &window.columns_shape(shape)?, columns.shape())?;
     let mut image = zeros(shape)?;
@@ -57,12 +61,17 @@ impl Touches {
         let (taps, windows, channels) = (self.taps, self.windows, self.image[1]);
         let (n, c, mut tap, mut window) = match self.order {
             Columns::Neb => (entry[0], entry[1] / taps, entry[1] % taps, entry[2]),
-            Columns::Eb => (entry[1] / windows, entry[0] / taps, entry[0] % taps, entry[1] % windows),
-            Columns::Be => (entry[0] / windows, entry[1] % channels, entry[1] / channels, entry[0] % windows),
+            Columns::Eb => {
+                (entry[1] / windows, entry[0] / taps, entry[0] % taps, entry[1] % windows)
+            }
+            Columns::Be => {
+                (entry[0] / windows, entry[1] % channels, entry[1] / channels, entry[0] % windows)
+            }
         };
         let mut pixel = vec![n, c];
         for (sweep, &size) in self.sweeps.iter().zip(&self.image[2..]).rev() {
-            let padded = window % sweep.windows * sweep.stride + tap % sweep.filter * sweep.dilation;
+            let padded =
+                window % sweep.windows * sweep.stride + tap % sweep.filter * sweep.dilation;
             pixel.insert(2, padded.checked_sub(sweep.pad).filter(|&at| at < size)?);
             (tap, window) = (tap / sweep.filter, window / sweep.windows);
         }

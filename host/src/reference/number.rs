@@ -121,14 +121,17 @@ impl Narrow {
             return nan;
         }
         let compare = |bound: f64| match integer {
-            Some(exact) if bound >= 2f64.powi(53) => u128::from(exact.unsigned_abs()).cmp(&(bound as u128)),
+            Some(exact) if bound >= 2f64.powi(53) => {
+                u128::from(exact.unsigned_abs()).cmp(&(bound as u128))
+            }
             _ => float.abs().total_cmp(&bound),
         };
         // The largest code that is not above the value.
         let (mut below, mut above) = (0, self.finite() + 1);
         while above - below > 1 {
             let middle = below.midpoint(above);
-            *(if compare(self.magnitude(middle)).is_ge() { &mut below } else { &mut above }) = middle;
+            *(if compare(self.magnitude(middle)).is_ge() { &mut below } else { &mut above }) =
+                middle;
         }
         let code = match compare(self.magnitude(below).midpoint(self.magnitude(above))) {
             _ if truncate => below,

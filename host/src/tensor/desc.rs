@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use tilekit_kernels::arch::WIDEST_ACCESS;
+use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::layout::MAX_RANK;
 
 use crate::{DType, Error, Result};
@@ -36,7 +36,7 @@ impl TensorDesc {
                 return Err(Error::TooLarge { what: format!("shape {shape:?}") });
             }
         }
-        Ok(Self { dtype, shape, strides, alignment: WIDEST_ACCESS })
+        Ok(Self { dtype, shape, strides, alignment: SECTOR_BYTES })
     }
 
     /// With these strides, in elements. They may be negative, and 0 broadcasts an input.
@@ -47,7 +47,8 @@ impl TensorDesc {
             return Err(self.refuse("the stride list", found, "each axis has one stride"));
         }
         self.strides.copy_from_slice(strides);
-        let reach = |(length, stride): (i64, i64)| (length - 1) as u128 * u128::from(stride.unsigned_abs());
+        let reach =
+            |(length, stride): (i64, i64)| (length - 1) as u128 * u128::from(stride.unsigned_abs());
         let span: u128 = if self.is_empty() { 0 } else { self.axes().map(reach).sum() };
         if span >= SIZE_LIMIT / self.dtype.bytes() as u128 {
             return Err(Error::TooLarge { what: format!("the span of {self}") });
@@ -58,7 +59,7 @@ impl TensorDesc {
     /// With a first element whose address is only known to be a multiple of `bytes`.
     #[must_use]
     pub fn with_alignment(self, bytes: usize) -> Self {
-        let alignment = 1 << (bytes | WIDEST_ACCESS).trailing_zeros();
+        let alignment = 1 << (bytes | SECTOR_BYTES).trailing_zeros();
         Self { alignment: alignment.max(self.dtype.bytes()), ..self }
     }
 
@@ -96,7 +97,11 @@ impl TensorDesc {
     pub(crate) fn permuted(&self, order: &[usize]) -> Result<Self> {
         if order.len() != self.shape.len() || !(0..order.len()).all(|axis| order.contains(&axis)) {
             let found = order.iter().map(|&axis| axis as i128);
-            return Err(self.refuse("the permutation", found, "it must name each axis once, from 0"));
+            return Err(self.refuse(
+                "the permutation",
+                found,
+                "it must name each axis once, from 0",
+            ));
         }
         let shape = order.iter().map(|&axis| self.shape[axis]).collect();
         let strides = order.iter().map(|&axis| self.strides[axis]).collect();
@@ -126,7 +131,8 @@ impl TensorDesc {
     }
 
     pub(crate) fn is_row_major(&self) -> bool {
-        let next = |size, (length, stride)| (length == 1 || stride == size).then_some(size * length);
+        let next =
+            |size, (length, stride)| (length == 1 || stride == size).then_some(size * length);
         self.is_empty() || self.axes().rev().try_fold(1, next).is_some()
     }
 

@@ -46,23 +46,34 @@ pub fn check_self(output: &TensorDesc) -> Result<()> {
 
 /// Fails if `output` shares an element with `input`.
 pub fn check_apart(input: &Tensor, output: &Tensor) -> Result<()> {
-    if !Arc::ptr_eq(&input.buffer, &output.buffer) || input.desc.is_empty() || output.desc.is_empty()
+    if !Arc::ptr_eq(&input.buffer, &output.buffer)
+        || input.desc.is_empty()
+        || output.desc.is_empty()
     {
         return Ok(());
     }
     // Steps up from the input's lowest element and down from the output's highest must meet.
-    let target = (output.offset + output.desc.span().end - 1) - (input.offset + input.desc.span().start);
+    let target =
+        (output.offset + output.desc.span().end - 1) - (input.offset + input.desc.span().start);
     let mut all: Terms = terms(&input.desc).chain(terms(&output.desc)).collect();
     all.sort_unstable_by(|a, b| b.cmp(a));
     let joined = (all.chunk_by(|a, b| a.0 == b.0).filter(|same| same[0].0 > 0))
         .map(|same| (same[0].0, same.iter().map(|term| term.1).sum()));
-    verdict(solve(&joined.collect::<Terms>(), target.into(), &mut { BUDGET }), &output.desc, "its input")
+    verdict(
+        solve(&joined.collect::<Terms>(), target.into(), &mut { BUDGET }),
+        &output.desc,
+        "its input",
+    )
 }
 
 fn verdict(overlaps: Option<bool>, output: &TensorDesc, other: &'static str) -> Result<()> {
     match overlaps {
         Some(false) => Ok(()),
-        _ => Err(Error::Overlap { output: output.clone().into(), other, certain: overlaps.is_some() }),
+        _ => Err(Error::Overlap {
+            output: output.clone().into(),
+            other,
+            certain: overlaps.is_some(),
+        }),
     }
 }
 

@@ -18,6 +18,9 @@ pub type Words = [u32; 4];
 /// The widest access that one instruction makes.
 pub const WIDEST_ACCESS: usize = size_of::<Words>();
 
+/// The unit that caches keep. Writing part of one costs far more than writing all of it.
+pub const SECTOR_BYTES: usize = 32;
+
 /// Where an address points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {

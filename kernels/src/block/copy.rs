@@ -41,6 +41,13 @@ impl<const R: usize> Tiling<R> {
         Self { threads, tile, slice, cluster, cluster_order, source: walk, destination: walk }
     }
 
+    /// The corner of this thread's slice of the tile at `corner`.
+    #[inline]
+    pub fn own_slice<I: Index>(&self, gpu: impl Gpu, corner: [I; R]) -> [I; R] {
+        let seat = coordinate(gpu.thread() as usize, self.cluster, self.cluster_order);
+        from_fn(|axis| corner[axis] + I::count(seat[axis] * self.slice[axis]))
+    }
+
     /// One thread's part.
     pub const fn thread(&self) -> thread::Tiling<R> {
         thread::Tiling { slice: self.slice, source: self.source, destination: self.destination }
@@ -85,13 +92,11 @@ pub fn copy<C, S, D, const R: usize>(
     S: Source<R>,
     D: Destination<S::Element, R>,
 {
-    let Tiling { slice, cluster, cluster_order, .. } = const {
+    let tiling = const {
         C::TILING.check();
         C::TILING
     };
-    let seat = coordinate(gpu.thread() as usize, cluster, cluster_order);
-    let from = from_fn(|axis| from[axis] + Index::count(seat[axis] * slice[axis]));
-    let to = from_fn(|axis| to[axis] + Index::count(seat[axis] * slice[axis]));
+    let (from, to) = (tiling.own_slice(gpu, from), tiling.own_slice(gpu, to));
     thread::copy::<Share<C>, _, _, R>(gpu, (source, from), (destination, to));
 }
 

@@ -89,6 +89,10 @@ stored! {
     b64(u64): None;
 }
 
+/// Stands for the element of a view whose type is a run-time value.
+#[derive(Clone, Copy, Debug)]
+pub enum any {}
+
 /// A type that kernels add up.
 pub trait Float: Element {
     /// The type that sums are kept in.

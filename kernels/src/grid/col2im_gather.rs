@@ -1,10 +1,13 @@
 //! col2im with a thread for each pixel, which adds up the column entries that touch it. There are no
 //! atomics, and every run gives the same bits.
+//!
+//! Finding a pixel's entries costs more than adding them, and the answer is the same in every plane
+//! (one channel of one image), so a thread serves a team of neighbouring planes. The host passes N
+//! and C in either order, as axes G and P, and teams lie along P.
 
 use core::marker::PhantomData;
 
 use super::Tiles;
-use super::planes::Teams;
 use crate::arch::Gpu;
 use crate::element::{Conversion, Float};
 use crate::instance::{Kernel, Tiled, tiling};
@@ -19,7 +22,7 @@ tiling! {
     /// A thread's share.
     pub struct Tiling {
         /// Threads in a block.
-        threads: usize = 256,
+        threads: usize = 128,
         /// Planes that a thread serves.
         planes: usize = 1,
         /// Entries along Y and X that it loads at once for each pixel. Any filter works, and one
@@ -65,8 +68,6 @@ pub struct Args<T, I> {
     pub image: View<T, Output, Strided<I, 5>>,
     /// A plane's entries along D, H and W.
     pub covers: [Cover<I>; 3],
-    /// The split of P.
-    pub teams: Teams<I>,
     /// The lengths, in the tiling's [`order`](Tiling::order).
     pub pixels: Radix<I, 5>,
     /// The tiles of `pixels`.
@@ -78,12 +79,12 @@ pub struct Args<T, I> {
 impl<T, I: Index> Args<T, I> {
     /// The coordinate in the image of the first plane at `position`.
     #[inline]
-    fn pixel(&self, position: I, order: [usize; 5]) -> [I; 5] {
+    fn pixel(&self, position: I, tiling: Tiling) -> [I; 5] {
         let (mut at, parts) = ([I::ZERO; 5], self.pixels.split(position));
         for i in 0..5 {
-            at[order[i]] = parts[i];
+            at[tiling.order()[i]] = parts[i];
         }
-        at[1] = at[1] * self.teams.team_step;
+        at[1] = at[1] * I::count(tiling.planes);
         at
     }
 
@@ -98,7 +99,6 @@ impl<T, I: Index> Args<T, I> {
         self.columns.map(|&planes| Terms {
             planes,
             first: [g, p],
-            plane_step: self.teams.plane_step,
             deep: along_d.pairs(d),
             down: along_h.pairs(h),
             across,
@@ -112,7 +112,6 @@ impl<T, I: Index> Args<T, I> {
 struct Terms<'a, I> {
     planes: Strided<I, 2>,
     first: [I; 2],
-    plane_step: I,
     deep: Pairs<'a, I>,
     down: Pairs<'a, I>,
     across: [Pairs<'a, I>; MAX_ALONG_W],
@@ -130,7 +129,7 @@ impl<I: Index> Descriptor<5> for Terms<'_, I> {
             false => (self.first[0], self.across[neighbour.get() as usize % MAX_ALONG_W]),
         };
         // A short team reads its last plane again, which saves a test on every load.
-        let p = (self.first[1] + plane * self.plane_step).min(self.planes.lengths[1] - I::ONE);
+        let p = (self.first[1] + plane).min(self.planes.lengths[1] - I::ONE);
         let plane = Place { inside: true, ..self.planes.place([g, p]) };
         self.deep.place([z]) + self.down.place([y]) + across.place([x]) + plane
     }
@@ -153,8 +152,8 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         }
 
         // The thread's pixels, as [plane, vector].
-        let pixel = args.pixel(position, C::TILING.order());
-        let steps = [along(1, args.teams.plane_step), along(C::TILING.order()[4], Index::ONE)];
+        let pixel = args.pixel(position, C::TILING);
+        let steps = [along(1, Index::ONE), along(C::TILING.order()[4], Index::ONE)];
         let image = args.image.map(|image| image.embed(pixel, steps).contiguous::<1>());
         let (slice, walk) = ([planes, vector], Walk::rows(vector));
 
@@ -174,7 +173,14 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         for z in args.covers[0].most_pairs.steps_of(1) {
             for y in args.covers[1].most_pairs.steps_of(rows) {
                 for x in args.covers[2].most_pairs.steps_of(columns) {
-                    thread::load(gpu, &terms, [z, y, x, zero, zero], part, Walk::rows(reads), batch);
+                    thread::load(
+                        gpu,
+                        &terms,
+                        [z, y, x, zero, zero],
+                        part,
+                        Walk::rows(reads),
+                        batch,
+                    );
                     for i in 0..batch.len() {
                         let sum = &mut sums[i % (planes * vector)];
                         *sum = *sum + batch[i].widen(gpu);

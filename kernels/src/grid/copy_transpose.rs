@@ -9,7 +9,7 @@ use crate::block;
 use crate::element::{Conversion, Element};
 use crate::instance::{Kernel, Tiled, tiling};
 use crate::layout::{Axes, Descriptor, I32, Index, Swizzled};
-use crate::thread::Walk;
+use crate::thread::{self, Registers, Walk};
 use crate::view::{Input, Output, Shared, View};
 
 tiling! {
@@ -20,7 +20,7 @@ tiling! {
         /// Rows and columns.
         tile: [usize; 2] = [64, 64],
         /// Elements in each access. A thread transposes squares of this side in its registers.
-        vector: usize = 1,
+        vector: usize = 4,
     }
 }
 
@@ -31,12 +31,6 @@ impl Tiling {
         let down = self.threads / across;
         let copy = block::Tiling::rows([down, across], [rows / down, self.vector], self.vector);
         block::Tiling { threads: self.threads, tile: [rows, columns], ..copy }
-    }
-
-    /// From the source to shared memory, which holds the tile transposed.
-    const fn stage(&self) -> block::Tiling<2> {
-        let destination = Walk { order: [1, 0], vector: self.vector };
-        block::Tiling { destination, ..self.copy(self.tile) }
     }
 
     /// From shared memory to the destination.
@@ -52,7 +46,12 @@ impl Tiling {
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
         assert!(self.tile[0].is_power_of_two(), "the swizzle needs a power of two of rows");
-        self.stage().check();
+        let stage = self.copy(self.tile);
+        stage.check();
+        assert!(
+            self.vector > 1 && stage.slice[0].is_multiple_of(self.vector),
+            "a thread's slice is not whole squares of two or more elements a side"
+        );
         self.drain().check();
     }
 }
@@ -74,15 +73,7 @@ pub struct Args<S, D, I> {
 /// The kernel from elements `S` to elements `D`, with tiling `C`.
 pub struct Instance<S, D, C>(PhantomData<(S, D, C)>);
 
-struct Stage<C>(PhantomData<C>);
-struct Drain<C>(PhantomData<C>);
-
-impl<C: Tiled<Tiling>> block::Copier<2> for Stage<C> {
-    const TILING: block::Tiling<2> = C::TILING.stage();
-    type Registers<E: Element> = C::Registers<E>;
-}
-
-impl<C: Tiled<Tiling>> block::Copier<2> for Drain<C> {
+impl<S, D, C: Tiled<Tiling>> block::Copier<2> for Instance<S, D, C> {
     const TILING: block::Tiling<2> = C::TILING.drain();
     type Registers<E: Element> = C::Registers<E>;
 }
@@ -98,11 +89,16 @@ impl<S: Element, D: Element, C: Tiled<Tiling>> Kernel for Instance<S, D, C> {
         let source = args.source.map(Descriptor::contiguous::<1>);
         let destination = args.destination.map(Descriptor::contiguous::<1>);
         let shared = View::<D, Shared, _>::new(0, Swizzled { lengths: [columns, rows], vector });
-        let transposed = shared.map(|tile| tile.permute([1, 0]).contiguous::<0>());
-        let (transposed, corner) = (transposed.converting(args.conversion), [I32::ZERO; 2]);
+        let corner = [I32::ZERO; 2];
 
-        block::copy::<Stage<C>, _, _, _>(gpu, (&source, [row, column]), (&transposed, corner));
+        let stage = C::TILING.copy([rows, columns]);
+        let (mut read, mut turned) = (C::Registers::<S>::zeros(), C::Registers::<D>::zeros());
+        let ([height, width], [down, across]) = (stage.slice, stage.own_slice(gpu, corner));
+        let (from, walk) = (stage.own_slice(gpu, [row, column]), Walk::rows(vector));
+        thread::load(gpu, &source, from, [height, width], walk, read.as_mut());
+        thread::transpose(gpu, read.as_ref(), [height, width], turned.as_mut(), args.conversion);
+        thread::store(gpu, &shared, [across, down], [width, height], walk, turned.as_ref());
         gpu.barrier();
-        block::copy::<Drain<C>, _, _, _>(gpu, (&shared, corner), (&destination, [column, row]));
+        block::copy::<Self, _, _, _>(gpu, (&shared, corner), (&destination, [column, row]));
     }
 }

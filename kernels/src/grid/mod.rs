@@ -6,13 +6,17 @@
 
 pub mod col2im_gather;
 pub mod col2im_scatter;
+pub mod copy_any;
+pub mod copy_box;
+pub mod copy_gather;
+pub mod copy_join;
+pub mod copy_skewed;
+pub mod copy_split;
 pub mod copy_transpose;
 pub mod copy_vector;
 pub mod im2col_entries;
 pub mod im2col_plain;
-pub mod im2col_windows;
 pub mod matrix;
-pub mod planes;
 mod tiles;
 
 pub use tiles::{Grid, Tiles};

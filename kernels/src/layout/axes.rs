@@ -64,7 +64,8 @@ impl<I: Index> Descriptor<1> for Axes<I> {
             (rest, offset) = (quotient, offset + at * self.strides[axis]);
         };
         (0..ALWAYS_DIVIDED).for_each(&mut step);
-        (ALWAYS_DIVIDED as u32..self.divided.get() as u32).for_each(|i| step(i as usize % MAX_RANK));
+        (ALWAYS_DIVIDED as u32..self.divided.get() as u32)
+            .for_each(|i| step(i as usize % MAX_RANK));
         Place { offset: offset + rest * self.slowest_stride, inside: position.within(self.total) }
     }
 }

@@ -85,7 +85,8 @@ macro_rules! index {
             #[inline]
             fn scale(self, multiplier: Self, shift: u32) -> Self {
                 let (value, multiplier) = (self.0 as $unsigned, multiplier.0 as $unsigned);
-                let high = (<$double>::from(value) * <$double>::from(multiplier)) >> <$signed>::BITS;
+                let high =
+                    (<$double>::from(value) * <$double>::from(multiplier)) >> <$signed>::BITS;
                 Wrapping((high as $unsigned).wrapping_add(value).wrapping_shr(shift) as $signed)
             }
         }
@@ -111,7 +112,11 @@ impl<I: Index> Divisor<I> {
         let divisor = value as u128;
         let shift = divisor.next_power_of_two().ilog2();
         let multiplier = (((1 << shift) - divisor) << I::BITS) / divisor + 1;
-        Self { value: I::of(value), multiplier: I::of(multiplier as i64), shift: I::of(shift.into()) }
+        Self {
+            value: I::of(value),
+            multiplier: I::of(multiplier as i64),
+            shift: I::of(shift.into()),
+        }
     }
 
     /// The divisor itself.

@@ -14,13 +14,15 @@
 
 mod axes;
 mod index;
+mod run;
 mod strided;
 mod transform;
 mod window;
 
 pub use axes::{Axes, MAX_RANK};
 pub use index::{Divisor, I32, I64, Index, Radix};
-pub use strided::{Strided, Swizzled};
+pub use run::{Bundle, Run};
+pub use strided::{Pitched, Scrambled, Strided, Swizzled};
 pub use transform::{Contiguous, Embed, Merge, Pad, Permute, Slice, Unmerge, along};
 pub use window::{Cover, Pairs, Slide, unfold};
 
@@ -53,6 +55,16 @@ impl<I: Index> core::ops::Add for Place<I> {
     #[inline]
     fn add(self, other: Self) -> Self {
         Self { offset: self.offset + other.offset, ..self.only_if(other.inside) }
+    }
+}
+
+/// A place is a descriptor of rank 0.
+impl<I: Index> Descriptor<0> for Place<I> {
+    type Index = I;
+
+    #[inline]
+    fn place(&self, []: [I; 0]) -> Self {
+        *self
     }
 }
 

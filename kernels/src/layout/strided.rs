@@ -33,6 +33,19 @@ impl<I: Index, const R: usize> Descriptor<R> for Strided<I, R> {
     }
 }
 
+/// A row-major tile for shared memory, by the distance between its rows. It has no bounds.
+#[derive(Clone, Copy, Debug)]
+pub struct Pitched(pub usize);
+
+impl Descriptor<2> for Pitched {
+    type Index = I32;
+
+    #[inline]
+    fn place(&self, [row, column]: [I32; 2]) -> Place<I32> {
+        Place { offset: row * I32::count(self.0) + column, inside: true }
+    }
+}
+
 /// A row-major tile for shared memory whose rows are shuffled, a vector at a time, so that both a
 /// row and a column of `vector` x `vector` squares spread over all the banks.
 #[derive(Clone, Copy, Debug)]
@@ -54,5 +67,27 @@ impl Descriptor<2> for Swizzled {
         let shuffle = row & (columns - self.vector as u32);
         let offset = row.wrapping_mul(columns).wrapping_add(column ^ shuffle);
         Place { offset: I32::of(offset.into()), inside: (row < rows) & (column < columns) }
+    }
+}
+
+/// Another descriptor's offsets, permuted within each row of shared memory's banks by a hash of the
+/// row. No stride then puts a whole warp on a few banks, which suits strides that are run-time values.
+#[derive(Clone, Copy, Debug)]
+pub struct Scrambled<D> {
+    /// The offsets before scrambling.
+    pub inner: D,
+    /// The size of an element.
+    pub bytes: usize,
+}
+
+impl<D: Descriptor<R>, const R: usize> Descriptor<R> for Scrambled<D> {
+    type Index = D::Index;
+
+    #[inline]
+    fn place(&self, at: [D::Index; R]) -> Place<D::Index> {
+        let Place { offset, inside } = self.inner.place(at);
+        let (offset, in_a_bank) = (offset.get() as u32, (4 / self.bytes as u32).max(1));
+        let hash = (offset >> 5 ^ offset >> 10) & (31 * in_a_bank);
+        Place { offset: Index::of((offset ^ hash).into()), inside }
     }
 }

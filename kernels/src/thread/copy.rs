@@ -4,9 +4,9 @@ use core::array::from_fn;
 
 use super::{Registers, Walk, coordinate, volume};
 use crate::arch::{Gpu, WIDEST_ACCESS};
-use crate::element::Element;
-use crate::layout::Index;
-use crate::view::{Destination, Source};
+use crate::element::{Conversion, Element};
+use crate::layout::{Descriptor, Index, Run};
+use crate::view::{Destination, Output, Source, View};
 
 /// How one thread copies a slice.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +96,25 @@ pub fn store<T: Element, D: Destination<T, R>, const R: usize>(
             vector[i] = registers[first + i * spacing];
         }
         destination.write(gpu, at, &vector[..walk.vector]);
+    }
+}
+
+/// Converts `vector` and writes it from `first` on, which is aligned: in one access, or element by
+/// element where it hangs over an end of the run.
+#[inline]
+pub fn store_in_run<S: Element, D: Element, I: Index>(
+    gpu: impl Gpu,
+    run: &View<D, Output, Run<I>>,
+    first: I,
+    vector: &[S],
+    how: Conversion,
+) {
+    let (width, end) = (vector.len(), run.descriptor().length);
+    let run = run.map(Descriptor::contiguous::<0>).converting(how);
+    if first >= I::ZERO && first + I::count(width) <= end {
+        store(gpu, &run, [first], [width], Walk::rows(width), vector);
+    } else if first < end {
+        store(gpu, &run, [first], [width], Walk::rows(1), vector);
     }
 }
 

@@ -45,12 +45,16 @@ pub fn check(builder: &Builder, arch: Arch) -> Result<()> {
     builder.compile(arch, &[&probe])?;
     let file = builder.work(arch).join(&probe.name);
     let barriers = match arch.vendor() {
-        Vendor::Nvidia => fs::read_to_string(file.with_extension("ptx"))?.matches("bar.sync").count(),
+        Vendor::Nvidia => {
+            fs::read_to_string(file.with_extension("ptx"))?.matches("bar.sync").count()
+        }
         Vendor::Amd => {
             let mut objdump = builder.tools.command("llvm-objdump")?;
             let code = run(objdump.arg("--disassemble").arg(file.with_extension("hsaco")))?;
             // RDNA4 splits a barrier into a signal and a wait.
-            code.split_whitespace().filter(|op| matches!(*op, "s_barrier" | "s_barrier_wait")).count()
+            code.split_whitespace()
+                .filter(|op| matches!(*op, "s_barrier" | "s_barrier_wait"))
+                .count()
         }
     };
     ensure!(barriers == 1, "one barrier in the source became {barriers} on {arch}");

@@ -46,7 +46,8 @@ fn no_calls(ir: &str) -> Result<()> {
 
 impl Report {
     fn of_ptx(log: &str, ptx: &str) -> Option<Self> {
-        let before = |label| log.split_once(label)?.0.split_whitespace().last()?.parse::<usize>().ok();
+        let before =
+            |label| log.split_once(label)?.0.split_whitespace().last()?.parse::<usize>().ok();
         Some(Self {
             registers: before(" registers")?,
             stack_bytes: before(" bytes stack frame")?,
@@ -113,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_leftover_call_is_refused() {
-        let clean = "define ptx_kernel void @k(ptr %a) {\n}\ndeclare i32 @llvm.umin.i32(i32, i32)\n";
+        let clean =
+            "define ptx_kernel void @k(ptr %a) {\n}\ndeclare i32 @llvm.umin.i32(i32, i32)\n";
         assert!(no_calls(clean).is_ok());
         assert!(no_calls(&format!("{clean}declare void @tilekit_panicked()")).is_err());
     }

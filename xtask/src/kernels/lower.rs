@@ -12,9 +12,16 @@ use super::{Builder, Entry};
 /// One `O3` leaves arrays on the stack, because its input has had no optimisation at all.
 const PASSES: &str = "-passes=internalize,globaldce,default<O3>,default<O3>";
 
-/// Unrolls every loop of constant length, and no other.
-const UNROLLING: [&str; 3] =
-    ["-unroll-threshold=1000000", "-unroll-runtime=false", "-unroll-allow-peeling=false"];
+const TUNING: [&str; 5] = [
+    // Unroll every loop of constant length, and no other.
+    "-unroll-threshold=1000000",
+    "-unroll-runtime=false",
+    "-unroll-allow-peeling=false",
+    // Vectors are explicit in the source, and ones that LLVM adds keep arrays on the stack.
+    "-vectorize-slp=false",
+    // This analysis is quadratic over unrolled arrays, which end up in registers without it.
+    "-enable-gvn-memdep=false",
+];
 
 /// Joins `ir`, the prelude and an entry point for each instance into one module.
 pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
@@ -40,7 +47,9 @@ pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Resu
 /// has every function inlined.
 fn mark(ir: &str) -> String {
     let line = |line: &str| match line.strip_prefix("attributes ") {
-        Some(_) => line.replace(" noinline", "").replacen("{", "{ convergent alwaysinline", 1) + "\n",
+        Some(_) => {
+            line.replace(" noinline", "").replacen("{", "{ convergent alwaysinline", 1) + "\n"
+        }
         None => format!("{line}\n"),
     };
     ir.lines().map(line).collect()
@@ -80,7 +89,7 @@ pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Res
     let (tools, cpu) = (&builder.tools, format!("-mcpu={arch}"));
     let keep = format!("-internalize-public-api-list={}", entry.name);
     let mut opt = tools.command("opt")?;
-    run(opt.args([PASSES, &keep, &cpu, "-S"]).args(UNROLLING).arg(module).arg("-o").arg(file("ll")))?;
+    run(opt.args([PASSES, &keep, &cpu, "-S"]).args(TUNING).arg(module).arg("-o").arg(file("ll")))?;
 
     let mut llc = tools.command("llc")?;
     llc.args(["-O3", &cpu]).arg(file("ll"));

@@ -41,7 +41,10 @@ impl Visitor for Entries {
         self.0.push(Entry {
             name: line.to_string(),
             family: line.kernel,
-            definition: format!("tilekit_kernels::instance!(this = {}); use this::Kernel as This;", line.source()),
+            definition: format!(
+                "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
+                line.source()
+            ),
             threads: K::THREADS,
             shared_bytes: K::SHARED_BYTES,
             args_bytes: size_of::<K::Args>(),
@@ -84,6 +87,7 @@ impl Builder {
                     println!("{arch:8}{registers:4} registers{shared:7} B shared  {}", entry.name);
                     store.insert(entry, image);
                 }
+                store.save()?;
             }
             store.save()?;
             println!("{arch}: {} built, {} up to date", stale.len(), chosen.len() - stale.len());
@@ -147,13 +151,19 @@ impl Builder {
         let finish = |entry: &Entry| {
             let file = lower::lower(self, arch, &module, entry)?;
             let registers = inspect::inspect(&self.tools, arch, &file, entry)?;
-            anyhow::Ok(Image { hash: self.sources.hash(entry), registers, code: std::fs::read(file)? })
+            anyhow::Ok(Image {
+                hash: self.sources.hash(entry),
+                registers,
+                code: std::fs::read(file)?,
+            })
         };
         let context = |entry: &Entry| format!("{} for {arch}", entry.name);
         let results: Vec<_> =
             entries.par_iter().map(|entry| finish(entry).with_context(|| context(entry))).collect();
-        let failures: Vec<_> =
-            results.iter().filter_map(|result| Some(format!("{:#}", result.as_ref().err()?))).collect();
+        let failures: Vec<_> = results
+            .iter()
+            .filter_map(|result| Some(format!("{:#}", result.as_ref().err()?)))
+            .collect();
         ensure!(failures.is_empty(), "{}", failures.join("\n"));
         results.into_iter().collect()
     }

@@ -80,9 +80,9 @@ impl Store {
         self.changed.extend(gone.map(|(_, (family, _))| family));
     }
 
-    pub fn save(&self) -> Result<()> {
+    pub fn save(&mut self) -> Result<()> {
         fs::create_dir_all(&self.folder)?;
-        for changed in &self.changed {
+        for changed in &std::mem::take(&mut self.changed) {
             let files: Vec<_> = (self.images.iter())
                 .filter(|(_, (family, _))| family == changed)
                 .map(|(name, (_, image))| (self.file(name), image.code.as_slice()))

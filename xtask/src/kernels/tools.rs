@@ -20,7 +20,8 @@ pub struct Tools {
 
 impl Tools {
     pub fn find() -> Result<Self> {
-        let rustc = |args: &[&str]| run(Command::new("rustc").args(args)).map(|s| s.trim().to_owned());
+        let rustc =
+            |args: &[&str]| run(Command::new("rustc").args(args)).map(|s| s.trim().to_owned());
         let sysroot = PathBuf::from(rustc(&["--print", "sysroot"])?);
         let host = rustc(&["--print", "host-tuple"])?;
         let prefix = env::var_os(PREFIX).map(std::path::absolute).transpose()?;
@@ -43,7 +44,8 @@ impl Tools {
 
     pub fn command(&self, program: &str) -> Result<Command> {
         let file = Path::new(program).with_extension(env::consts::EXE_EXTENSION);
-        let found = self.folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file());
+        let found =
+            self.folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file());
         found.map(Command::new).with_context(|| missing(program))
     }
 }

@@ -1,6 +1,10 @@
 //! The copy planner. It drops, sorts and merges axes, and each copy kernel makes an offer for what
 //! is left.
 
+mod boxes;
+mod cost;
+mod gather;
+mod narrow;
 mod transpose;
 mod vector;
 
@@ -8,10 +12,13 @@ use tilekit_kernels::element::Conversion;
 use tilekit_kernels::layout::{Axes, Index};
 use tilekit_kernels::view::View;
 
-use super::choose::{NARROW_LIMIT, Problem, TOO_MANY_BLOCKS, Verdict, choose};
+use super::choose::{NARROW_LIMIT, Offer, Problem, TOO_MANY_BLOCKS, Verdict, choose};
 use super::vectorises;
 use crate::backend::Launch;
 use crate::{DType, Instance, TensorDesc, Tiling};
+
+const NO_VECTORS: &str =
+    "its vectors need runs that are contiguous and aligned on both sides, in whole vectors";
 
 /// One axis of a copy, with its stride on each side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +43,10 @@ impl Axis {
     }
 }
 
+fn volume(axes: &[Axis]) -> i64 {
+    axes.iter().map(|axis| axis.length).product()
+}
+
 /// One side of a copy.
 #[derive(Clone, Copy)]
 struct End {
@@ -55,7 +66,7 @@ impl End {
         self.offset % width as i64 == 0 && vectorises(axes, width, self.alignment)
     }
 
-    fn view<M, D: Copy>(&self, descriptor: D) -> View<(), M, D> {
+    fn view<T, M, D: Copy>(&self, descriptor: D) -> View<T, M, D> {
         View::new(self.offset * self.dtype.bytes() as i64, descriptor)
     }
 }
@@ -99,7 +110,11 @@ impl Transfer {
 
     /// The launches that fill `output` with zeros.
     pub fn clear(output: &TensorDesc) -> Result<Vec<Launch>, &'static str> {
-        let axes = output.axes().map(|(length, stride)| Axis { length, source: stride, destination: stride });
+        let axes = output.axes().map(|(length, stride)| Axis {
+            length,
+            source: stride,
+            destination: stride,
+        });
         Self { clears: true, ..Self::new(axes, output, output, Conversion::DEFAULT) }.launches()
     }
 
@@ -109,7 +124,52 @@ impl Transfer {
     }
 
     fn len(&self) -> i64 {
-        self.axes.iter().map(|axis| axis.length).product()
+        volume(&self.axes)
+    }
+
+    /// How far apart the ends of one side are.
+    fn reach(&self, stride: fn(&Axis) -> i64) -> i64 {
+        self.axes.iter().map(|axis| (axis.length - 1) * stride(axis).abs()).sum()
+    }
+
+    /// The copy of the first `length` along `axis`, and that of the rest.
+    fn split_at(&self, axis: usize, length: i64) -> [Self; 2] {
+        let (mut first, mut rest) = (self.clone(), self.clone());
+        first.axes[axis].length = length;
+        rest.axes[axis].length -= length;
+        rest.source.offset += length * self.axes[axis].source;
+        rest.destination.offset += length * self.axes[axis].destination;
+        [first, rest].map(|mut part| {
+            part.axes.retain(|axis| axis.length > 1);
+            part
+        })
+    }
+
+    /// The copy cut into pieces that 32-bit indices can serve, if a few are enough. That keeps the
+    /// largest tensors on the fast instances.
+    fn pieces(&self) -> Option<Vec<Self>> {
+        const MOST: usize = 256;
+        let (mut done, mut pending) = (Vec::new(), vec![self.clone()]);
+        while let Some(piece) = pending.pop() {
+            // The destination's reach is at least the number of elements.
+            if piece.reach(|axis| axis.source).max(piece.reach(|axis| axis.destination))
+                < NARROW_LIMIT
+            {
+                done.push(piece);
+            } else if done.len() + pending.len() + 2 > MOST {
+                return None;
+            } else {
+                let reach =
+                    |axis: &Axis| (axis.length - 1) * axis.source.abs().max(axis.destination);
+                let (longest, axis) =
+                    piece.axes.iter().enumerate().max_by_key(|(_, axis)| reach(axis))?;
+                // Cutting at a power of two keeps vectors whole.
+                pending.extend(
+                    piece.split_at(longest, 1 << (axis.length - 1).ilog2()).into_iter().rev(),
+                );
+            }
+        }
+        Some(done)
     }
 
     /// The source's side of `axes`, merged.
@@ -122,9 +182,17 @@ impl Transfer {
         Axes::new(axes.iter().map(Axis::written))
     }
 
+    /// Whether each side can be accessed along its `orders` of the axes in vectors of its `widths`.
+    fn vectorises(&self, orders: [&[Axis]; 2], widths: [usize; 2]) -> bool {
+        self.source.vectorises(orders[0].iter().map(Axis::read), widths[0])
+            && self.destination.vectorises(orders[1].iter().map(Axis::written), widths[1])
+    }
+
     /// The axis with the smallest source stride, broadcasts aside.
     fn fastest_read(&self) -> Option<usize> {
-        (0..self.axes.len()).filter(|&i| self.axes[i].source != 0).min_by_key(|&i| self.axes[i].source.abs())
+        (0..self.axes.len())
+            .filter(|&i| self.axes[i].source != 0)
+            .min_by_key(|&i| self.axes[i].source.abs())
     }
 }
 
@@ -138,21 +206,43 @@ impl Problem for Transfer {
     }
 
     fn is_narrow(&self) -> bool {
-        let reach = |stride: fn(&Axis) -> i64| -> i64 {
-            self.axes.iter().map(|axis| (axis.length - 1) * stride(axis).abs()).sum()
-        };
-        self.len().max(reach(|axis| axis.source)).max(reach(|axis| axis.destination)) <= NARROW_LIMIT
+        self.pieces().is_some()
     }
 
     fn considers(&self, instance: &Instance) -> bool {
-        instance.kernel().starts_with("copy") && instance.serves(self.source.dtype, self.destination.dtype)
+        instance.kernel().starts_with("copy")
+            && instance.serves(self.source.dtype, self.destination.dtype)
     }
 
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
-        match (instance.tiling_as(), instance.tiling_as()) {
-            (Some(tiling), _) => self.in_vectors::<I>(instance, tiling),
-            (_, Some(tiling)) => self.transposed::<I>(instance, tiling),
-            _ => Err("it is no copy kernel"),
+        let pieces = self.pieces().filter(|_| I::BITS == 32).unwrap_or_else(|| vec![self.clone()]);
+        pieces.iter().try_fold(Offer { cost: 0.0, launches: Vec::new() }, |mut whole, piece| {
+            let Offer { cost, launches } = piece.offer_whole::<I>(instance)?;
+            whole.launches.extend(launches);
+            Ok(Offer { cost: whole.cost.max(cost), ..whole })
+        })
+    }
+}
+
+impl Transfer {
+    /// The offer for all of it at once.
+    fn offer_whole<I: Index>(&self, instance: &'static Instance) -> Verdict {
+        if let Some(tiling) = instance.tiling_as() {
+            self.in_vectors::<I>(instance, tiling)
+        } else if let Some(tiling) = instance.tiling_as() {
+            self.transposed::<I>(instance, tiling)
+        } else if let Some(tiling) = instance.tiling_as() {
+            self.skewed::<I>(instance, tiling)
+        } else if let Some(tiling) = instance.tiling_as() {
+            self.gathered::<I>(instance, tiling)
+        } else if let Some(tiling) = instance.tiling_as() {
+            self.split::<I>(instance, tiling)
+        } else if let Some(tiling) = instance.tiling_as() {
+            self.join::<I>(instance, tiling)
+        } else if let Some(tiling) = instance.tiling_as() {
+            self.in_boxes::<I>(instance, tiling)
+        } else {
+            self.in_any_types::<I>(instance, instance.tiling_as().ok_or("it is no copy kernel")?)
         }
     }
 }

@@ -1,22 +1,23 @@
-//! The offer of the kernel that walks both sides in the destination's order.
+//! The offers of the kernels that walk both sides in the destination's order.
 
-use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::copy_vector::{Args, Tiling};
+use tilekit_kernels::grid::{Tiles, copy_any};
 use tilekit_kernels::layout::Index;
 
-use super::{Axis, Transfer};
+use super::cost::placing;
+use super::{NO_VECTORS, Transfer};
 use crate::Instance;
 use crate::backend::Launch;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
 
 impl Transfer {
-    pub(super) fn in_vectors<I: Index>(&self, instance: &'static Instance, tiling: &Tiling) -> Verdict {
+    pub(super) fn in_vectors<I: Index>(
+        &self,
+        instance: &'static Instance,
+        tiling: &Tiling,
+    ) -> Verdict {
         let (body, tail) = self.split_tail(tiling.vector);
-        require(
-            body.source.vectorises(body.axes.iter().map(Axis::read), tiling.vector)
-                && body.destination.vectorises(body.axes.iter().map(Axis::written), tiling.vector),
-            "its vectors need runs that are contiguous and aligned on both sides, in whole vectors",
-        )?;
+        require(body.vectorises([&body.axes; 2], [tiling.vector; 2]), NO_VECTORS)?;
         let tile = [tiling.threads * tiling.registers()];
         let args = Args::<(), (), I> {
             source: body.source.view(body.reads(&body.axes)),
@@ -24,31 +25,49 @@ impl Transfer {
             tiles: Tiles::new([body.len()], tile).ok_or(TOO_MANY_BLOCKS)?,
             conversion: self.conversion,
         };
-        let mut launches = vec![Launch::new(instance, args.tiles.grid, args, |args, tensors| {
-            args.source.bind(tensors[0].address);
-            args.destination.bind(tensors[1].address);
-        })];
+        let mut launches = vec![launch!(instance, args.tiles, args: source, destination)];
         launches.extend(tail.map(|tail| tail.launches()).transpose()?.into_iter().flatten());
 
-        let scattered = self.fastest_read().is_some_and(|axis| axis > 0 && self.axes[0].source != 0);
-        let cost = if scattered { 4.0 } else if tiling.vector == 1 { 1.3 } else { 1.0 };
+        let cost = self.cost_in_order(tiling.vector, 2.0);
         Ok(Offer { cost, launches })
+    }
+
+    pub(super) fn in_any_types<I: Index>(
+        &self,
+        instance: &'static Instance,
+        tiling: &copy_any::Tiling,
+    ) -> Verdict {
+        let args = copy_any::Args::<I> {
+            source: self.source.view(self.reads(&self.axes)),
+            destination: self.destination.view(self.writes(&self.axes)),
+            tiles: Tiles::new([self.len()], [tiling.threads * tiling.runs])
+                .ok_or(TOO_MANY_BLOCKS)?,
+            from: self.source.dtype,
+            to: self.destination.dtype,
+            conversion: self.conversion,
+        };
+        let launch = launch!(instance, args.tiles, args: source, destination);
+        Ok(Offer { cost: self.cost_in_order(1, 200.0), launches: vec![launch] })
+    }
+
+    /// The cost of going through the destination in order, in accesses of `vector` elements that take
+    /// `conversion` instructions each.
+    fn cost_in_order(&self, vector: usize, conversion: f64) -> f64 {
+        let memory =
+            1.0 + self.scattered_reads(&self.axes) + self.split_sectors(&self.axes, 32 * vector);
+        self.cost(memory, (24.0 + placing(&self.axes)) / vector as f64 + conversion)
     }
 
     /// A single run as its whole vectors, and what is left over.
     fn split_tail(&self, vector: usize) -> (Self, Option<Self>) {
-        let (mut body, mut tail) = (self.clone(), self.clone());
         match self.axes[..] {
             [run] if run.length > vector as i64 && run.length % vector as i64 != 0 => {
-                tail.axes[0].length %= vector as i64;
-                body.axes[0].length -= tail.len();
-                tail.source.offset += body.len() * run.source;
-                tail.destination.offset += body.len() * run.destination;
-                // Too short for this width, but not for every width: keep it to one more launch.
-                tail.destination.alignment = 1;
+                let [body, mut tail] = self.split_at(0, run.length - run.length % vector as i64);
+                // It may suit a shorter vector, and have a tail of its own. Keep it to one launch.
+                tail.source.alignment = 1;
                 (body, Some(tail))
             }
-            _ => (body, None),
+            _ => (self.clone(), None),
         }
     }
 }

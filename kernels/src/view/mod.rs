@@ -1,10 +1,14 @@
 //! A descriptor over memory.
 
+mod typed;
+
 use core::marker::PhantomData;
+
+pub use typed::{Typed, TypedConverting};
 
 use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS};
 use crate::element::{AtomicAdd, Conversion, Element, convert, pack, unpack};
-use crate::layout::{Descriptor, Index};
+use crate::layout::{Descriptor, Index, Place};
 
 /// The kinds of memory that a [`View`] can be in, as types.
 pub trait Memory: Copy {
@@ -64,10 +68,27 @@ impl<T, M, D: Copy> View<T, M, D> {
         self.address = self.address.wrapping_add(address);
     }
 
+    /// Its descriptor.
+    #[inline]
+    pub fn descriptor(&self) -> &D {
+        &self.descriptor
+    }
+
     /// The same memory through a transformed descriptor.
     #[inline]
     pub fn map<'a, E>(&'a self, transform: impl FnOnce(&'a D) -> E) -> View<T, M, E> {
         View { address: self.address, descriptor: transform(&self.descriptor), marker: PhantomData }
+    }
+
+    /// The access to `count` elements of `size` bytes.
+    #[inline]
+    fn access_at(&self, place: Place<impl Index>, size: usize, count: usize) -> Access
+    where
+        M: Memory,
+    {
+        let address =
+            self.address.wrapping_add_signed(place.offset.get().wrapping_mul(size as i64));
+        Access { space: M::SPACE, address, bytes: size * count, wanted: place.inside }
     }
 }
 
@@ -82,6 +103,15 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
     #[inline]
     pub fn atomic(self) -> Atomic<Self> {
         Atomic(self)
+    }
+
+    /// How many elements `at` lies past an address that is a multiple of `bytes`.
+    #[inline]
+    pub fn past_boundary<const R: usize>(&self, at: [D::Index; R], bytes: usize) -> D::Index
+    where
+        D: Descriptor<R>,
+    {
+        Index::count(self.access(at, 1).address as usize % bytes / size_of::<T>())
     }
 
     /// The access to the `count` elements from `at` on.
@@ -101,9 +131,7 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
                 assert_eq!(self.descriptor.place(last).get(), expected, "a vector is broken");
             }
         }
-        let distance = place.offset.get().wrapping_mul(size_of::<T>() as i64);
-        let address = self.address.wrapping_add_signed(distance);
-        Access { space: M::SPACE, address, bytes, wanted: place.inside }
+        self.access_at(place, size_of::<T>(), count)
     }
 }
 
