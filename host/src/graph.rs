@@ -58,7 +58,8 @@ impl Graph {
         self.ordered(stream, |stream| self.launch(stream))
     }
 
-    /// Runs the recording, waits, and gives the time that the device took. The emulator has no clock.
+    /// Runs the recording, waits, and gives the time that the device took. The emulator has no
+    /// clock.
     pub fn time(&self, stream: &Stream) -> Result<Option<Duration>> {
         self.ordered(stream, |stream| self.backend.time(stream, &|| self.launch(stream)))
     }

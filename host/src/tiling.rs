@@ -7,8 +7,8 @@ use crate::{Error, Instance, Result};
 
 /// Which instances a plan may choose from: one by name, or those with certain parameters.
 ///
-/// As text it is a name, or parameters such as `tile=128x128,slice=8x8,vector=1`. Parameters that are
-/// left out take the best built match.
+/// As text it is a name, or parameters such as `tile=128x128,slice=8x8,vector=1`. Parameters that
+/// are left out take the best built match.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tiling {
     name: Option<String>,

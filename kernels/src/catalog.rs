@@ -27,7 +27,8 @@ macro_rules! catalog {
 }
 
 catalog! {
-    // col2im, channels first. Each batch of taps suits some filters, and narrower types need more planes.
+    // col2im, channels first. Each batch of taps suits some filters, and narrower types need more
+    // planes.
     col2im_gather::<f32> { planes: 1, taps: [3, 3] }
     col2im_gather::<f32> { planes: 2, taps: [3, 3] }
     col2im_gather::<f32> { planes: 4, taps: [2, 2] }
@@ -95,9 +96,10 @@ catalog! {
     im2col_entries::<b64> { runs: 4, vector: 2, channels_last: 1 }
     im2col_entries::<b64> { planes: 4, channels_last: 1 }
 
-    // Plain im2col: the classic tiling, and the instances for any size.
+    // Plain im2col: the classic tiling, one for images with few planes, and those for any size.
     im2col_plain::<b32> { threads: 256, tile: [128, 128], slice: [8, 8], cluster: [16, 16], vector: 1 }
-    im2col_plain::<b32> { tile: [32, 128], slice: [4, 4], cluster: [8, 32], vector: 4 }
+    im2col_plain::<b16> { tile: [9, 512], slice: [9, 4], cluster: [1, 128], threads: 128, vector: 4 }
+    im2col_plain::<b32> { tile: [9, 512], slice: [9, 4], cluster: [1, 128], threads: 128, vector: 4 }
     im2col_plain::<b8> { tile: [4, 256], slice: [4, 1], cluster: [1, 256], index: 64 }
     im2col_plain::<b16> { tile: [4, 256], slice: [4, 1], cluster: [1, 256], index: 64 }
     im2col_plain::<b32> { tile: [4, 256], slice: [4, 1], cluster: [1, 256], index: 64 }

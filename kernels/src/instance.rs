@@ -170,8 +170,8 @@ impl fmt::Display for Line {
     }
 }
 
-/// Defines a module with a [`Kernel`] and its `TILING`, from a line in the catalog's syntax. A tiling
-/// that cannot work fails to compile.
+/// Defines a module with a [`Kernel`] and its `TILING`, from a line in the catalog's syntax. A
+/// tiling that cannot work fails to compile.
 ///
 /// ```
 /// tilekit_kernels::instance! {

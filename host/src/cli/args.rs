@@ -139,7 +139,8 @@ pub struct Options {
     /// For col2im: gather or scatter [default: gather]
     #[arg(long, global = true, value_name = "NAME", value_parser = algorithm)]
     pub algorithm: Option<Col2ImAlgorithm>,
-    /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that applies
+    /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that
+    /// applies
     #[arg(long, global = true, value_parser = tilings)]
     pub tiling: Option<Tilings>,
     /// One for each operand: .npy or .safetensors[:NAME] [default: seeded random data]

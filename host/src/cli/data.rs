@@ -21,8 +21,8 @@ pub fn mix(position: u64) -> u64 {
 }
 
 impl Data {
-    /// Values of mean zero. They lie in (-1, 1), or if `widely_scaled`, over a range that reaches the
-    /// subnormals and the overflow of the narrow types.
+    /// Values of mean zero. They lie in (-1, 1), or if `widely_scaled`, over a range that reaches
+    /// the subnormals and the overflow of the narrow types.
     pub fn random(desc: &TensorDesc, seed: u64, widely_scaled: bool) -> Result<Self> {
         let (dtype, seed) = (desc.dtype(), mix(seed));
         let draw = |i: u64| {

@@ -22,7 +22,8 @@ pub fn devices(json: bool) -> Outcome<()> {
     for numbered in [Selector::Cuda, Selector::Hip] {
         for number in 0.. {
             let opened = Device::open(numbered(number));
-            // An old card may stand before a usable one, but a broken driver fails for every number.
+            // An old card may stand before a usable one, but a broken driver fails for every
+            // number.
             let has_more = matches!(opened, Ok(_) | Err(Error::UnsupportedArch { .. }));
             if number == 0 || !matches!(opened, Err(Error::NoDevice { .. })) {
                 show(numbered(number), opened)?;

@@ -154,8 +154,8 @@ fn is_near(dtype: DType, found: f64, value: f64, slack: f64) -> bool {
         || (is_finite && approx::abs_diff_eq!(found, value, epsilon = slack + unit))
 }
 
-/// Positions of every corner, of points on the edges and faces and inside, and of elements that look
-/// as if they were never written.
+/// Positions of every corner, of points on the edges and faces and inside, and of elements that
+/// look as if they were never written.
 fn sample(result: &Data) -> Vec<usize> {
     if result.len() as u64 <= SAMPLES {
         return (0..result.len()).collect();

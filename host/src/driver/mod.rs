@@ -42,9 +42,11 @@ struct Gpu {
     archs: &'static [Arch],
     memory_bytes: usize,
     cache_bytes: usize,
-    /// Each loaded instance's module and function.
-    modules: Mutex<HashMap<(&'static str, Arch), (Handle, Handle)>>,
+    modules: Mutex<Modules>,
 }
+
+/// Each loaded instance's module and function.
+type Modules = HashMap<(&'static str, Arch), (Handle, Handle)>;
 
 /// Calls a function that returns its result through a pointer.
 fn out<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {

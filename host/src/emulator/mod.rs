@@ -31,8 +31,8 @@ impl Emulator {
     }
 }
 
-/// A large alignment would make the allocator touch every page to zero it, so this asks for a little
-/// more with a small one, and keeps the real start in the word before the aligned address.
+/// A large alignment would make the allocator touch every page to zero it, so this asks for a
+/// little more with a small one, and keeps the real start in the word before the aligned address.
 fn layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, align_of::<usize>()).ok()
 }

@@ -1,8 +1,8 @@
 //! Finds accesses that no barrier orders.
 //!
 //! Blocks run one after another, and a block's threads run from barrier to barrier in phases. Each
-//! thread has a new, larger turn number in each phase. So two accesses are ordered only if they have
-//! one turn, or the first is from an earlier phase of the running block.
+//! thread has a new, larger turn number in each phase. So two accesses are ordered only if they
+//! have one turn, or the first is from an earlier phase of the running block.
 
 /// Numbers one thread in one phase of one block. 0 is nobody.
 pub type Turn = u64;

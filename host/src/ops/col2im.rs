@@ -183,8 +183,9 @@ impl Folding<'_> {
             (SETUP + PER_BATCH * batches + PER_LOAD * (loads + pixels)) / (read + pixels * size);
         // A thread waits out the memory's latency once for each batch.
         let starved = 3.0 * batches / (read + pixels * size);
-        // Each plane is another stream of addresses, and DRAM does best with few.
-        let streams = 0.008 * tiling.planes as f64;
+        // Each plane or pixel is another stream of addresses, and DRAM does best with few.
+        let streams = 0.008 * tiling.planes as f64
+            + if is_last { 0.0 } else { 0.03 * (tiling.vector - 1) as f64 };
         let uncoalesced = if is_last == self.geometry.is_channels_last() { 0.0 } else { 4.0 };
         overlapped(1.0 + starved + streams + uncoalesced, instructions)
     }

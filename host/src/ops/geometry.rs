@@ -171,7 +171,10 @@ impl Geometry {
         let waste =
             super::waste(lengths[0], tiling.tile[0]) * super::waste(lengths[1], tiling.tile[1]);
         let matrix = Matrix { tiles, slides: self.slides(), e: Radix::new(e), b: Radix::new(b) };
-        Ok((matrix, 4.0 * spread.max(1) as f64 * waste))
+        // A thread finds each row and each column of its slice once.
+        let instructions = 12.0 + 40.0 / tiling.slice[0] as f64 + 30.0 / tiling.slice[1] as f64;
+        let per_byte = instructions * waste / self.dtype.bytes() as f64;
+        Ok((matrix, super::overlapped(1.3 * spread.max(1) as f64, per_byte)))
     }
 
     /// The axes of a plain copy from the image to the columns, if no tap is in the padding.

@@ -111,7 +111,8 @@ impl Unfolding {
         let members = if members * tiling.planes as i64 <= all_planes { members } else { 1 };
         let team = members as usize * tiling.planes;
 
-        // A vector may run on into a team's next member, and so must not straddle the end of either.
+        // A vector may run on into a team's next member, and so must not straddle the end of
+        // either.
         let mut in_team = columns;
         in_team.axes[1].0 = members;
         let holds_vectors = |side: Side<8>| side.vectorises(&[1, 2, 3, 4, 5, 6, 7], tiling.vector);
@@ -158,6 +159,7 @@ impl Unfolding {
         let lines = 0.03 * apart.saturating_sub(8) as f64;
         let starved = 2.0 * waste / (tiling.registers() * size) as f64;
         let uncoalesced = if channels_last == self.geometry.is_channels_last() { 0.0 } else { 8.0 };
-        overlapped(1.0 + lines + starved + uncoalesced, instructions)
+        let narrow_stores = 0.1 / (tiling.vector * size) as f64;
+        overlapped(1.0 + narrow_stores + lines + starved + uncoalesced, instructions)
     }
 }

@@ -1,6 +1,7 @@
 //! The operations: for each, its options, its validation, its choice of instance and its launches.
 
-/// The launch of `instance` over `tiles` with `args`, whose named views are the input and the output.
+/// The launch of `instance` over `tiles` with `args`, whose named views are the input and the
+/// output.
 macro_rules! launch {
     ($instance:expr, $tiles:expr, $args:ident: $input:ident, $output:ident) => {
         Launch::new($instance, $tiles.grid, $args, |args, tensors| {
@@ -27,8 +28,8 @@ pub(crate) use plan::PlanCache;
 pub(crate) use window::Sweep;
 pub use window::{Columns, Window};
 
-/// Whether vectors of `width` elements are consecutive and aligned, given `axes` as (length, stride)
-/// with the fastest first, and the alignment of offset 0 in elements.
+/// Whether vectors of `width` elements are consecutive and aligned, given `axes` as (length,
+/// stride) with the fastest first, and the alignment of offset 0 in elements.
 fn vectorises(axes: impl IntoIterator<Item = (i64, i64)>, width: usize, alignment: usize) -> bool {
     let (width, mut run) = (width as i64, 1);
     let fits = |(length, stride): (i64, i64)| {
@@ -49,8 +50,8 @@ fn waste(length: i64, tile: usize) -> f64 {
     (length as u64).next_multiple_of(tile as u64) as f64 / length as f64
 }
 
-/// The cost of a kernel whose accesses alone would cost `memory`, and which also issues `instructions`
-/// for each byte that it moves. The two overlap, but not fully when they are close.
+/// The cost of a kernel whose accesses alone would cost `memory`, and which also issues
+/// `instructions` for each byte that it moves. The two overlap, but not fully when they are close.
 fn overlapped(memory: f64, instructions: f64) -> f64 {
     /// What an H100 issues in the time that it moves a byte, less its stalls.
     const INSTRUCTIONS_PER_BYTE: f64 = 8.0;

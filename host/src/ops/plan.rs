@@ -46,8 +46,8 @@ impl Plan {
 
     /// Queues the operation. It never allocates, loads or waits.
     ///
-    /// The tensors have the planned types, shapes and strides, are at least as aligned, and share no
-    /// element.
+    /// The tensors have the planned types, shapes and strides, are at least as aligned, and share
+    /// no element.
     pub fn run(&self, stream: &Stream, input: &Tensor, output: &mut Tensor) -> Result<()> {
         stream.owns("plan", &self.backend)?;
         for (operand, planned, given) in

@@ -1,5 +1,5 @@
-//! Plain versions of the operations on host arrays, to check results against. They are slow, and share
-//! no index or rounding code with the kernels.
+//! Plain versions of the operations on host arrays, to check results against. They are slow, and
+//! share no index or rounding code with the kernels.
 
 mod columns;
 mod number;

@@ -14,8 +14,8 @@ pub fn value(dtype: DType, bits: u64) -> f64 {
     }
 }
 
-/// The encoding in `to` of the element of type `from` that the low `bits` encode. Which NaN comes out
-/// is unspecified.
+/// The encoding in `to` of the element of type `from` that the low `bits` encode. Which NaN comes
+/// out is unspecified.
 pub fn convert(from: DType, bits: u64, to: DType, rounding: Rounding, saturate: bool) -> u64 {
     let (float, integer) = (value(from, bits), integer(from, bits));
     macro_rules! cast {

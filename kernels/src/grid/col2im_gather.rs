@@ -1,5 +1,5 @@
-//! col2im with a thread for each pixel, which adds up the column entries that touch it. There are no
-//! atomics, and every run gives the same bits.
+//! col2im with a thread for each pixel, which adds up the column entries that touch it. There are
+//! no atomics, and every run gives the same bits.
 //!
 //! Finding a pixel's entries costs more than adding them, and the answer is the same in every plane
 //! (one channel of one image), so a thread serves a team of neighbouring planes. The host passes N

@@ -55,7 +55,8 @@ pub struct Runs<I> {
     pub starts: Axes<I>,
     /// Between the elements of a run.
     pub stride: I,
-    /// The number and length of the runs: in a whole box, and in the last along either split or both.
+    /// The number and length of the runs: in a whole box, and in the last along either split or
+    /// both.
     pub sizes: [[I; 2]; 4],
     /// The threads that share a run.
     pub sharers: Divisor<I>,

@@ -1,8 +1,9 @@
 //! A transpose for rows of any length and alignment.
 //!
-//! A store that covers part of a 32-byte sector costs far more than a whole one, and with odd lengths
-//! every edge of a square tile would cut sectors. So each column's part of the tile is slid back to
-//! where a sector starts, and the block reads one more sector's worth of rows to have them all.
+//! A store that covers part of a 32-byte sector costs far more than a whole one, and with odd
+//! lengths every edge of a square tile would cut sectors. So each column's part of the tile is slid
+//! back to where a sector starts, and the block reads one more sector's worth of rows to have them
+//! all.
 
 use core::marker::PhantomData;
 

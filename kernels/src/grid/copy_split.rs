@@ -1,5 +1,5 @@
-//! A transpose whose source interleaves a few channels, as an RGB picture does. A thread reads whole
-//! pixels as vectors, and writes a vector to each channel's plane, with no shared memory.
+//! A transpose whose source interleaves a few channels, as an RGB picture does. A thread reads
+//! whole pixels as vectors, and writes a vector to each channel's plane, with no shared memory.
 
 use core::marker::PhantomData;
 

@@ -1,5 +1,5 @@
-//! A copy whose two sides are contiguous along different axes. A tile goes through shared memory, so
-//! that both the reads and the writes are long runs of whole vectors.
+//! A copy whose two sides are contiguous along different axes. A tile goes through shared memory,
+//! so that both the reads and the writes are long runs of whole vectors.
 
 use core::marker::PhantomData;
 

@@ -4,8 +4,8 @@
 //!
 //! Finding an entry's pixel costs more than moving it, and the answer is the same in every plane
 //! (one channel of one image), so a thread serves several planes. The host passes N and C in either
-//! order, as axes G and P, and P is dealt out as `[team, plane, member]`. A team has as many members
-//! as make each of its planes start on a sector.
+//! order, as axes G and P, and P is dealt out as `[team, plane, member]`. A team has as many
+//! members as make each of its planes start on a sector.
 
 use core::marker::PhantomData;
 

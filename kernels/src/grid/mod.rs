@@ -1,8 +1,8 @@
 //! Whole kernels.
 //!
-//! Each kernel's module has its `Args`, its `Tiling` and its `Instance`. Kernels build on the layers
-//! and on this module's shared parts, never on each other: the builder relies on that to rebuild
-//! only the family that changed.
+//! Each kernel's module has its `Args`, its `Tiling` and its `Instance`. Kernels build on the
+//! layers and on this module's shared parts, never on each other: the builder relies on that to
+//! rebuild only the family that changed.
 
 pub mod col2im_gather;
 pub mod col2im_scatter;

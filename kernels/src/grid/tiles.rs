@@ -21,7 +21,8 @@ impl Grid {
     /// CUDA's limit.
     const MAX_HEIGHT: u64 = 65_535;
 
-    /// At least `blocks` blocks, and fewer than one spare for each row, if a launch holds that many.
+    /// At least `blocks` blocks, and fewer than one spare for each row, if a launch holds that
+    /// many.
     pub fn new(blocks: u64) -> Option<Self> {
         let height = blocks.div_ceil(Self::MAX_WIDTH).max(1);
         let width = blocks.div_ceil(height);

@@ -9,7 +9,8 @@ pub const MAX_RANK: usize = 8;
 const ALWAYS_DIVIDED: usize = 2;
 
 /// Up to [`MAX_RANK`] strided axes merged into one. Its cost follows the axes in use, so one
-/// instance serves every rank. Chain it by reference: a copy indexed at run time would need a stack.
+/// instance serves every rank. Chain it by reference: a copy indexed at run time would need a
+/// stack.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Axes<I> {

@@ -69,6 +69,9 @@ impl<I: Index> Descriptor<0> for Place<I> {
 }
 
 /// A map from coordinates of rank `R` to offsets.
+#[diagnostic::on_unimplemented(
+    message = "the ranks differ: `{Self}` is not a descriptor of rank {R}"
+)]
 pub trait Descriptor<const R: usize>: Copy {
     /// The type of coordinates and offsets.
     type Index: Index;

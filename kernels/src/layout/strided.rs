@@ -71,7 +71,8 @@ impl Descriptor<2> for Swizzled {
 }
 
 /// Another descriptor's offsets, permuted within each row of shared memory's banks by a hash of the
-/// row. No stride then puts a whole warp on a few banks, which suits strides that are run-time values.
+/// row. No stride then puts a whole warp on a few banks, which suits strides that are run-time
+/// values.
 #[derive(Clone, Copy, Debug)]
 pub struct Scrambled<D> {
     /// The offsets before scrambling.

@@ -15,8 +15,8 @@ pub struct Slide<I> {
     pub pad: I,
 }
 
-/// Shows an image `[N, C, D, H, W]` as its column entries `[N, C, Z, Y, X, OD, OH, OW]`: three taps,
-/// then three windows. Entries in the padding are out of bounds.
+/// Shows an image `[N, C, D, H, W]` as its column entries `[N, C, Z, Y, X, OD, OH, OW]`: three
+/// taps, then three windows. Entries in the padding are out of bounds.
 #[inline]
 pub fn unfold<I: Index>(
     image: impl Descriptor<5, Index = I>,
@@ -38,7 +38,8 @@ pub fn unfold<I: Index>(
 }
 
 /// The inverse of a [`Slide`]: from a pixel to the column entries that touch it, along one axis.
-/// Those (tap, window) pairs are evenly spaced, each some taps on and some windows back from the last.
+/// Those (tap, window) pairs are evenly spaced, each some taps on and some windows back from the
+/// last.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Cover<I> {

@@ -52,6 +52,8 @@ pub fn copy<C, S, D, const R: usize>(
         C::TILING.check();
         C::TILING.source.check_stride(S::CONTIGUOUS);
         C::TILING.destination.check_stride(D::CONTIGUOUS);
+        let widest = C::TILING.source.vector * size_of::<S::Element>();
+        assert!(widest <= WIDEST_ACCESS, "a vector is wider than 16 bytes");
         C::TILING
     };
     let mut registers = C::Registers::<S::Element>::zeros();

@@ -3,8 +3,8 @@
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, convert};
 
-/// Rows (a, b), (c, d) become (a, c), (b, d), converted. A packed conversion takes its two values from
-/// any two registers, so where there is one, the transposition is free.
+/// Rows (a, b), (c, d) become (a, c), (b, d), converted. A packed conversion takes its two values
+/// from any two registers, so where there is one, the transposition is free.
 #[inline]
 pub fn transpose_2x2<S: Element, D: Element>(
     gpu: impl Gpu,

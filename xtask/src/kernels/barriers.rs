@@ -1,7 +1,8 @@
 //! Proves that the build does not duplicate barriers.
 //!
-//! An optimiser that takes a barrier for an ordinary call turns `if t { store } barrier; if t { load }`
-//! into two barriers in divergent branches. The emulator runs the source, so it cannot see that.
+//! An optimiser that takes a barrier for an ordinary call turns `if t { store } barrier; if t {
+//! load }` into two barriers in divergent branches. The emulator runs the source, so it cannot see
+//! that.
 
 use std::fs;
 

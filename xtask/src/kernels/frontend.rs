@@ -28,7 +28,9 @@ pub fn compile(builder: &Builder, arch: Arch, entries: &[&Entry]) -> Result<Stri
     let mut emit = std::ffi::OsString::from("--emit=llvm-ir=");
     emit.push(&output);
     write_crate(builder, arch, entries)?;
-    run(cargo(builder, arch, "rustc").arg("--").arg(emit).arg("-Clinker=true"))?;
+    // Only the IR is wanted, so the linker does nothing and no machine code is made for it.
+    let no_binary = ["-Clinker=true", "-Clinker-plugin-lto"];
+    run(cargo(builder, arch, "rustc").arg("--").arg(emit).args(no_binary))?;
     Ok(fs::read_to_string(output)?)
 }
 

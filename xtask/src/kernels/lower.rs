@@ -39,7 +39,11 @@ pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Resu
     fs::write(file("marked.ll"), mark(ir))?;
     fs::write(file("prelude.ll"), prelude)?;
     let mut link = builder.tools.command("llvm-link")?;
-    run(link.args([file("marked.ll"), file("prelude.ll")]).arg("-o").arg(file("linked.bc")))?;
+    run(link
+        .arg("--only-needed")
+        .args([file("prelude.ll"), file("marked.ll")])
+        .arg("-o")
+        .arg(file("linked.bc")))?;
     Ok(file("linked.bc"))
 }
 
@@ -98,8 +102,9 @@ pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Res
             // The oldest PTX with grid-constant arguments, or with the architecture.
             let version = if arch == Arch::Sm90a { "-mattr=+ptx80" } else { "-mattr=+ptx77" };
             let ptx = run(llc.args([version, "-asm-verbose=false", "-o", "-"]))?;
-            // Told the block size, ptxas spills a little to fit one more block. A block of up to 256
-            // threads fits whatever it uses, so only LLVM, which folds indices with it, is told.
+            // Told the block size, ptxas spills a little to fit one more block. A block of up to
+            // 256 threads fits whatever it uses, so only LLVM, which folds indices with it, is
+            // told.
             let keep = |line: &&str| entry.threads > 256 || !line.starts_with(".maxntid");
             fs::write(file("ptx"), ptx.split_inclusive('\n').filter(keep).collect::<String>())?;
             Ok(file("ptx"))

@@ -95,7 +95,8 @@ impl Builder {
         })
     }
 
-    /// Fails unless every image is current, `archs` rebuild byte for byte, and barriers stay single.
+    /// Fails unless every image is current, `archs` rebuild byte for byte, and barriers stay
+    /// single.
     pub fn check(&self, archs: &[Arch], only: &str) -> Result<()> {
         const ADVICE: &str = "run `cargo xtask build-kernels`";
         let chosen = self.matching(only)?;

@@ -10,14 +10,15 @@ pub(super) fn run(axes: &[Axis], stride: fn(&Axis) -> i64) -> i64 {
     axes.iter().fold(1, |run, axis| if stride(axis).abs() == run { run * axis.length } else { run })
 }
 
-/// The instructions that find a position in `axes`. The first three are always divided out, and each
-/// further one takes a turn of a loop.
+/// The instructions that find a position in `axes`. The first three are always divided out, and
+/// each further one takes a turn of a loop.
 pub(super) fn placing(axes: &[Axis]) -> f64 {
     24.0 + 14.0 * axes.len().saturating_sub(3) as f64
 }
 
 impl Transfer {
-    /// The cost of a kernel that would cost `memory` if its `instructions` for each element were free.
+    /// The cost of a kernel that would cost `memory` if its `instructions` for each element were
+    /// free.
     pub(super) fn cost(&self, memory: f64, instructions: f64) -> f64 {
         // What is read more than once comes from memory only the first time.
         let fresh = ((self.reach(|axis| axis.source) + 1) as f64 / self.len() as f64).min(1.0);
@@ -41,8 +42,8 @@ impl Transfer {
         0.02 + 0.5 * (lines(first, 32.0) * next - 3.0).max(0.0) / size
     }
 
-    /// The extra cost of stores that cover part of a sector, when warps write along `axes` in pieces of
-    /// up to `piece` elements. Each costs about as much as 64 more bytes.
+    /// The extra cost of stores that cover part of a sector, when warps write along `axes` in
+    /// pieces of up to `piece` elements. Each costs about as much as 64 more bytes.
     pub(super) fn split_sectors(&self, axes: &[Axis], piece: usize) -> f64 {
         let End { dtype, offset, alignment } = self.destination;
         let (size, run) = (dtype.bytes(), run(axes, |axis| axis.destination));

@@ -10,7 +10,7 @@ use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
 use crate::ops::waste;
 
 /// The most of a source row that the skewed kernel reads before it moves down.
-const BAND_BYTES: u64 = 2048;
+const BAND_BYTES: u64 = 8192;
 
 const SAME_AXIS: &str = "both sides run along the same axis";
 
@@ -61,8 +61,7 @@ impl Transfer {
         require(rows[0].destination == 1, "the destination is not contiguous along any axis")?;
         let lengths = [volume(&columns), volume(&rows) + tiling.skew() as i64 - 1];
         let tile = [tiling.tile[1], tiling.tile[0]];
-        let most: u64 = std::env::var("TK_BAND").map_or(BAND_BYTES, |v| v.parse().unwrap());
-        let bands = (lengths[0] as u64 * self.source.dtype.bytes() as u64).div_ceil(most);
+        let bands = (lengths[0] as u64 * self.source.dtype.bytes() as u64).div_ceil(BAND_BYTES);
         let band = (lengths[0] as u64).div_ceil(bands).next_multiple_of(tile[0] as u64);
         let banded = [(lengths[0] as u64).div_ceil(band) as i64, lengths[1], band as i64];
         let args = skewed::Args::<(), (), I> {
@@ -88,9 +87,9 @@ impl Transfer {
         4.0 / (columns * self.source.dtype.bytes()) as f64
     }
 
-    /// Deals the axes into rows, which start with the destination's fastest, and columns, which start
-    /// with the source's. Each list has its fastest axis first. The rows take the destination's next
-    /// axis only if `may_follow` allows.
+    /// Deals the axes into rows, which start with the destination's fastest, and columns, which
+    /// start with the source's. Each list has its fastest axis first. The rows take the
+    /// destination's next axis only if `may_follow` allows.
     fn as_matrix(
         &self,
         may_follow: impl Fn(&[Axis], &[Axis], &Axis) -> bool,

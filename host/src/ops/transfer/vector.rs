@@ -50,8 +50,8 @@ impl Transfer {
         Ok(Offer { cost: self.cost_in_order(1, 200.0), launches: vec![launch] })
     }
 
-    /// The cost of going through the destination in order, in accesses of `vector` elements that take
-    /// `conversion` instructions each.
+    /// The cost of going through the destination in order, in accesses of `vector` elements that
+    /// take `conversion` instructions each.
     fn cost_in_order(&self, vector: usize, conversion: f64) -> f64 {
         let memory =
             1.0 + self.scattered_reads(&self.axes) + self.split_sectors(&self.axes, 32 * vector);

@@ -1,0 +1,94 @@
+//! A tiling that cannot work fails to compile, with a sentence that says why.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Once;
+
+/// Builds `source` against the kernel crate, and returns the compiler's complaints, if it fails.
+fn complaints(name: &str, source: &str) -> Option<String> {
+    static LIBRARY: Once = Once::new();
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let rustc = |name: &str, file: &Path| {
+        let mut command = Command::new("rustc");
+        command.args(["--edition=2024", "--crate-type=rlib", "--crate-name", name, "--out-dir"]);
+        command.arg(folder).arg("-L").arg(folder).arg(file);
+        command
+    };
+    LIBRARY.call_once(|| {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/lib.rs");
+        assert!(rustc("tilekit_kernels", &root).status().unwrap().success());
+    });
+    let file = folder.join(name).with_extension("rs");
+    std::fs::write(&file, source).unwrap();
+    let output = rustc(name, &file).args(["--extern", "tilekit_kernels"]).output().unwrap();
+    (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+#[track_caller]
+fn fails(name: &str, source: &str, sentence: &str) {
+    let complaints = complaints(name, source).expect("it compiled");
+    assert!(complaints.contains(sentence), "{complaints}");
+}
+
+#[test]
+fn catalog_lines_are_checked_where_they_are_written() {
+    let line =
+        |fields| format!("tilekit_kernels::instance!(it = col2im_scatter::<f32> {{ {fields} }});");
+    assert_eq!(complaints("line", &line("tile: [64, 64], slice: [4, 4], vector: 4")), None);
+    let faults = [
+        ("tile: [128, 128, 1]", "expected an array with a size of 2"),
+        ("vector: 16", "the vector width does not divide the slice"),
+        ("vector: 3", "the vector width is not a power of two"),
+        ("threads: 128", "the cluster does not match the block"),
+        ("slice: [4, 8]", "the slices do not cover the tile"),
+        ("source_order: [1, 1]", "an order does not name each axis once"),
+        ("index: 16", "a tiling's index is 32 or 64 bits wide"),
+    ];
+    faults.iter().for_each(|&(fields, sentence)| fails("line", &line(fields), sentence));
+}
+
+/// A copy in vectors of `vector` along the last axis, between descriptors of `rank` made by
+/// `chain`.
+fn copy(rank: usize, chain: &str, vector: usize) -> String {
+    format!(
+        "use tilekit_kernels::{{arch::*, element::*, layout::*, thread, view::*}};
+        #[derive(Clone, Copy)]
+        pub struct Idle;
+        impl Gpu for Idle {{
+            fn thread(self) -> u32 {{ 0 }}
+            fn block(self) -> [u32; 2] {{ [0; 2] }}
+            fn lanes(self) -> u32 {{ 32 }}
+            fn barrier(self) {{}}
+            fn shuffle(self, value: u32, _: u32) -> u32 {{ value }}
+            unsafe fn load(self, _: Access) -> Words {{ [0; 4] }}
+            unsafe fn store(self, _: Access, _: Words) {{}}
+            unsafe fn atomic_add(self, _: Access, _: Words) {{}}
+        }}
+        impl thread::Copier<2> for Idle {{
+            const TILING: thread::Tiling<2> = thread::Tiling {{
+                slice: [2, 8], source: thread::Walk::rows({vector}), destination: thread::Walk::rows(1),
+            }};
+            type Registers<T: Element> = [T; 16];
+        }}
+        pub fn copy(view: View<f32, Output, Strided<I32, {rank}>>) {{
+            let (view, at) = (view.map(|d| {chain}), [I32::ZERO; 2]);
+            thread::copy::<Idle, _, _, _>(Idle, (&view, at), (&view, at));
+        }}"
+    )
+}
+
+#[test]
+fn a_copy_is_checked_against_its_descriptors() {
+    const CROSSES: &str = "a vector crosses a stride other than 1";
+    assert_eq!(complaints("copy", &copy(2, "d.contiguous::<1>()", 4)), None);
+    fails("copy", &copy(2, "d", 4), CROSSES);
+    fails("copy", &copy(2, "d.contiguous::<0>()", 4), CROSSES);
+    fails("copy", &copy(2, "d.contiguous::<1>().pad([I32::ONE; 2])", 4), CROSSES);
+    fails("copy", &copy(2, "d.contiguous::<1>()", 8), "a vector is wider than 16 bytes");
+    fails("copy", &copy(3, "d", 1), "the ranks differ");
+    fails(
+        "copy",
+        &copy(4, "d.merge::<2, 2>(0, Radix::new([2, 2]))", 1),
+        "merging N axes lowers the rank",
+    );
+}

@@ -1,0 +1,106 @@
+//! No instance ships without having run on whole and on ragged tiles.
+
+use tilekit::{Col2Im, Columns, DType, Error, Instance, Result, Stream, Tiling, Window, instances};
+
+use crate::support::padded::Layout;
+use crate::support::problems::{Copying, Windowed};
+use crate::support::streams;
+
+/// A source and a destination type that `instance` serves.
+fn types(instance: &Instance) -> [DType; 2] {
+    let named = |name: &str| {
+        let serves =
+            |dtype: &&DType| dtype.name() == name || format!("b{}", 8 * dtype.bytes()) == name;
+        DType::ALL.iter().find(serves).copied()
+    };
+    let names = instance.types();
+    [named(names[0]).unwrap_or(DType::I16), named(names[names.len() - 1]).unwrap_or(DType::F64)]
+}
+
+fn windowed(dtype: DType, ragged: bool) -> [Windowed; 2] {
+    let first = match ragged {
+        false => Windowed::new(dtype, &[1, 32, 32, 16], Window::new([2, 2]).pad([1]).pad_end([0])),
+        true => {
+            Windowed::new(dtype, &[3, 7, 9, 12], Window::new([5, 3]).stride([2, 1]).pad([2, 1]))
+        }
+    };
+    let image: &[_] = if ragged { &[3, 48, 5, 7] } else { &[16, 16, 4, 8] };
+    let mut last = Windowed::new(dtype, image, Window::new([3]).pad([1]).columns(Columns::Be));
+    last.image_layout = Layout::ordered(&[0, 2, 3, 1]);
+    [first, last]
+}
+
+fn copies([from, to]: [DType; 2], ragged: bool) -> Vec<Copying> {
+    let (long, side) = if ragged { (48 * 53, 144) } else { (8192, 128) };
+    let mut copies =
+        vec![Copying::new(from, to, &[long], &[]), Copying::new(from, to, &[side, side], &[1, 0])];
+    for channels in 2..=4 {
+        copies.push(Copying::new(from, to, &[channels, long], &[1, 0]));
+        copies.push(Copying::new(from, to, &[long, channels], &[1, 0]));
+    }
+    if ragged {
+        copies.push(Copying::new(from, to, &[5003], &[]));
+        copies.push(Copying::new(from, to, &[131, 139], &[1, 0]));
+        copies.push(Copying::new(from, to, &[7, 11, 3, 37], &[1, 0, 2, 3]));
+        copies.push(Copying::new(from, to, &[19, 23, 5, 3], &[1, 0, 3, 2]));
+    }
+    copies
+}
+
+fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
+    let (types, tiling) = (types(instance), || Tiling::of(instance));
+    let fold = |problem: &Windowed| {
+        problem.col2im(stream, Col2Im::new(problem.window.clone()).tiling(tiling()), ragged)
+    };
+    match instance.kernel().split('_').next() {
+        Some("col2im") => windowed(types[0], ragged).iter().map(fold).collect(),
+        Some("im2col") => windowed(types[0], ragged)
+            .iter()
+            .map(|problem| problem.im2col(stream, tiling()))
+            .collect(),
+        _ => {
+            copies(types, ragged).iter().map(|copy| copy.run(stream, tiling()).map(drop)).collect()
+        }
+    }
+}
+
+fn walk(operation: &str) {
+    for stream in streams() {
+        for instance in
+            instances().iter().filter(|instance| instance.kernel().starts_with(operation))
+        {
+            for ragged in [false, true] {
+                let mut outcomes = outcomes(&stream, instance, ragged);
+                outcomes
+                    .retain(|outcome| !matches!(outcome, Err(Error::TilingDoesNotApply { .. })));
+                assert!(!outcomes.is_empty(), "no problem suits {instance}, ragged: {ragged}");
+                outcomes.into_iter().for_each(|outcome| outcome.unwrap());
+            }
+        }
+    }
+}
+
+#[test]
+fn every_col2im_instance_runs() {
+    walk("col2im");
+}
+
+#[test]
+fn every_im2col_instance_runs() {
+    walk("im2col");
+}
+
+#[test]
+fn every_copy_instance_runs() {
+    walk("copy");
+}
+
+#[test]
+fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
+    assert!(instances().len() <= 300);
+    for instance in instances() {
+        assert!(["col2im_", "im2col_", "copy_"].iter().any(|op| instance.kernel().starts_with(op)));
+        assert_eq!(instance.name().parse::<Tiling>().unwrap(), Tiling::of(instance));
+        assert_eq!(instance.tiling().to_string().parse::<Tiling>().unwrap(), instance.tiling());
+    }
+}

@@ -1,0 +1,109 @@
+//! Problems past 32-bit offsets. Their plans are tested anywhere, and those that need gigabytes run
+//! only on a GPU.
+
+use rayon::prelude::*;
+use tilekit::half::f16;
+use tilekit::ndarray::Array1;
+use tilekit::{Col2Im, CopyOp, DType, Im2Col, Plan, TensorDesc, Window};
+
+use crate::support::{device, download, hash, on_gpu, stream, upload};
+
+fn is_wide(plan: &Plan) -> bool {
+    plan.instance().tiling().to_string().ends_with("index=64")
+}
+
+#[test]
+fn a_small_image_with_more_than_2_to_the_32_column_entries() {
+    const TAPS: usize = 65_537;
+    let (shape, window) = ([1, 1, 1, 2 * TAPS - 1], Window::new([1, TAPS]));
+    let image = TensorDesc::new(DType::F16, shape).unwrap();
+    let columns = TensorDesc::new(DType::F16, window.columns_shape(shape).unwrap()).unwrap();
+    assert!(columns.len() > 1 << 32);
+    let fold = Col2Im::new(window.clone()).plan(&device(), &columns, &image).unwrap();
+    let wide = Im2Col::new(window.clone()).tiling("tile=4x256,index=64".parse().unwrap());
+    let unfolds =
+        [Im2Col::new(window), wide].map(|op| op.plan(&device(), &image, &columns).unwrap());
+    assert!(is_wide(&fold) && is_wide(&unfolds[1]));
+    if !on_gpu() {
+        return;
+    }
+
+    let stream = stream();
+    let pixels: Vec<_> =
+        (0..shape[3]).map(|i| f16::from_f32((1 + hash(i) % 7) as f32 / 8.0)).collect();
+    for unfold in unfolds {
+        let mut all = stream.zeros::<f16>(columns.shape()).unwrap();
+        unfold.run(&stream, &upload(&stream, &shape, &pixels), &mut all).unwrap();
+        for tap in [0, 32_768, 65_535, 65_536] {
+            assert!(
+                download::<f16>(&stream, &all.slice(1, tap..tap + 1).unwrap())
+                    == pixels[tap..tap + TAPS]
+            );
+        }
+        let mut sums = stream.zeros::<f16>(shape).unwrap();
+        fold.run(&stream, &all, &mut sums).unwrap();
+        for (i, sum) in download::<f16>(&stream, &sums).into_iter().enumerate() {
+            assert_eq!(sum, f16::from_f32(pixels[i].to_f32() * (i + 1).min(shape[3] - i) as f32));
+        }
+    }
+}
+
+/// Untouched pages cost nothing, so this runs on the emulator too.
+#[test]
+fn three_bytes_at_stride_2_to_the_31() {
+    let stream = stream();
+    let buffer = stream.zeros::<u8>([(1 << 32) + 1]).unwrap();
+    let mut far = buffer.strided([3], [1 << 31], 0).unwrap();
+    for (tiling, values) in [("index=32", [7u8, 8, 9]), ("index=64", [4, 5, 6])] {
+        let near = upload(&stream, &[3], &values);
+        let op = CopyOp::new().tiling(tiling.parse().unwrap());
+        op.plan(stream.device(), near.desc(), far.desc())
+            .unwrap()
+            .run(&stream, &near, &mut far)
+            .unwrap();
+        assert_eq!(
+            download::<u8>(&stream, &buffer.slice(0, 1 << 32..(1 << 32) + 1).unwrap()),
+            values[2..]
+        );
+        assert_eq!(download::<u8>(&stream, &far), values);
+    }
+}
+
+#[test]
+fn more_than_2_to_the_32_elements_copy_transpose_and_convert() {
+    const ROWS: usize = 65_539;
+    const COLUMNS: usize = 65_551;
+    let desc = |dtype| TensorDesc::new(dtype, [ROWS, COLUMNS]).unwrap();
+    let plan = CopyOp::new().plan(&device(), &desc(DType::U8), &desc(DType::F16)).unwrap();
+    assert_eq!(plan.instance().kernel(), "copy_vector", "pieces keep it on a fast instance");
+    if !on_gpu() {
+        return;
+    }
+
+    let stream = stream();
+    let element = |i: usize| hash(i) as u8;
+    let host: Vec<_> = (0..ROWS * COLUMNS).into_par_iter().map(element).collect();
+    let source = stream.upload(&Array1::from(host)).unwrap().reshape([ROWS, COLUMNS]).unwrap();
+    for tiling in ["index=32", "index=64"] {
+        let run = |source: &tilekit::Tensor, dtype| {
+            let mut result = stream.zeros_of(dtype, source.shape()).unwrap();
+            let op = CopyOp::new().tiling(tiling.parse().unwrap());
+            op.plan(stream.device(), source.desc(), result.desc())
+                .unwrap()
+                .run(&stream, source, &mut result)
+                .unwrap();
+            result
+        };
+        let halves = stream.download::<f16>(&run(&source, DType::F16)).unwrap();
+        let halves = halves.as_slice().unwrap().par_iter().enumerate();
+        assert!(halves.all(|(i, &found)| found.to_bits() == f16::from(element(i)).to_bits()));
+        let turned =
+            stream.download_bytes(&run(&source.permute([1, 0]).unwrap(), DType::U8)).unwrap();
+        assert!(
+            turned
+                .par_iter()
+                .enumerate()
+                .all(|(i, &found)| found == element(i % ROWS * COLUMNS + i / ROWS))
+        );
+    }
+}

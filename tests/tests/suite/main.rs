@@ -1,0 +1,13 @@
+//! The public API and the command line, on the device that `TILEKIT_DEVICE` names.
+
+mod catalog;
+mod cli;
+mod columns;
+mod conversions;
+mod copies;
+mod errors;
+mod files;
+mod huge;
+mod streams;
+mod support;
+mod views;

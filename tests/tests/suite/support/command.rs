@@ -1,0 +1,85 @@
+//! Running the command in a folder of its own.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Folder(TempDir);
+
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.run_with(arguments, |_| {})
+    }
+
+    /// `TILEKIT_BINARY` names the command when the tests run away from where they were built.
+    pub fn run_with(&self, arguments: &str, adjust: impl FnOnce(&mut Command)) -> Ran {
+        let built = env!("CARGO_BIN_EXE_tilekit-under-test").into();
+        let mut command = Command::new(std::env::var_os("TILEKIT_BINARY").unwrap_or(built));
+        command.args(arguments.split_whitespace()).current_dir(&self.0).stdin(Stdio::null());
+        adjust(&mut command);
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            status: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
+    }
+
+    pub fn open(&self, name: &str) -> fs::File {
+        fs::File::open(self.0.path().join(name)).unwrap()
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn passes(self) -> String {
+        assert_eq!((self.status, self.err.as_str()), (0, ""), "{}", self.out);
+        self.out
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Vec<Value> {
+        self.passes().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// One line on standard error, with `text` in it, and nothing on standard output.
+    #[track_caller]
+    pub fn fails(self, status: i32, text: &str) {
+        assert!(self.err.contains(text), "`{}` does not say `{text}`", self.err);
+        assert_eq!(
+            (self.status, self.err.lines().count(), self.out.as_str()),
+            (status, 1, ""),
+            "{}",
+            self.err
+        );
+    }
+}
