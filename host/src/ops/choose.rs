@@ -55,9 +55,10 @@ pub fn choose(problem: &impl Problem, tiling: &Tiling) -> Result<(&'static Insta
         false => Err("it needs 64-bit offsets"),
     };
     let cost = |verdict: &Verdict| verdict.as_ref().map_or(f64::INFINITY, |offer| offer.cost);
+    // If all refuse, an instance for any size has the most telling reason.
     let best = (built.iter().filter(|instance| tiling.allows(instance)))
         .map(|&instance| (instance, verdict(instance)))
-        .min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)));
+        .min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)).then(b.0.is_wide().cmp(&a.0.is_wide())));
     match best {
         Some((instance, Ok(offer))) => Ok((instance, offer.launches)),
         Some((instance, Err(reason))) => Err(Error::TilingDoesNotApply {

@@ -83,7 +83,7 @@ fn the_planner_picks_the_kernel_that_suits_the_problem() {
     assert_eq!(kernel(DType::F32, &[1023, 2049], &[1, 1023], 256), "copy_skewed");
     assert_eq!(kernel(DType::F32, &[3, 40_000], &[1, 3], 256), "copy_split");
     assert_eq!(kernel(DType::F32, &[40_000, 2], &[1, 40_000], 256), "copy_join");
-    assert_eq!(kernel(DType::F32, &[301, 301, 5, 7], &[35, 10_535, 1, 5], 256), "copy_vector");
+    assert_eq!(kernel(DType::F32, &[301, 301, 5, 7], &[35, 10_535, 1, 5], 256), "copy_gather");
     assert_eq!(kernel(DType::F32, &[301, 301, 5, 7], &[5, 1505, 1, 453_005], 256), "copy_box");
 }
 

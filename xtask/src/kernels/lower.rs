@@ -19,8 +19,8 @@ const TUNING: [&str; 5] = [
     "-unroll-allow-peeling=false",
     // Vectors are explicit in the source, and ones that LLVM adds keep arrays on the stack.
     "-vectorize-slp=false",
-    // This analysis is quadratic over unrolled arrays, which end up in registers without it.
-    "-enable-gvn-memdep=false",
+    // This search is quadratic over unrolled branches, and what it finds is always near.
+    "-memdep-block-number-limit=16",
 ];
 
 /// Joins `ir`, the prelude and an entry point for each instance into one module.

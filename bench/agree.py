@@ -1,0 +1,88 @@
+"""Checks tilekit against PyTorch on seeded random problems, through --input and --output."""
+
+import argparse
+import random
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from peers import TYPES
+from safetensors.torch import load_file, save_file
+
+FLOATS = ["f32", "f64", "f16", "bf16"]
+Problem = tuple[str, torch.Tensor, torch.Tensor]
+"""A case line, its input, and PyTorch's result."""
+
+
+def joined(numbers: list[int]) -> str:
+    return "x".join(map(str, numbers))
+
+
+def windowed(rng: random.Random) -> list[Problem]:
+    """The entries are small integers, so that sums are exact in any order."""
+    dtype = TYPES[rng.choice(FLOATS)]
+    limits = [(1, 5), (1, 3), (1, 2), (0, 3), (9, 40)]
+    taps, stride, dilation, pad, size = ([rng.randint(*each) for _ in "hw"] for each in limits)
+    shape = [rng.randint(1, 5), rng.randint(1, 20), *size]
+    flags = f"--filter {joined(taps)} --stride {joined(stride)} --dilation {joined(dilation)}"
+    flags += f" --pad {joined(pad)} --layout {rng.choice(['nchw', 'nhwc'])}"
+    image = torch.randn(shape).to(dtype)
+    unfolded = F.unfold(image.double(), taps, dilation, pad, stride)
+    columns = torch.randint_like(unfolded, -99, 100)
+    folded = F.fold(columns, size, taps, dilation, pad, stride)
+    return [
+        (f"im2col {flags}", image, unfolded.to(dtype)),
+        (f"col2im --image {joined(shape)} {flags}", columns.to(dtype), folded.to(dtype)),
+    ]
+
+
+def copy(rng: random.Random) -> Problem:
+    to = rng.choice([*FLOATS, "f8e4m3", "f8e5m2"])
+    source = torch.randn([rng.randint(1, 24) for _ in range(rng.randint(1, 4))]) * 20
+    order = rng.sample(range(source.ndim), source.ndim)
+    return f"copy --permute {joined(order)} --to {to}", source, source.permute(order).to(TYPES[to])
+
+
+def save(tensor: torch.Tensor, stem: Path, rng: random.Random) -> Path:
+    """In any of the ways that NumPy and safetensors store it."""
+    if tensor.dtype == torch.bfloat16 or rng.random() < 0.3:
+        save_file({"x": tensor}, stem.with_suffix(".safetensors"))
+        return stem.with_suffix(".safetensors")
+    array = tensor.numpy()
+    array = array.astype(array.dtype.newbyteorder(">" if rng.random() < 0.5 else "<"))
+    np.save(stem, np.asfortranarray(array) if rng.random() < 0.5 else array)
+    return stem.with_suffix(".npy")
+
+
+def load(path: Path) -> torch.Tensor:
+    return torch.from_numpy(np.load(path)) if path.suffix == ".npy" else load_file(path)["out"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tilekit", default="target/release/tilekit")
+    parser.add_argument("--count", type=int, default=100)
+    args, rng = parser.parse_args(), random.Random(0)
+    torch.manual_seed(0)
+    problems = [each for _ in range(args.count) for each in [*windowed(rng), copy(rng)]]
+    with tempfile.TemporaryDirectory() as folder:
+        lines, outputs = [], []
+        for number, (line, source, expected) in enumerate(problems):
+            suffix = "npy" if expected.dtype in (torch.float16, torch.float32) else "safetensors"
+            outputs.append(Path(folder, f"out{number}.{suffix}"))
+            path = save(source, Path(folder, f"in{number}"), rng)
+            lines.append(f"{line} --input {path} --output {outputs[-1]}\n")
+        command = [args.tilekit, "run", "-"]
+        table = subprocess.check_output(command, input="".join(lines), text=True)
+        for (line, _, expected), output in zip(problems, outputs, strict=True):
+            found = load(output)
+            if found.dtype != expected.dtype or not torch.equal(found.double(), expected.double()):
+                raise SystemExit(f"tilekit and PyTorch differ on: {line}")
+    print(f"{len(problems)} results equal PyTorch's; {table.splitlines()[0]}")
+
+
+if __name__ == "__main__":
+    main()

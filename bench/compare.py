@@ -1,0 +1,91 @@
+"""Times tilekit and PyTorch in turn on case files, and saves the results as JSON."""
+
+import argparse
+import json
+import statistics
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import peers
+import torch
+
+ROUNDS = 5
+GIB_OF_F32 = 1 << 28
+
+
+class Tilekit:
+    """One process that runs each case as it is sent."""
+
+    def __init__(self, binary: str) -> None:
+        command = [binary, "run", "-", "--device", "cuda", "--json"]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def run(self, line: str, check: bool) -> dict[str, Any]:
+        assert self.process.stdin and self.process.stdout
+        print(line, "" if check else "--check none", file=self.process.stdin, flush=True)
+        reply = self.process.stdout.readline()
+        result: dict[str, Any] = json.loads(reply) if reply else {"ok": False}
+        if not result["ok"]:
+            raise SystemExit(f"tilekit failed on: {line}")
+        return result
+
+
+def measure(tilekit: Tilekit, line: str, peer: peers.Peer, compiled: bool) -> dict[str, Any]:
+    """Alternates, because a card's speed drifts. The first round checks tilekit's result."""
+    timers = {"torch": peers.Timer(peer)}
+    if compiled and not peer.flops:
+        timers["compiled"] = peers.Timer(peer, compiled=True)
+    rounds = []
+    for number in range(ROUNDS):
+        ours = tilekit.run(line, check=number == 0)
+        times = {name: timer.microseconds() for name, timer in timers.items()}
+        rounds.append({"tilekit": ours["time_us"], **times})
+    return {
+        "case": line,
+        "instance": ours["instance"],
+        "bytes": peer.moved,
+        "us": {name: statistics.median(each[name] for each in rounds) for name in rounds[0]},
+        "speedup": {
+            name: statistics.median(each[name] / each["tilekit"] for each in rounds)
+            for name in timers
+        },
+    }
+
+
+def cases(path: Path) -> list[str]:
+    lines = (line.split("#")[0].strip() for line in path.read_text("utf-8-sig").splitlines())
+    return [line for line in lines if line]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--tilekit", default="target/release/tilekit")
+    parser.add_argument("--json", type=Path, required=True)
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    args = parser.parse_args()
+
+    tilekit = Tilekit(args.tilekit)
+    stream = measure(tilekit, f"copy --shape {GIB_OF_F32}", peers.streaming(GIB_OF_F32), False)
+    ceiling = stream["bytes"] / min(stream["us"].values())
+    card, rows = torch.cuda.get_device_name(), []
+    print(f"{card}, torch {torch.__version__}, ceiling {ceiling / 1e3:.0f} GB/s")
+    for path in args.files:
+        for line in cases(path):
+            row = measure(tilekit, line, peers.build(line), not args.no_compile)
+            rows.append(
+                {"file": path.name, "share": row["bytes"] / row["us"]["tilekit"] / ceiling, **row}
+            )
+            print(
+                f"{rows[-1]['share']:4.0%} {min(row['speedup'].values()):5.2f}x {line}", flush=True
+            )
+            results = {"card": card, "torch": torch.__version__, "ceiling_gbs": ceiling / 1e3}
+            args.json.write_text(json.dumps({**results, "rows": rows}, indent=1))
+            torch.cuda.empty_cache()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""What PyTorch does for a case line, and how long it takes."""
+
+import argparse
+import math
+import re
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.benchmark = True
+torch._dynamo.config.recompile_limit = 256
+
+TYPES = {
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f8e4m3": torch.float8_e4m3fn,
+    "f8e5m2": torch.float8_e5m2,
+    "i8": torch.int8,
+    "u8": torch.uint8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+}
+Shape = tuple[int, ...]
+
+
+@dataclass
+class Peer:
+    function: Callable[..., torch.Tensor]
+    operands: Callable[[], tuple[torch.Tensor, ...]]
+    moved: int
+    """Each input once and each output once, in bytes."""
+    flops: int = 0
+
+
+def dims(text: str) -> Shape:
+    return tuple(int(n) for n in re.split("[x,]", text))
+
+
+def pair(text: str) -> Shape:
+    return (dims(text) * 2)[:2]
+
+
+def parse(line: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="a case")
+    parser.add_argument("op")
+    parser.add_argument("geometry", nargs="?")
+    for name in ("image", "shape", "permute"):
+        parser.add_argument("--" + name, type=dims)
+    for name, default in (("filter", "1"), ("stride", "1"), ("dilation", "1"), ("pad", "0")):
+        parser.add_argument("--" + name, type=pair, default=pair(default))
+    parser.add_argument("--dtype", default="f32")
+    # PyTorch has one column order and one algorithm, which stand in for the others.
+    for name in ("to", "layout", "columns", "algorithm", "tiling"):
+        parser.add_argument("--" + name)
+    parser.add_argument("--out-channels", type=int)
+    parser.add_argument("--groups", type=int, default=1)
+    return parser.parse_args(line.split())
+
+
+def rand(shape: Shape, dtype: torch.dtype) -> torch.Tensor:
+    return (torch.randn(shape, device="cuda") * (1 if dtype.is_floating_point else 40)).to(dtype)
+
+
+def copy(case: argparse.Namespace) -> Peer:
+    source, to = TYPES[case.dtype], TYPES[case.to or case.dtype]
+    order = case.permute or tuple(range(len(case.shape)))
+    return Peer(
+        lambda x: x.permute(order).to(to, memory_format=torch.contiguous_format, copy=True),
+        lambda: (rand(case.shape, source),),
+        math.prod(case.shape) * (source.itemsize + to.itemsize),
+    )
+
+
+def gemm(case: argparse.Namespace) -> Peer:
+    g = {key: int(value) for key, value in re.findall(r"([a-zA-Z]+)(\d+)_", case.geometry)}
+    m, n, k, dtype = g["m"], g["n"], g["k"], TYPES[case.geometry.rsplit("_", 1)[1]]
+
+    def matrix(rows: int, columns: int, name: str) -> torch.Tensor:
+        pitch = g["ld" + name.lower()]
+        if g["t" + name] != g["colMaj"]:
+            return rand((columns, pitch), dtype)[:, :rows].t()
+        return rand((rows, pitch), dtype)[:, :columns]
+
+    return Peer(
+        lambda a, b, out: torch.mm(a, b, out=out),
+        lambda: (matrix(m, k, "A"), matrix(k, n, "B"), matrix(m, n, "C")),
+        (m * k + k * n + m * n) * dtype.itemsize,
+        2 * m * n * k,
+    )
+
+
+def windowed(case: argparse.Namespace) -> Peer:
+    dtype, (n, channels, *size) = TYPES[case.dtype], case.image
+    axes = zip(size, case.pad, case.dilation, case.filter, case.stride, strict=True)
+    windows = math.prod((s + 2 * p - d * (f - 1) - 1) // step + 1 for s, p, d, f, step in axes)
+    window = {"dilation": case.dilation, "padding": case.pad, "stride": case.stride}
+    form = torch.channels_last if case.layout == "nhwc" else torch.contiguous_format
+
+    def laid_out(*shapes: Shape) -> Callable[[], tuple[torch.Tensor, ...]]:
+        return lambda: tuple(rand(s, dtype).contiguous(memory_format=form) for s in shapes)
+
+    if case.op == "conv":
+        weights = (case.out_channels, channels // case.groups, *case.filter)
+        elements = math.prod(case.image) + math.prod(weights) + n * case.out_channels * windows
+        return Peer(
+            lambda x, w: F.conv2d(x, w, groups=case.groups, **window),
+            laid_out(case.image, weights),
+            elements * dtype.itemsize,
+            2 * n * windows * math.prod(weights),
+        )
+    columns = (n, channels * math.prod(case.filter), windows)
+    moved = (math.prod(columns) + math.prod(case.image)) * dtype.itemsize
+    if case.op == "im2col":
+        return Peer(lambda x: F.unfold(x, case.filter, **window), laid_out(case.image), moved)
+    return Peer(
+        lambda x: F.fold(x, size, case.filter, **window), lambda: (rand(columns, dtype),), moved
+    )
+
+
+def build(line: str) -> Peer:
+    case = parse(line)
+    return {"copy": copy, "gemm": gemm}.get(case.op, windowed)(case)
+
+
+def streaming(elements: int) -> Peer:
+    """The simplest kernel there is. A graph's memcpy node is 20% slower, so it is no ceiling."""
+    return Peer(
+        lambda a, b: torch.neg(a, out=b),
+        lambda: (rand((elements,), torch.float32), rand((elements,), torch.float32)),
+        8 * elements,
+    )
+
+
+class Timer:
+    """A graph of launches that cycles through operands totalling four times the L2."""
+
+    def __init__(self, peer: Peer, compiled: bool = False) -> None:
+        function = torch.compile(peer.function, dynamic=False) if compiled else peer.function
+        cache = torch.cuda.get_device_properties().L2_cache_size
+        count = min(64, max(2, math.ceil(4 * cache / peer.moved)))
+        self.sets = [peer.operands() for _ in range(count)]
+        for _ in range(2):
+            function(*self.sets[0])
+        torch.cuda.synchronize()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.outputs = [function(*each) for each in self.sets * max(1, 8 // count)]
+
+    def microseconds(self) -> float:
+        """For one launch: the median of seven replays, after one to warm up."""
+        times = []
+        for _ in range(8):
+            start, end = torch.cuda.Event(True), torch.cuda.Event(True)
+            start.record()
+            self.graph.replay()
+            end.record()
+            end.synchronize()
+            times.append(float(start.elapsed_time(end)) * 1e3 / len(self.outputs))
+        return statistics.median(times[1:])
