@@ -151,6 +151,7 @@ catalog! {
     // Rows that vectors do not fit, into a contiguous destination.
     copy_gather::<b8, b8> { vector: 8 }
     copy_gather::<b16, b16> { vector: 8 }
+    copy_gather::<b16, b16> { vector: 4, runs: 4 }
     copy_gather::<b32, b32> { vector: 4 }
     copy_gather::<f32, f16> { vector: 8 }
     copy_gather::<f32, bf16> { vector: 8 }

@@ -5,8 +5,8 @@ use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::copy_gather::{Args, Rows, Tiling};
 use tilekit_kernels::layout::{Divisor, Index, Run};
 
-use super::Transfer;
 use super::cost::{placing, run};
+use super::{Transfer, volume};
 use crate::Instance;
 use crate::backend::Launch;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
@@ -44,7 +44,10 @@ impl Transfer {
         let instructions = 10.0 + (30.0 + 2.0 * placing(rest)) / tiling.vector as f64;
         // A warp's reads are a vector apart, and so touch that many times the lines.
         let spread = if row.source.abs() > 1 { tiling.vector as f64 } else { 1.0 };
-        let memory = 1.04 + spread * self.scattered_reads(&self.axes);
+        // But if the source's own fastest axis comes round soon, the block uses all of those lines.
+        let reuse_distance = volume(&self.axes[..self.fastest_read().unwrap_or(0)]);
+        let cached = 0.2 + 0.004 * reuse_distance as f64;
+        let memory = 1.04 + (spread * self.scattered_reads(&self.axes)).min(cached);
         Ok(Offer { cost: self.cost(memory, instructions), launches: vec![launch] })
     }
 }
