@@ -69,6 +69,7 @@ pub trait Backend: Send + Sync {
     /// The architectures whose images it runs, the best first. There is at least one.
     fn archs(&self) -> &[Arch];
     /// The size of the last-level cache, if the device is real.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "it sizes the timed operands"))]
     fn cache_bytes(&self) -> Option<usize>;
 
     fn create_stream(&self) -> Result<Handle>;

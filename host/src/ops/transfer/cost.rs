@@ -7,7 +7,11 @@ use super::{Axis, End, Transfer};
 
 /// How many elements, from the first of `axes` on, are consecutive under `stride`.
 pub(super) fn run(axes: &[Axis], stride: fn(&Axis) -> i64) -> i64 {
-    axes.iter().fold(1, |run, axis| if stride(axis).abs() == run { run * axis.length } else { run })
+    let extend = |run: &mut i64, axis: &Axis| {
+        *run = (stride(axis).abs() == *run).then_some(*run * axis.length)?;
+        Some(*run)
+    };
+    axes.iter().scan(1, extend).last().unwrap_or(1)
 }
 
 /// The instructions that find a position in `axes`. The first three are always divided out, and

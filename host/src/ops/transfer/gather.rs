@@ -44,9 +44,11 @@ impl Transfer {
         let instructions = 10.0 + (30.0 + 2.0 * placing(rest)) / tiling.vector as f64;
         // A warp's reads are a vector apart, and so touch that many times the lines.
         let spread = if row.source.abs() > 1 { tiling.vector as f64 } else { 1.0 };
-        // But if the source's own fastest axis comes round soon, the block uses all of those lines.
-        let reuse_distance = volume(&self.axes[..self.fastest_read().unwrap_or(0)]);
-        let cached = 0.2 + 0.004 * reuse_distance as f64;
+        // But if the source's own fastest axis comes round soon, the block uses as much of those
+        // lines as that axis covers.
+        let (before, from_fastest) = self.axes.split_at(self.fastest_read().unwrap_or(0));
+        let covered = run(from_fastest, |axis| axis.source) * self.source.dtype.bytes() as i64;
+        let cached = 0.2 + 0.004 * volume(before) as f64 + 16.0 / covered as f64;
         let memory = 1.04 + (spread * self.scattered_reads(&self.axes)).min(cached);
         Ok(Offer { cost: self.cost(memory, instructions), launches: vec![launch] })
     }
