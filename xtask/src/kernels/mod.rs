@@ -1,5 +1,6 @@
 //! Builds the catalog's instances into the images that the host crate embeds.
 
+mod assembly;
 mod barriers;
 mod frontend;
 mod inspect;
@@ -79,8 +80,11 @@ impl Builder {
         archs.par_iter().try_for_each(|&arch| {
             let mut store = Store::open(&self.root, arch)?;
             store.retain(|name| self.entries.iter().any(|entry| entry.name == name));
-            let stale: Vec<_> =
-                chosen.iter().copied().filter(|entry| !self.is_current(&store, entry)).collect();
+            let stale: Vec<_> = chosen
+                .iter()
+                .copied()
+                .filter(|entry| !self.is_current(arch, &store, entry))
+                .collect();
             for family in stale.chunk_by(|a, b| a.family == b.family) {
                 for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
                     let (registers, shared) = (image.registers, entry.shared_bytes);
@@ -104,7 +108,10 @@ impl Builder {
             let store = Store::open(&self.root, arch)?;
             for entry in &self.entries {
                 let name = &entry.name;
-                ensure!(self.is_current(&store, entry), "{name} is stale for {arch}: {ADVICE}");
+                ensure!(
+                    self.is_current(arch, &store, entry),
+                    "{name} is stale for {arch}: {ADVICE}"
+                );
             }
             ensure!(store.len() == self.entries.len(), "{arch} has unused images: {ADVICE}");
         }
@@ -136,8 +143,8 @@ impl Builder {
         Ok(chosen)
     }
 
-    fn is_current(&self, store: &Store, entry: &Entry) -> bool {
-        store.get(&entry.name).is_some_and(|image| image.hash == self.sources.hash(entry))
+    fn is_current(&self, arch: Arch, store: &Store, entry: &Entry) -> bool {
+        store.get(&entry.name).is_some_and(|image| image.hash == self.sources.hash(arch, entry))
     }
 
     /// Where the intermediate files of `arch` go.
@@ -147,13 +154,13 @@ impl Builder {
 
     /// Compiles `entries` as one crate, and lowers each to an image of its own.
     fn compile(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Image>> {
-        let ir = frontend::compile(self, arch, entries)?;
+        let ir = assembly::mark_convergent(&frontend::compile(self, arch, entries)?);
         let module = lower::link(self, arch, &ir, entries)?;
         let finish = |entry: &Entry| {
             let file = lower::lower(self, arch, &module, entry)?;
             let registers = inspect::inspect(&self.tools, arch, &file, entry)?;
             anyhow::Ok(Image {
-                hash: self.sources.hash(entry),
+                hash: self.sources.hash(arch, entry),
                 registers,
                 code: std::fs::read(file)?,
             })

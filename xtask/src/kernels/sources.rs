@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
+use tilekit_kernels::arch::{Arch, Vendor};
 
 use super::{Entry, Tools};
 
@@ -17,6 +18,9 @@ const RECIPE: [&str; 5] = [
     include_str!("prelude-amdgpu.ll"),
     include_str!("device-crate.toml"),
 ];
+
+/// The part that has no effect on AMD.
+const NVIDIA_RECIPE: &str = include_str!("assembly.rs");
 
 pub struct Sources {
     /// The tools, the recipe and the layers, which every image depends on.
@@ -44,9 +48,11 @@ impl Sources {
         Ok(Self { common, families })
     }
 
-    pub fn hash(&self, entry: &Entry) -> String {
+    pub fn hash(&self, arch: Arch, entry: &Entry) -> String {
         let family = self.families.get(entry.family).map_or("", String::as_str);
         let hash = self.common.clone().chain_update(family).chain_update(&entry.definition);
+        let hash =
+            hash.chain_update(if arch.vendor() == Vendor::Nvidia { NVIDIA_RECIPE } else { "" });
         hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }
