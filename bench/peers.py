@@ -27,6 +27,8 @@ TYPES = {
     "i32": torch.int32,
     "i64": torch.int64,
 }
+LONG = 5e10
+"""From this many operations on, a launch is long enough to time without repeating it."""
 Shape = tuple[int, ...]
 
 
@@ -144,14 +146,15 @@ class Timer:
     def __init__(self, peer: Peer, compiled: bool = False) -> None:
         function = torch.compile(peer.function, dynamic=False) if compiled else peer.function
         cache = torch.cuda.get_device_properties().L2_cache_size
-        count = min(64, max(2, math.ceil(4 * cache / peer.moved)))
+        count = min(64, max(1 if peer.flops else 2, math.ceil(4 * cache / peer.moved)))
+        least = 1 if peer.flops >= LONG else 8
         self.sets = [peer.operands() for _ in range(count)]
         for _ in range(2):
             function(*self.sets[0])
         torch.cuda.synchronize()
         self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self.graph):
-            self.outputs = [function(*each) for each in self.sets * max(1, 8 // count)]
+            self.outputs = [function(*each) for each in self.sets * math.ceil(least / count)]
 
     def microseconds(self) -> float:
         """For one launch: the median of seven replays, after one to warm up."""

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrayvec::ArrayVec;
 use tilekit_kernels::grid::Grid;
+use tilekit_kernels::thread::Scaling;
 
 use crate::{Arch, Instance, Result};
 
@@ -13,8 +15,8 @@ use crate::{Arch, Instance, Result};
 #[repr(transparent)]
 pub struct Handle(pub usize);
 
-/// One tensor of a launch.
-#[derive(Clone, Debug)]
+/// One tensor of a launch. The default stands for one that is left out.
+#[derive(Clone, Debug, Default)]
 #[cfg_attr(not(feature = "emulator"), expect(dead_code, reason = "only the emulator checks"))]
 pub struct Operand {
     /// The address of its first element.
@@ -24,16 +26,32 @@ pub struct Operand {
     pub writable: bool,
 }
 
-/// Calls its second argument with a kernel's argument block, bound to the operands.
-type Arguments =
-    dyn Fn(&[Operand], &mut dyn FnMut(*const u8) -> Result<()>) -> Result<()> + Send + Sync;
+/// What may differ from one run of a plan to the next.
+#[derive(Clone)]
+pub struct Binding {
+    pub operands: ArrayVec<Operand, 6>,
+    pub scaling: Scaling,
+}
 
-/// A launch that lacks only its operands.
+/// What the choice of instance depends on, besides the architecture.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    pub multiprocessors: usize,
+    /// Whether f64 runs at a quarter of the rate of f32 or better.
+    pub has_fast_f64: bool,
+}
+
+/// Calls its second argument with a kernel's argument block, once that is bound.
+type Arguments =
+    dyn Fn(&Binding, &mut dyn FnMut(*const u8) -> Result<()>) -> Result<()> + Send + Sync;
+
+/// A launch that lacks only its [`Binding`].
 #[derive(Clone)]
 pub struct Launch {
     pub instance: &'static Instance,
     pub grid: Grid,
     pub arguments: Arc<Arguments>,
+    pub workspace_bytes: usize,
 }
 
 impl Launch {
@@ -42,15 +60,15 @@ impl Launch {
         instance: &'static Instance,
         grid: Grid,
         args: A,
-        bind: fn(&mut A, &[Operand]),
+        bind: impl Fn(&mut A, &Binding) + Send + Sync + 'static,
     ) -> Self {
         assert_eq!(size_of::<A>(), instance.args_bytes, "the arguments of {instance}");
-        let arguments: Arc<Arguments> = Arc::new(move |operands, launch| {
+        let arguments: Arc<Arguments> = Arc::new(move |binding, launch| {
             let mut args = args;
-            bind(&mut args, operands);
+            bind(&mut args, binding);
             launch((&raw const args).cast())
         });
-        Self { instance, grid, arguments }
+        Self { instance, grid, arguments, workspace_bytes: 0 }
     }
 }
 
@@ -59,6 +77,7 @@ impl Launch {
 pub struct Loaded {
     pub launch: Launch,
     pub function: Handle,
+    pub arch: Arch,
 }
 
 /// Handles and addresses come from the same back end, and are not used once released. Only the
@@ -68,6 +87,7 @@ pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     /// The architectures whose images it runs, the best first. There is at least one.
     fn archs(&self) -> &[Arch];
+    fn machine(&self) -> Machine;
     /// The size of the last-level cache, if the device is real.
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "it sizes the timed operands"))]
     fn cache_bytes(&self) -> Option<usize>;
@@ -89,7 +109,7 @@ pub trait Backend: Send + Sync {
 
     /// The instance's function, which lives as long as the back end.
     fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle>;
-    fn launch(&self, stream: Handle, loaded: &Loaded, operands: &[Operand]) -> Result<()>;
+    fn launch(&self, stream: Handle, loaded: &Loaded, binding: &Binding) -> Result<()>;
 
     /// A graph of what `enqueue` launches on the stream that it is given, if graphs exist here.
     fn create_graph(&self, enqueue: &dyn Fn(Handle) -> Result<()>) -> Result<Option<Handle>>;

@@ -7,13 +7,15 @@ use std::sync::LazyLock;
 use tilekit_kernels::catalog::{self, Visitor};
 use tilekit_kernels::instance::{Kernel, Line};
 
-use crate::{DType, Tiling};
+use crate::{Arch, DType, Tiling};
 
 /// A kernel that is built for fixed types and a fixed tiling.
 pub struct Instance {
     name: String,
     pub(crate) line: Line,
     pub(crate) parameters: Vec<(String, Vec<usize>)>,
+    archs: &'static [Arch],
+    pub(crate) starts_early: bool,
     pub(crate) threads: usize,
     pub(crate) shared_bytes: usize,
     pub(crate) args_bytes: usize,
@@ -41,6 +43,8 @@ impl Visitor for Collector {
             name: line.to_string(),
             line,
             parameters,
+            archs: K::ARCHS,
+            starts_early: K::STARTS_EARLY,
             threads: K::THREADS,
             shared_bytes: K::SHARED_BYTES,
             args_bytes: size_of::<K::Args>(),
@@ -65,6 +69,11 @@ impl Instance {
     /// or `any`.
     pub fn types(&self) -> &[&str] {
         self.line.types
+    }
+
+    /// Whether it has an image for `arch`. Those that use a matrix unit do not have them all.
+    pub fn is_built_for(&self, arch: Arch) -> bool {
+        self.archs.contains(&arch)
     }
 
     /// All of its parameters.

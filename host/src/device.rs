@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::backend::Backend;
-use crate::ops::PlanCache;
+use crate::ops::Caches;
 use crate::{Arch, Error, Result, Stream, driver};
 
 /// Which device to open. As text: `auto`, `emulator`, `cuda`, `cuda:1`, `hip` or `hip:1`.
@@ -57,7 +57,7 @@ impl fmt::Display for Selector {
 #[derive(Clone)]
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
-    pub(crate) plans: Arc<PlanCache>,
+    pub(crate) plans: Arc<Caches>,
     selector: Selector,
     arch: Arch,
 }

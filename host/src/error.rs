@@ -65,6 +65,29 @@ pub enum Error {
     #[non_exhaustive]
     NotAsPlanned { operand: &'static str, planned: Box<TensorDesc>, found: Box<TensorDesc> },
 
+    #[error("the plan was made {} a {operand}, but it was run {} one", if *.planned { "with" } else { "without" }, if *.planned { "without" } else { "with" })]
+    #[non_exhaustive]
+    OperandNotAsPlanned { operand: &'static str, planned: bool },
+
+    #[error(
+        "the plan needs {bytes} bytes of contiguous workspace, aligned to 16, but it was given {}",
+        .found.as_ref().map_or("none".into(), ToString::to_string)
+    )]
+    #[non_exhaustive]
+    Workspace { bytes: usize, found: Option<Box<TensorDesc>> },
+
+    #[error("A {a:?} times B {b:?} cannot give C {c:?}: {rule}")]
+    #[non_exhaustive]
+    Product { a: Vec<usize>, b: Vec<usize>, c: Vec<usize>, rule: &'static str },
+
+    #[error("the {operand} {found:?} does not broadcast to the result {result:?}")]
+    #[non_exhaustive]
+    Addend { operand: &'static str, found: Vec<usize>, result: Vec<usize> },
+
+    #[error("the geometry {problem}")]
+    #[non_exhaustive]
+    Geometry { problem: String },
+
     #[error("the {what} belongs to another device than the stream")]
     #[non_exhaustive]
     WrongDevice { what: &'static str },

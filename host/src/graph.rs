@@ -4,27 +4,27 @@ use std::fmt;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use crate::backend::{Backend, Handle, Loaded, Operand};
+use crate::backend::{Backend, Binding, Handle, Loaded};
 use crate::stream::Target;
 use crate::tensor::Buffer;
 use crate::{Device, Result, Stream};
 
 #[derive(Default)]
 pub(crate) struct Recording {
-    launches: Vec<(Loaded, Vec<Operand>)>,
+    launches: Vec<(Loaded, Binding)>,
     buffers: Vec<Arc<Buffer>>,
 }
 
 impl Recording {
-    pub fn add(&mut self, launches: &[Loaded], operands: &[Operand], buffers: &[&Arc<Buffer>]) {
-        self.launches.extend(launches.iter().map(|launch| (launch.clone(), operands.into())));
+    pub fn add(&mut self, launches: &[Loaded], binding: &Binding, buffers: &[&Arc<Buffer>]) {
+        self.launches.extend(launches.iter().map(|launch| (launch.clone(), binding.clone())));
         self.buffers.extend(buffers.iter().copied().cloned());
     }
 
     fn replay(&self, backend: &dyn Backend, stream: Handle) -> Result<()> {
         self.launches
             .iter()
-            .try_for_each(|(launch, operands)| backend.launch(stream, launch, operands))
+            .try_for_each(|(launch, binding)| backend.launch(stream, launch, binding))
     }
 }
 

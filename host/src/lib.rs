@@ -1,4 +1,5 @@
-//! GPU kernels written in Rust, with no vendor toolkit: col2im, im2col, N-d copies and conversions.
+//! GPU kernels written in Rust, with no vendor toolkit: GEMM, col2im, im2col, N-d copies and
+//! conversions.
 //!
 //! ```
 //! use tilekit::{Col2Im, Device, Window, ndarray::Array3};
@@ -44,7 +45,10 @@ pub use device::{Device, Selector};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
-pub use ops::{Col2Im, Col2ImAlgorithm, Columns, CopyOp, Im2Col, Plan, Window};
+pub use ops::{
+    Col2Im, Col2ImAlgorithm, Columns, CopyOp, Epilogue, Gemm, GemmGeometry, GemmPlan, Im2Col, Plan,
+    Window,
+};
 pub use stream::Stream;
 pub use tensor::{Tensor, TensorDesc};
 pub use tilekit_kernels::arch::Arch;

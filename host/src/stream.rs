@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ndarray::{ArrayD, AsArray, Dimension};
 
-use crate::backend::{Backend, Handle, Loaded, Operand};
+use crate::backend::{Backend, Binding, Handle, Loaded};
 use crate::graph::Recording;
 use crate::tensor::Buffer;
 use crate::{DType, Device, Element, Error, Result, Tensor, TensorDesc};
@@ -27,6 +27,7 @@ impl Drop for Queue {
 pub struct Stream {
     device: Device,
     pub(crate) target: Target,
+    scratch: Mutex<Option<Tensor>>,
 }
 
 pub(crate) enum Target {
@@ -35,14 +36,21 @@ pub(crate) enum Target {
 }
 
 impl Stream {
+    /// The most workspace that a stream keeps for the one-call forms.
+    pub(crate) const SCRATCH_BYTES: usize = 32 << 20;
+
     pub(crate) fn new(device: &Device) -> Result<Self> {
         let queue =
             Queue { handle: device.backend.create_stream()?, backend: device.backend.clone() };
-        Ok(Self { device: device.clone(), target: Target::Queue(Arc::new(queue)) })
+        Ok(Self::with_target(device, Target::Queue(Arc::new(queue))))
     }
 
     pub(crate) fn recording(device: &Device) -> Self {
-        Self { device: device.clone(), target: Target::Graph(Mutex::default()) }
+        Self::with_target(device, Target::Graph(Mutex::default()))
+    }
+
+    fn with_target(device: &Device, target: Target) -> Self {
+        Self { device: device.clone(), target, scratch: Mutex::default() }
     }
 
     /// Its device.
@@ -126,22 +134,35 @@ impl Stream {
         }
     }
 
-    /// Queues `launches`, whose `operands` lie in `buffers`.
+    /// The stream's own workspace, grown to `bytes`. Threads may share it, because a call holds its
+    /// buffers until all its launches are queued.
+    pub(crate) fn scratch(&self, bytes: usize) -> Result<Tensor> {
+        let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(enough) = scratch.as_ref().filter(|scratch| scratch.desc().len() >= bytes) {
+            return Ok(enough.clone());
+        }
+        let shape = [bytes.next_power_of_two()];
+        let grown = match self.target {
+            Target::Queue(_) => self.zeros::<u8>(shape),
+            Target::Graph(_) => self.device.stream()?.zeros::<u8>(shape),
+        };
+        Ok(scratch.insert(grown?).clone())
+    }
+
+    /// Queues `launches`, whose operands lie in `buffers`.
     pub(crate) fn enqueue(
         &self,
         launches: &[Loaded],
-        operands: &[Operand],
+        binding: &Binding,
         buffers: &mut [&Arc<Buffer>],
     ) -> Result<()> {
         match &self.target {
             Target::Queue(queue) => Buffer::use_on(queue, buffers, || {
-                launches
-                    .iter()
-                    .try_for_each(|one| queue.backend.launch(queue.handle, one, operands))
+                launches.iter().try_for_each(|one| queue.backend.launch(queue.handle, one, binding))
             }),
             Target::Graph(recording) => {
                 let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
-                recording.add(launches, operands, buffers);
+                recording.add(launches, binding, buffers);
                 Ok(())
             }
         }

@@ -214,4 +214,40 @@ catalog! {
     // Every other pair of types, and any size.
     copy_any::<any> { runs: 4 }
     copy_any::<any> { runs: 4, index: 64 }
+
+    // GEMM on the f64 matrix units: f32 on Hopper, then f64.
+    gemm_mma::<f32, f64> { tile: [128, 128, 32], waves: [2, 4], vector: [4, 4] }
+    gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
+    gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2, vector: [2, 2] }
+    gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
+    gemm_mma::<f32, f64> { tile: [64, 64, 32], waves: [2, 2], resident: 3 }
+    gemm_mma::<f32, f64> { tile: [64, 32, 32], waves: [4, 1], resident: 4 }
+    gemm_mma::<f32, f64> { tile: [32, 32, 64], waves: [2, 2], resident: 4 }
+    gemm_mma::<f32, f64> { tile: [128, 16, 32], waves: [4, 1], resident: 4 }
+    gemm_mma::<f32, f64> { tile: [64, 8, 64], waves: [4, 1], resident: 4 }
+    gemm_mma::<f64, f64> { tile: [128, 128, 16], waves: [2, 4], vector: [2, 2] }
+    gemm_mma::<f64, f64> { tile: [64, 64, 16], waves: [2, 2], resident: 2 }
+    gemm_mma::<f64, f64> { tile: [64, 16, 32], waves: [4, 1], resident: 3 }
+
+    // GEMM on the plain units. The last for each type takes any size.
+    gemm_fma::<f32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
+    gemm_fma::<f32> { tile: [128, 128, 8], waves: [2, 2], resident: 2 }
+    gemm_fma::<f32> { tile: [64, 64, 8], waves: [2, 2], resident: 4 }
+    gemm_fma::<f32> { tile: [128, 16, 16], waves: [4, 1], resident: 4 }
+    gemm_fma::<f32> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
+    gemm_fma::<f64> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
+    gemm_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2, index: 64 }
+
+    // GEMM with one column, or with little depth.
+    gemm_vector::<f32> { cluster: [1, 256], lines: 8 }
+    gemm_vector::<f32> { cluster: [8, 32], lines: 16, along_depth: 0 }
+    gemm_vector::<f64> { cluster: [1, 256], lines: 4 }
+    gemm_vector::<f64> { cluster: [8, 32], lines: 8, along_depth: 0 }
+    gemm_outer::<f32> { cluster: [2, 128] }
+    gemm_outer::<f64> { cluster: [2, 128] }
+
+    // The second launch of a GEMM whose depth is split.
+    gemm_sum::<f32> { lines: 1, parts: 16 }
+    gemm_sum::<f32> { lines: 4, parts: 4 }
+    gemm_sum::<f64> { lines: 1, parts: 8 }
 }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::arch::Gpu;
+use crate::arch::{Arch, Gpu};
 use crate::element::Element;
 use crate::layout::{I32, I64, Index};
 use crate::thread::Registers;
@@ -19,6 +19,12 @@ pub trait Kernel {
     const THREADS: usize;
     /// Shared memory for a block.
     const SHARED_BYTES: usize = 0;
+    /// The blocks that must fit in a multiprocessor's registers at once, if the tiling counts on it.
+    const RESIDENT: Option<usize> = None;
+    /// Whether its blocks may start while the launch before is still ending, which Hopper allows.
+    const STARTS_EARLY: bool = false;
+    /// The architectures that it is built for.
+    const ARCHS: &'static [Arch] = Arch::ALL;
 
     /// One thread's work.
     fn run(gpu: impl Gpu, args: &Self::Args);

@@ -10,6 +10,7 @@
 //! | [`layout`] | descriptors, and the transforms that chain them |
 //! | [`view`] | a descriptor over memory: every load and store starts here |
 //! | [`thread`] | one thread's work |
+//! | [`wave`] | what the threads of a warp or wave do together |
 //! | [`block`] | one block's work |
 //! | [`grid`] | whole kernels |
 //! | [`catalog`] | the table of compiled instances |
@@ -37,3 +38,4 @@ pub mod instance;
 pub mod layout;
 pub mod thread;
 pub mod view;
+pub mod wave;

@@ -45,6 +45,12 @@ impl Gpu for Recorder<'_> {
         unreachable!("copies have no shuffle")
     }
 
+    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+        a.mul_add(b, c)
+    }
+    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
+        a.mul_add(b, c)
+    }
     unsafe fn load(self, access: Access) -> Words {
         if !access.wanted {
             return [0; 4];

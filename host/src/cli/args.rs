@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::failure::{Failure, Outcome};
+use super::gemm::GemmArgs;
 use crate::{Arch, Col2ImAlgorithm, Columns, DType, Rounding, Selector, Tiling, Window};
 
 /// GPU kernels written in Rust. With no command, it runs `check`.
@@ -36,13 +37,16 @@ pub enum Command {
     Devices,
     /// Lists the built instances with their parameters
     Tilings {
-        #[arg(value_name = "OP", ignore_case = true, value_parser = ["col2im", "im2col", "copy"])]
+        #[arg(value_name = "OP", ignore_case = true, value_parser = ["col2im", "im2col", "copy", "gemm"])]
         operation: Option<String>,
     },
     /// Runs a case for each line of the files; `-` alone runs standard input as it arrives
     Run {
         #[arg(value_name = "FILE", required = true)]
         files: Vec<String>,
+        /// Cases that run at once, sharing their device. Each is timed alone
+        #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=256))]
+        threads: u16,
     },
     #[command(flatten)]
     Case(Box<Case>),
@@ -64,6 +68,8 @@ pub enum Case {
     Im2Col(WindowArgs),
     /// Copies, permutes and converts. Inputs: source
     Copy(CopyArgs),
+    /// C = alpha op(A) op(B) + beta C. Inputs: a, b [, c]
+    Gemm(GemmArgs),
 }
 
 #[derive(Clone, Args)]
@@ -139,6 +145,15 @@ pub struct Options {
     /// For col2im: gather or scatter [default: gather]
     #[arg(long, global = true, value_name = "NAME", value_parser = algorithm)]
     pub algorithm: Option<Col2ImAlgorithm>,
+    /// For gemm: add a tensor that broadcasts to the result [default: random, one for each column]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub bias: Option<Option<String>>,
+    /// For gemm: add another, after the bias [default: random, of the result's shape]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub residual: Option<Option<String>>,
+    /// For gemm: make negative results 0
+    #[arg(long, global = true)]
+    pub relu: bool,
     /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that
     /// applies
     #[arg(long, global = true, value_parser = tilings)]
@@ -172,6 +187,9 @@ impl Options {
             layout: self.layout.or(common.layout),
             algorithm: self.algorithm.or(common.algorithm),
             tiling: self.tiling.or_else(|| common.tiling.clone()),
+            bias: self.bias.or_else(|| common.bias.clone()),
+            residual: self.residual.or_else(|| common.residual.clone()),
+            relu: self.relu || common.relu,
             check: self.check.or(common.check),
             repeat: self.repeat.or(common.repeat),
             seed: self.seed.or(common.seed),
@@ -212,7 +230,7 @@ pub enum Tilings {
 /// An alias, because clap takes a field written as `Vec` for a repeated flag.
 pub type List = Vec<usize>;
 
-fn list(text: &str) -> Result<List, String> {
+pub fn list(text: &str) -> Result<List, String> {
     let number = |part: &str| {
         part.trim().parse().map_err(|_| format!("`{part}` is not a whole number below 2^64"))
     };
@@ -225,7 +243,7 @@ fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     found.map(|choice| choice.1).ok_or_else(|| format!("it is one of {}", names()))
 }
 
-fn dtype(text: &str) -> Result<DType, String> {
+pub fn dtype(text: &str) -> Result<DType, String> {
     one_of(text, &DType::ALL.iter().map(|&dtype| (dtype.name(), dtype)).collect::<Vec<_>>())
 }
 

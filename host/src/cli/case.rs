@@ -4,81 +4,101 @@ use super::args::{Case, CopyArgs, Layout, Options, WindowArgs};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::files;
+use super::gemm::Multiplication;
 use crate::{
-    Col2Im, Col2ImAlgorithm, CopyOp, DType, Device, Error, Im2Col, Plan, Result, Rounding,
-    TensorDesc, Tiling, Window,
+    Col2Im, Col2ImAlgorithm, CopyOp, DType, Device, Error, Gemm, GemmPlan, Im2Col, Instance, Plan,
+    Result, Rounding, Stream, Tensor, TensorDesc, Tiling, Window,
 };
 
 pub enum Operation {
     Col2Im { window: Window, accumulate: bool, algorithm: Option<Col2ImAlgorithm> },
     Im2Col { window: Window },
     Copy { order: Vec<usize>, rounding: Rounding, saturate: bool },
+    Gemm(Multiplication),
 }
 
-/// A tensor in the order that files hold it, with the strides that it has on the device.
+/// A tensor, with the strides that it has on the device.
 pub struct Operand {
+    /// With its axes as files have them, and as the operation sees them.
     pub desc: TensorDesc,
+    pub seen: TensorDesc,
+    /// Elements before it in its buffer.
+    pub offset: usize,
     /// Its elements, if a file gives them.
     pub file: Option<Data>,
 }
 
+impl Operand {
+    /// Fails unless the named file, if there is one, has its type and shape.
+    pub fn new(desc: TensorDesc, file: Option<(Data, &String)>) -> Outcome<Self> {
+        if let Some((data, name)) = &file {
+            let agrees = Error::check_type("tensor", desc.dtype(), data.dtype)
+                .and_then(|()| Error::check_shape("tensor", desc.shape(), &data.shape));
+            agrees.map_err(|error| Failure::from(error).at(name))?;
+        }
+        Ok(Self { seen: desc.clone(), desc, offset: 0, file: file.map(|file| file.0) })
+    }
+
+    pub fn permuted(self, order: &[usize]) -> Outcome<Self> {
+        Ok(Self { seen: self.desc.permuted(order)?, ..self })
+    }
+
+    pub fn at(self, offset: usize) -> Outcome<Self> {
+        let before = TensorDesc::new(self.desc.dtype(), [offset])?;
+        Ok(Self { seen: self.seen.with_alignment(before.bytes()), offset, ..self })
+    }
+}
+
 pub struct Job {
     pub operation: Operation,
-    pub input: Operand,
+    pub inputs: Vec<Operand>,
     pub output: Operand,
 }
 
 impl Job {
     pub fn new(case: &Case, options: &Options) -> Outcome<Self> {
-        let most = if matches!(case, Case::Col2Im { accumulate: true, .. }) { 2 } else { 1 };
+        let (most, is_gemm) = match case {
+            Case::Gemm(_) => (3, true),
+            Case::Col2Im { accumulate: true, .. } => (2, false),
+            _ => (1, false),
+        };
         if options.input.len() > most {
             let given = options.input.len();
             return Err(Failure::input(format!("this case takes {most} --input, not {given}")));
         } else if options.algorithm.is_some() && !matches!(case, Case::Col2Im { .. }) {
             return Err(Failure::input("only col2im has a choice of --algorithm"));
+        } else if !is_gemm && (options.bias.is_some() || options.residual.is_some() || options.relu)
+        {
+            return Err(Failure::input("only gemm takes --bias, --residual and --relu"));
         }
-        let mut files = options.input.iter().map(|name| files::read(name));
-        let (first, second) = (files.next().transpose()?, files.next().transpose()?);
-        let dtype = options.dtype.or(first.as_ref().map(|file| file.dtype)).unwrap_or(DType::F32);
+        let files: Vec<_> =
+            options.input.iter().map(|name| files::read(name)).collect::<Outcome<_>>()?;
+        let dtype = options.dtype.or(files.first().map(|file| file.dtype)).unwrap_or(DType::F32);
 
         let (operation, input, output) = match case {
+            Case::Gemm(args) => return args.job(files, dtype, options),
             Case::Col2Im { window: args, accumulate } => {
-                let (window, image, columns) = windowed(args, second.as_ref(), dtype, options)?;
+                let (window, image, columns) = windowed(args, files.get(1), dtype, options)?;
                 let (accumulate, algorithm) = (*accumulate, options.algorithm);
                 (Operation::Col2Im { window, accumulate, algorithm }, columns, image)
             }
             Case::Im2Col(args) => {
-                let (window, image, columns) = windowed(args, first.as_ref(), dtype, options)?;
+                let (window, image, columns) = windowed(args, files.first(), dtype, options)?;
                 (Operation::Im2Col { window }, image, columns)
             }
-            Case::Copy(args) => copy(args, first.as_ref(), dtype, options)?,
+            Case::Copy(args) => copy(args, files.first(), dtype, options)?,
         };
-        let operand = |desc: TensorDesc, file: Option<Data>, number: usize| {
-            if let Some(file) = &file {
-                let agrees = Error::check_type("tensor", desc.dtype(), file.dtype)
-                    .and_then(|()| Error::check_shape("tensor", desc.shape(), &file.shape));
-                agrees.map_err(|error| Failure::from(error).at(&options.input[number]))?;
-            }
-            Outcome::Ok(Operand { desc, file })
-        };
-        Ok(Self {
-            operation,
-            input: operand(input, first, 0)?,
-            output: operand(output, second, 1)?,
-        })
-    }
-
-    /// The input as the operation sees it.
-    pub fn seen_input(&self) -> Result<TensorDesc> {
-        match &self.operation {
-            Operation::Copy { order, .. } => self.input.desc.permuted(order),
-            _ => Ok(self.input.desc.clone()),
+        let mut files = files.into_iter().zip(&options.input);
+        let mut input = Operand::new(input, files.next())?;
+        if let Operation::Copy { order, .. } = &operation {
+            input = input.permuted(order)?;
         }
+        Ok(Self { operation, inputs: vec![input], output: Operand::new(output, files.next())? })
     }
 
-    pub fn plan(&self, device: &Device, tiling: Tiling) -> Result<Plan> {
-        let (input, output) = (&self.seen_input()?, &self.output.desc);
-        match &self.operation {
+    pub fn plan(&self, device: &Device, tiling: Tiling) -> Result<Ready<'_>> {
+        let (input, output) = (&self.inputs[0].seen, &self.output.seen);
+        let plan = match &self.operation {
             Operation::Col2Im { window, accumulate, algorithm } => {
                 let op = Col2Im::new(window.clone()).accumulate(*accumulate).tiling(tiling);
                 algorithm.iter().copied().fold(op, Col2Im::algorithm).plan(device, input, output)
@@ -90,16 +110,65 @@ impl Job {
                 let op = CopyOp::new().rounding(*rounding).saturate(*saturate);
                 op.tiling(tiling).plan(device, input, output)
             }
-        }
+            Operation::Gemm(gemm) => {
+                let op = gemm.options(&self.inputs).workspace(Stream::SCRATCH_BYTES).tiling(tiling);
+                let plan = op.plan(device, input, &self.inputs[1].seen, output)?;
+                return Ok(Ready::Gemm(gemm, Box::new((op, plan))));
+            }
+        };
+        Ok(Ready::Unary(Box::new(plan?)))
     }
 
     pub fn accumulates(&self) -> bool {
-        matches!(self.operation, Operation::Col2Im { accumulate: true, .. })
+        match &self.operation {
+            Operation::Col2Im { accumulate, .. } => *accumulate,
+            Operation::Gemm(gemm) => gemm.beta != 0.0,
+            _ => false,
+        }
     }
 
     /// Each input once and each output once.
     pub fn bytes(&self) -> usize {
-        self.input.desc.bytes() + self.output.desc.bytes() * (1 + usize::from(self.accumulates()))
+        let inputs: usize = self.inputs.iter().map(|input| input.desc.bytes()).sum();
+        inputs + self.output.desc.bytes() * (1 + usize::from(self.accumulates()))
+    }
+
+    /// The products in each entry of the result.
+    pub fn depth(&self) -> usize {
+        if let Operation::Gemm(gemm) = &self.operation { gemm.size[2] } else { 0 }
+    }
+
+    pub fn flops(&self) -> u128 {
+        2 * self.depth() as u128 * self.output.desc.len() as u128
+    }
+}
+
+/// A job with its instance chosen.
+pub enum Ready<'a> {
+    Unary(Box<Plan>),
+    /// It runs as one call. The plan is the same as that call makes.
+    Gemm(&'a Multiplication, Box<(Gemm, GemmPlan)>),
+}
+
+impl Ready<'_> {
+    pub fn instance(&self) -> &'static Instance {
+        match self {
+            Self::Unary(plan) => plan.instance(),
+            Self::Gemm(_, planned) => planned.1.instance(),
+        }
+    }
+
+    pub fn workspace_bytes(&self) -> usize {
+        if let Self::Gemm(_, planned) = self { planned.1.workspace_bytes() } else { 0 }
+    }
+
+    pub fn run(&self, stream: &Stream, inputs: &[Tensor], output: &mut Tensor) -> Result<()> {
+        match self {
+            Self::Unary(plan) => plan.run(stream, &inputs[0], output),
+            Self::Gemm(gemm, planned) => {
+                planned.0.run(stream, &inputs[0], &inputs[1], output, &gemm.epilogue(inputs))
+            }
+        }
     }
 }
 

@@ -71,6 +71,23 @@ impl Data {
     }
 
     pub fn value(&self, index: &[usize]) -> f64 {
-        reference::value(self.dtype, self.bits(self.position(index)))
+        self.number(self.position(index))
+    }
+
+    /// The position of the element that `index` reaches once this is broadcast.
+    pub fn broadcast_position(&self, index: &[usize]) -> usize {
+        let own = index[index.len() - self.shape.len()..].iter().zip(&self.shape);
+        own.fold(0, |position, (at, length)| position * length + at % length.max(&1))
+    }
+
+    /// The value of the element at a row-major position.
+    pub fn number(&self, position: usize) -> f64 {
+        let bits = self.bits(position);
+        match self.dtype {
+            DType::F32 => f32::from_bits(bits as u32).into(),
+            DType::F16 => half::f16::from_bits(bits as u16).into(),
+            DType::Bf16 => half::bf16::from_bits(bits as u16).into(),
+            dtype => reference::value(dtype, bits),
+        }
     }
 }

@@ -1,27 +1,57 @@
 //! Runs one case on a device: once for its result, then again for its time.
 
+use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use super::args::{Check, Options, Tilings};
-use super::case::{Job, Operand, Operation};
-use super::data::Data;
+use super::case::{Job, Operand, Operation, Ready};
+use super::data::{Data, mix};
 use super::failure::{Failure, Outcome};
 use super::files::Output;
+use super::guarded::Guarded;
 use super::verify::{Checker, Verdict};
-use crate::{Device, ErrorKind, Graph, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling};
+use crate::{DType, Device, ErrorKind, Graph, Instance, Result, Stream, Tensor, Tiling};
 
-/// Every byte of an output starts as this, and the bytes around it must stay so.
-pub const POISON: u8 = 0xff;
-const GUARD_BYTES: usize = 256;
 /// Timed replays, after one to warm up.
 const REPLAYS: usize = 7;
+/// From this many operations on, a launch is long enough to time without repeating it.
+const LONG: u128 = 50_000_000_000;
+
+/// Cases on several threads run together, but each is timed alone.
+static DEVICES: RwLock<()> = RwLock::new(());
 
 pub struct Measurement {
+    pub device: Device,
     pub instance: &'static Instance,
     /// `None` if nothing was compared.
     pub verdict: Option<Verdict>,
     pub time: Option<Duration>,
     pub bytes: usize,
+    pub flops: u128,
+    pub workspace_bytes: usize,
+    /// For a GEMM: its sizes, its flags and its type.
+    pub product: Option<([usize; 3], [bool; 4], DType)>,
+}
+
+/// One set of a case's tensors.
+struct Set {
+    inputs: Vec<Guarded>,
+    output: Guarded,
+}
+
+impl Set {
+    fn new(stream: &Stream, job: &Job) -> Result<Self> {
+        let inputs = job.inputs.iter().map(|input| Guarded::new(stream, input));
+        Ok(Self {
+            inputs: inputs.collect::<Result<_>>()?,
+            output: Guarded::new(stream, &job.output)?,
+        })
+    }
+
+    fn run(&self, stream: &Stream, plan: &Ready<'_>) -> Result<()> {
+        let inputs: Vec<Tensor> = self.inputs.iter().map(|input| input.seen.clone()).collect();
+        plan.run(stream, &inputs, &mut self.output.seen.clone())
+    }
 }
 
 pub fn run(
@@ -30,62 +60,89 @@ pub fn run(
     options: &Options,
     mut report: impl FnMut(Measurement) -> Outcome<()>,
 ) -> Outcome<()> {
-    let file = options
-        .output
-        .as_ref()
-        .map(|path| Output::new(path, job.output.desc.dtype()))
-        .transpose()?;
-    let plans = plans(device, &job, options)?;
-    let stream = device.stream()?;
+    let share = || DEVICES.read().unwrap_or_else(PoisonError::into_inner);
+    let mut shared = Some(share());
+    let dtype = job.output.desc.dtype();
+    let file = options.output.as_ref().map(|path| Output::new(path, dtype)).transpose()?;
+    let checks = options.check != Some(Check::None);
+    job.plan(device, Tiling::new())?;
     // The device is asked first, so that a case too large for it fails before any slow work.
-    let (mut input, mut output) =
-        (Guarded::new(&stream, &job.input.desc)?, Guarded::new(&stream, &job.output.desc)?);
+    let stream = device.stream()?;
+    let mut set = Set::new(&stream, &job)?;
+    let is_seeded = job.inputs.iter().all(|input| input.file.is_none());
+    let is_read = checks || file.is_some() || !is_seeded;
+    let (sources, initial) = load(&stream, &mut job, &mut set, options.seed.unwrap_or(0), is_read)?;
 
-    let (seed, is_copy) =
-        (options.seed.unwrap_or(0), matches!(job.operation, Operation::Copy { .. }));
-    let data = |operand: &mut Operand, seed| {
-        operand.file.take().map_or_else(|| Data::random(&operand.desc, seed, is_copy), Ok)
-    };
-    let source = data(&mut job.input, seed)?;
-    let initial = job.accumulates().then(|| data(&mut job.output, !seed)).transpose()?;
-    input.reset(&stream, Some(&source))?;
-    let seen = input.seen_as(&job.seen_input()?)?;
-    let checker = Checker::new(&job, &source, initial.as_ref(), options)?;
-
-    for plan in plans {
-        output.reset(&stream, initial.as_ref())?;
-        plan.run(&stream, &seen, &mut output.view)?;
+    for plan in plans(device, &job, options)? {
+        shared.get_or_insert_with(share);
+        set.output.reset(&stream, initial.as_ref())?;
+        set.run(&stream, &plan)?;
         stream.synchronize()?;
-        let (checks, mut verdict) = (options.check != Some(Check::None), None);
+        let mut verdict = None;
         if checks || file.is_some() {
-            let bytes = stream.download_bytes(&output.view)?;
-            let result =
-                Data { dtype: output.view.dtype(), shape: output.view.shape().into(), bytes };
+            let bytes = stream.download_bytes(&set.output.view)?;
+            let result = Data { dtype, shape: set.output.view.shape().into(), bytes };
             if checks {
-                verdict = Some(checker.check(&result, plan.instance(), output.is_intact(&stream)?));
+                let checker = Checker::new(&job, &sources, initial.as_ref(), options, is_seeded)?;
+                verdict =
+                    Some(checker.check(&result, plan.instance(), set.output.is_intact(&stream)?));
             }
-            if let Some(file) =
-                file.as_ref().filter(|_| verdict.as_ref().is_none_or(Verdict::is_ok))
-            {
-                file.write(&result)?;
-            }
+            let is_right = verdict.as_ref().is_none_or(Verdict::is_ok);
+            file.iter().filter(|_| is_right).try_for_each(|file| file.write(&result))?;
         }
-        let time = time(&stream, &plan, (&seen, &output.view), job.bytes(), options.repeat)?;
-        report(Measurement { instance: plan.instance(), verdict, time, bytes: job.bytes() })?;
+        shared = None;
+        report(Measurement {
+            device: device.clone(),
+            instance: plan.instance(),
+            verdict,
+            time: time(&stream, &job, &plan, &set, options.repeat)?,
+            bytes: job.bytes(),
+            flops: job.flops(),
+            workspace_bytes: plan.workspace_bytes(),
+            product: match &job.operation {
+                Operation::Gemm(gemm) => Some((gemm.size, gemm.flags, job.inputs[0].desc.dtype())),
+                _ => None,
+            },
+        })?;
     }
     Ok(())
 }
 
-fn plans(device: &Device, job: &Job, options: &Options) -> Outcome<Vec<Plan>> {
+/// Fills the inputs. If the result `is_read`, gives their data and what the output starts as.
+fn load(
+    stream: &Stream,
+    job: &mut Job,
+    set: &mut Set,
+    seed: u64,
+    is_read: bool,
+) -> Result<(Vec<Data>, Option<Data>)> {
+    let (is_copy, accumulates) =
+        (matches!(job.operation, Operation::Copy { .. }), job.accumulates());
+    let data = |operand: &mut Operand, seed| {
+        operand.file.take().map_or_else(|| Data::random(&operand.desc, seed, is_copy), Ok)
+    };
+    let (mut sources, mut own_seed) = (Vec::new(), seed);
+    for (operand, tensor) in job.inputs.iter_mut().zip(&mut set.inputs) {
+        if is_read {
+            sources.push(data(operand, own_seed)?);
+            tensor.reset(stream, sources.last())?;
+        } else {
+            tensor.fill(stream, own_seed, is_copy)?;
+        }
+        own_seed = mix(own_seed);
+    }
+    Ok((sources, accumulates.then(|| data(&mut job.output, !seed)).transpose()?))
+}
+
+fn plans<'a>(device: &Device, job: &'a Job, options: &Options) -> Outcome<Vec<Ready<'a>>> {
     let best = |tiling| job.plan(device, tiling).map_err(Failure::from);
     match options.tiling.clone() {
         None => Ok(vec![best(Tiling::new())?]),
         Some(Tilings::Best(tiling)) => Ok(vec![best(tiling)?]),
         Some(Tilings::All) => {
-            best(Tiling::new())?;
             let each =
                 crate::instances().iter().map(|instance| job.plan(device, Tiling::of(instance)));
-            let applies = |plan: &Result<Plan>| {
+            let applies = |plan: &Result<Ready<'_>>| {
                 !plan.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unsupported)
             };
             Ok(each.filter(applies).collect::<Result<_>>()?)
@@ -96,58 +153,25 @@ fn plans(device: &Device, job: &Job, options: &Options) -> Outcome<Vec<Plan>> {
 /// The median time of one launch, in a graph that cycles through four times the cache's size.
 fn time(
     stream: &Stream,
-    plan: &Plan,
-    (input, output): (&Tensor, &Tensor),
-    bytes: usize,
+    job: &Job,
+    plan: &Ready<'_>,
+    first: &Set,
     repeat: Option<u32>,
 ) -> Result<Option<Duration>> {
     let Some(cache_bytes) = stream.device().backend.cache_bytes() else { return Ok(None) };
-    let mut sets = vec![(input.clone(), output.clone())];
-    while sets.len() < (4 * cache_bytes).div_ceil(bytes.max(1)).min(64) {
-        let mut copy = Guarded::new(stream, input.desc())?.view;
-        stream.copy(input, &mut copy)?;
-        sets.push((copy, Guarded::new(stream, output.desc())?.view));
+    let _alone = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
+    let count = (4 * cache_bytes).div_ceil(job.bytes().max(1)).clamp(1, 64);
+    let mut others: Vec<_> = (1..count).map(|_| Set::new(stream, job)).collect::<Result<_>>()?;
+    for (to, from) in others.iter_mut().flat_map(|set| set.inputs.iter_mut().zip(&first.inputs)) {
+        to.copy_from(stream, from)?;
     }
-    let launches = repeat.unwrap_or(8u32.next_multiple_of(sets.len() as u32));
+    let least: u32 = if job.flops() >= LONG { 1 } else { 8 };
+    let launches = repeat.unwrap_or(least.next_multiple_of(count as u32));
     let graph = Graph::record(stream.device(), |stream| {
-        let mut cycle = sets.iter().cycle().take(launches as usize);
-        cycle.try_for_each(|(input, output)| plan.run(stream, input, &mut output.clone()))
+        let cycle = [first].into_iter().chain(&others).cycle();
+        cycle.take(launches as usize).try_for_each(|set| set.run(stream, plan))
     })?;
     let mut times: Vec<_> = (0..=REPLAYS).map(|_| graph.time(stream)).collect::<Result<_>>()?;
     times[1..].sort();
     Ok(times[1 + REPLAYS / 2].map(|time| time / launches))
-}
-
-/// A dense tensor in any axis order, with a guard before and after it.
-struct Guarded {
-    whole: Tensor,
-    view: Tensor,
-    guard: usize,
-}
-
-impl Guarded {
-    fn new(stream: &Stream, desc: &TensorDesc) -> Result<Self> {
-        let guard = GUARD_BYTES / desc.dtype().bytes();
-        let whole = stream.zeros_of(desc.dtype(), [desc.len() + 2 * guard])?;
-        Ok(Self { view: whole.strided(desc.shape(), desc.strides(), guard)?, whole, guard })
-    }
-
-    fn seen_as(&self, desc: &TensorDesc) -> Result<Tensor> {
-        self.whole.strided(desc.shape(), desc.strides(), self.guard)
-    }
-
-    /// Poisons everything, and then puts in `data` if there is any.
-    fn reset(&mut self, stream: &Stream, data: Option<&Data>) -> Result<()> {
-        let dtype = self.whole.dtype();
-        let poison = stream.upload_bytes(dtype, [1], &[POISON; 8][..dtype.bytes()])?;
-        stream.copy(&poison.broadcast(self.whole.shape())?, &mut self.whole)?;
-        let Some(data) = data else { return Ok(()) };
-        stream.copy(&stream.upload_bytes(dtype, &data.shape, &data.bytes)?, &mut self.view)
-    }
-
-    fn is_intact(&self, stream: &Stream) -> Result<bool> {
-        let read = |start| stream.download_bytes(&self.whole.slice(0, start..start + self.guard)?);
-        let guards = [read(0)?, read(self.guard + self.view.desc().len())?].concat();
-        Ok(guards.iter().all(|&byte| byte == POISON))
-    }
 }

@@ -6,20 +6,21 @@ mod case_file;
 mod data;
 mod failure;
 mod files;
+mod gemm;
+mod guarded;
 mod list;
 mod measure;
 mod report;
+mod session;
 mod verify;
 
-use std::collections::HashMap;
 use std::process::ExitCode;
 
-use args::{Cli, Command, Options};
+use args::{Cli, Command};
 use case_file::Line;
-use failure::{Failure, Outcome};
+use failure::Outcome;
 use report::Reporter;
-
-use crate::{Arch, Device, Selector};
+use session::Session;
 
 /// The cases of `tilekit check`.
 const CHECKS: &str = include_str!("check.txt");
@@ -31,64 +32,34 @@ pub fn main() -> ExitCode {
 
 fn run() -> Outcome<u8> {
     let Some(Cli { options, command }) = Cli::from_process()? else { return Ok(0) };
-    let mut session = Session { reporter: Reporter::new(options.json), ..Session::default() };
-    match command.unwrap_or(Command::Check) {
+    let command = command.unwrap_or(Command::Check);
+    let session = Session::default();
+    let mut reporter = Reporter::new(options.json, !matches!(command, Command::Check));
+    let mut run_all = |lines: &[Line], threads: u16| {
+        session.run_all(lines, &options, threads.into(), &mut reporter)
+    };
+    match command {
         Command::Devices => return list::devices(options.json).map(|()| 0),
         Command::Tilings { operation } => {
             return list::tilings(operation, options.json).map(|()| 0);
         }
-        Command::Check => session.run_all(&case_file::parse("check", CHECKS)?, &options)?,
-        Command::Run { files } if files == ["-"] => {
-            for line in case_file::from_stdin() {
-                session.run_all(&[line?], &options)?;
-            }
+        Command::Check => run_all(&case_file::parse("check", CHECKS)?, 1)?,
+        Command::Run { files, threads: 1 } if files == ["-"] => {
+            case_file::from_stdin().try_for_each(|line| run_all(&[line?], 1))?;
         }
-        Command::Run { files } => {
+        Command::Run { files, threads } if files == ["-"] => {
+            run_all(&case_file::from_stdin().collect::<Outcome<Vec<_>>>()?, threads)?;
+        }
+        Command::Run { files, threads } => {
             let lines: Vec<_> =
                 files.iter().map(|file| case_file::read(file)).collect::<Outcome<_>>()?;
-            session.run_all(&lines.concat(), &options)?;
+            run_all(&lines.concat(), threads)?;
         }
         Command::Case(case) => {
-            let text = std::env::args_os().skip(1).map(|word| word.display().to_string());
-            session.run(&text.collect::<Vec<_>>().join(" "), &case, &options)?;
+            let words = std::env::args_os().skip(1).map(|word| word.display().to_string());
+            let text = words.collect::<Vec<_>>().join(" ");
+            session.run(&case, &options, |result| reporter.add(&text, result))?;
         }
     }
-    session.reporter.finish()
-}
-
-#[derive(Default)]
-struct Session {
-    devices: HashMap<(Selector, Option<Arch>), Device>,
-    reporter: Reporter,
-}
-
-impl Session {
-    /// Stops at the first case that cannot be run. One whose result differs does not stop it.
-    fn run_all(&mut self, lines: &[Line], common: &Options) -> Outcome<()> {
-        if !common.input.is_empty() || common.output.is_some() {
-            return Err(Failure::input("--input and --output belong to one case, on its own line"));
-        }
-        self.reporter.expect(lines.iter().map(|line| line.text.as_str()));
-        lines.iter().try_for_each(|line| {
-            let options = line.options.clone().or(common);
-            self.run(&line.text, &line.case, &options).map_err(|failure| failure.at(&line.place))
-        })
-    }
-
-    fn run(&mut self, text: &str, case: &args::Case, options: &Options) -> Outcome<()> {
-        let job = case::Job::new(case, options)?;
-        let device = self.device(options)?;
-        measure::run(&device, job, options, |result| self.reporter.add(text, &device, &result))
-    }
-
-    fn device(&mut self, options: &Options) -> Outcome<Device> {
-        let key = (options.selector()?, options.arch);
-        if let Some(device) = self.devices.get(&key) {
-            return Ok(device.clone());
-        }
-        let device = Device::open(key.0)?;
-        let device = device.with_arch(key.1.unwrap_or(device.arch()))?;
-        self.devices.insert(key, device.clone());
-        Ok(device)
-    }
+    reporter.finish()
 }

@@ -5,13 +5,16 @@ use rayon::prelude::*;
 use super::args::{Check, Options};
 use super::case::{Job, Operation};
 use super::data::{Data, mix};
-use super::measure::POISON;
+use super::gemm::Multiplication;
+use super::guarded::POISON;
 use crate::reference::{self, Touches};
 use crate::{DType, Instance, Result, Rounding};
 
 /// By default, cases with more elements than this are sampled.
 const FULL_UP_TO: usize = 1 << 24;
-const SAMPLES: u64 = 1 << 16;
+/// So are those with more products than this. A sample has about a sixteenth as many.
+const PRODUCTS_UP_TO: u128 = 1 << 30;
+const SAMPLES: std::ops::RangeInclusive<usize> = 1 << 9..=1 << 16;
 
 #[derive(Default)]
 pub struct Verdict {
@@ -36,13 +39,15 @@ enum Rule<'a> {
     Sum(Touches),
     Pick(Touches),
     Convert { order: &'a [usize], rounding: Rounding, saturate: bool },
+    Product(&'a Multiplication),
 }
 
 pub struct Checker<'a> {
     rule: Rule<'a>,
-    source: &'a Data,
+    sources: &'a [Data],
     initial: Option<&'a Data>,
-    samples: bool,
+    /// The size of the sample, unless every element is compared.
+    samples: Option<usize>,
     /// Whether the inputs are the seeded ones, whose rounding errors cancel.
     is_seeded: bool,
 }
@@ -50,22 +55,27 @@ pub struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(
         job: &'a Job,
-        source: &'a Data,
+        sources: &'a [Data],
         initial: Option<&'a Data>,
         options: &Options,
+        is_seeded: bool,
     ) -> Result<Self> {
         let rule = match &job.operation {
             Operation::Col2Im { window, .. } => {
                 Rule::Sum(Touches::new(window, job.output.desc.shape())?)
             }
-            Operation::Im2Col { window } => Rule::Pick(Touches::new(window, &source.shape)?),
+            Operation::Im2Col { window } => Rule::Pick(Touches::new(window, &sources[0].shape)?),
             Operation::Copy { order, rounding, saturate } => {
                 Rule::Convert { order, rounding: *rounding, saturate: *saturate }
             }
+            Operation::Gemm(gemm) => Rule::Product(gemm),
         };
-        let is_large = source.len().max(job.output.desc.len()) > FULL_UP_TO;
+        let is_large = sources[0].len().max(job.output.desc.len()) > FULL_UP_TO
+            || job.flops() / 2 > PRODUCTS_UP_TO;
         let samples = options.check.map_or(is_large, |check| check == Check::Sample);
-        Ok(Self { rule, source, initial, samples, is_seeded: options.input.is_empty() })
+        let count = PRODUCTS_UP_TO as usize / 16 / job.depth().max(1);
+        let samples = samples.then_some(count.clamp(*SAMPLES.start(), *SAMPLES.end()));
+        Ok(Self { rule, sources, initial, samples, is_seeded })
     }
 
     pub fn check(&self, result: &Data, instance: &Instance, guards_are_intact: bool) -> Verdict {
@@ -76,8 +86,10 @@ impl<'a> Checker<'a> {
             mismatch: a.mismatch.or(b.mismatch),
         };
         let mut verdict = match self.samples {
-            true => sample(result).into_par_iter().map(judge).reduce(Verdict::default, worst),
-            false => (0..result.len()).into_par_iter().map(judge).reduce(Verdict::default, worst),
+            Some(count) => {
+                sample(result, count).into_par_iter().map(judge).reduce(Verdict::default, worst)
+            }
+            None => (0..result.len()).into_par_iter().map(judge).reduce(Verdict::default, worst),
         };
         if !guards_are_intact {
             verdict.mismatch = Some("memory just outside the output was written".into());
@@ -111,7 +123,7 @@ impl<'a> Checker<'a> {
     }
 
     fn expected(&self, index: &[usize], to: DType) -> Expected {
-        let source = self.source;
+        let source = &self.sources[0];
         match &self.rule {
             Rule::Sum(touches) => {
                 let first = self.initial.map_or(0.0, |image| image.value(index));
@@ -121,6 +133,10 @@ impl<'a> Checker<'a> {
                     (value, magnitude, terms) = (value + term, magnitude + term.abs(), terms + 1.0);
                 });
                 Expected::Sum { value, magnitude, terms }
+            }
+            Rule::Product(gemm) => {
+                let (value, magnitude) = gemm.entry(index, self.sources, self.initial);
+                Expected::Sum { value, magnitude, terms: gemm.size[2] as f64 }
             }
             Rule::Pick(touches) => Expected::Bits(
                 touches.pixel(index).map_or(0, |pixel| source.bits(source.position(&pixel))),
@@ -156,14 +172,18 @@ fn is_near(dtype: DType, found: f64, value: f64, slack: f64) -> bool {
 
 /// Positions of every corner, of points on the edges and faces and inside, and of elements that
 /// look as if they were never written.
-fn sample(result: &Data) -> Vec<usize> {
-    if result.len() as u64 <= SAMPLES {
+fn sample(result: &Data, count: usize) -> Vec<usize> {
+    if result.len() <= count {
         return (0..result.len()).collect();
     }
     let point = |number: u64| {
         let coordinate = |(axis, &length): (usize, &usize)| {
             let draw = mix(number << 3 | axis as u64) as usize;
-            match if number < 256 { number as usize >> axis & 1 } else { draw >> 61 } {
+            match if number < 1 << result.shape.len() {
+                number as usize >> axis & 1
+            } else {
+                draw >> 61
+            } {
                 0 => 0,
                 1 => length - 1,
                 _ => draw % length,
@@ -174,5 +194,5 @@ fn sample(result: &Data) -> Vec<usize> {
     let poisoned = (result.bytes.par_chunks_exact(result.dtype.bytes()).enumerate())
         .filter(|(_, element)| element.iter().all(|&byte| byte == POISON))
         .map(|(position, _)| position);
-    (0..SAMPLES).into_par_iter().map(point).chain(poisoned.take_any(1 << 22)).collect()
+    (0..count as u64).into_par_iter().map(point).chain(poisoned.take_any(64 * count)).collect()
 }

@@ -28,10 +28,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_architecture_has_an_image_of_every_kernel() {
+    fn every_architecture_has_an_image_of_each_of_its_kernels() {
         for same_kernel in crate::instances().chunk_by(|a, b| a.kernel() == b.kernel()) {
-            let instance = &same_kernel[same_kernel.len() - 1];
             for &arch in Arch::ALL {
+                let Some(instance) = same_kernel.iter().rfind(|one| one.is_built_for(arch)) else {
+                    continue;
+                };
                 let (image, name) = (image(instance, arch).unwrap(), instance.name().as_bytes());
                 assert!(
                     image.windows(name.len()).any(|text| text == name),

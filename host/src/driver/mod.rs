@@ -1,6 +1,8 @@
 //! A GPU, through its vendor's driver.
 
 mod images;
+#[cfg(test)]
+mod overhead;
 mod table;
 
 use std::collections::HashMap;
@@ -8,14 +10,18 @@ use std::ffi::{CStr, CString, c_int};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use table::{OUT_OF_MEMORY, Table};
+use table::{LaunchConfig, OUT_OF_MEMORY, START_EARLY, Table};
+use tilekit_kernels::grid::Grid;
 
-use crate::backend::{Backend, Handle, Loaded, Operand};
+use crate::backend::{Backend, Binding, Handle, Loaded, Machine};
 use crate::{Arch, Error, Instance, Result};
 
+const ATTRIBUTE_MULTIPROCESSORS: c_int = 16;
 const ATTRIBUTE_L2_BYTES: c_int = 38;
 const ATTRIBUTE_MAJOR: c_int = 75;
 const ATTRIBUTE_MINOR: c_int = 76;
+const ATTRIBUTE_F32_PER_F64: c_int = 87;
+const FUNCTION_SHARED_BYTES: c_int = 8;
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_UNTIMED: u32 = 2;
 /// Lets other threads allocate and load while this one captures.
@@ -40,6 +46,7 @@ struct Gpu {
     context: Handle,
     name: String,
     archs: &'static [Arch],
+    machine: Machine,
     memory_bytes: usize,
     cache_bytes: usize,
     modules: Mutex<Modules>,
@@ -88,6 +95,10 @@ impl Gpu {
                 device,
                 name,
                 archs,
+                machine: Machine {
+                    multiprocessors: attribute(ATTRIBUTE_MULTIPROCESSORS)? as usize,
+                    has_fast_f64: attribute(ATTRIBUTE_F32_PER_F64)? <= 4,
+                },
                 memory_bytes: out(|bytes| table.device_memory(bytes, device))?,
                 cache_bytes: attribute(ATTRIBUTE_L2_BYTES)? as usize,
                 modules: Mutex::default(),
@@ -128,6 +139,10 @@ impl Backend for Gpu {
 
     fn archs(&self) -> &[Arch] {
         self.archs
+    }
+
+    fn machine(&self) -> Machine {
+        self.machine
     }
 
     fn cache_bytes(&self) -> Option<usize> {
@@ -194,22 +209,35 @@ impl Backend for Gpu {
         let loaded = driver!(self, |table| {
             let module = out(|module| table.load_module(module, image.as_ptr()))?;
             let function = out(|function| table.function(function, module, name.as_ptr()));
+            // A block gets more than 48 KB only on request.
+            let function = function.and_then(|function| {
+                let bytes = instance.shared_bytes as c_int;
+                table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes).map(|()| function)
+            });
             Ok((module, function.inspect_err(|_| _ = table.unload_module(module))?))
         })?;
         modules.insert((instance.name(), arch), loaded);
         Ok(loaded.1)
     }
 
-    fn launch(&self, stream: Handle, loaded: &Loaded, operands: &[Operand]) -> Result<()> {
-        let Loaded { launch, function } = loaded;
-        let (width, height) = (launch.grid.width, launch.grid.height);
-        let (threads, shared) =
-            (launch.instance.threads as u32, launch.instance.shared_bytes as u32);
-        (launch.arguments)(operands, &mut |block| {
-            let (list, extra) = (&raw const block, std::ptr::null());
-            driver!(self, |table| {
-                table
-                    .launch(*function, width, height, 1, threads, 1, 1, shared, stream, list, extra)
+    fn launch(&self, stream: Handle, loaded: &Loaded, binding: &Binding) -> Result<()> {
+        let Loaded { launch, function, arch } = loaded;
+        let (Grid { width, height }, instance) = (launch.grid, launch.instance);
+        let (threads, shared) = (instance.threads as u32, instance.shared_bytes as u32);
+        let early = (instance.starts_early && *arch == Arch::Sm90a).then_some(LaunchConfig {
+            grid: [width, height, 1],
+            block: [threads, 1, 1],
+            shared_bytes: shared,
+            stream,
+            attributes: &[START_EARLY],
+            attribute_count: 1,
+        });
+        (launch.arguments)(binding, &mut |block| {
+            let (list, extra, f) = (&raw const block, std::ptr::null(), *function);
+            driver!(self, |table| match &early {
+                Some(config) => table.launch_with(config, f, list, extra),
+                None =>
+                    table.launch(f, width, height, 1, threads, 1, 1, shared, stream, list, extra),
             })
         })
     }

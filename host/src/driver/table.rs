@@ -17,10 +17,30 @@ pub const OUT_OF_MEMORY: i32 = 2;
 const STUB_LIBRARY: i32 = 34;
 const NO_DEVICE: i32 = 100;
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: &'static [LaunchAttribute; 1],
+    pub attribute_count: c_uint,
+}
+
+/// `CUlaunchAttribute`: its number, then its value.
+#[repr(C)]
+pub struct LaunchAttribute([u64; 9]);
+
+/// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, switched on.
+pub const START_EARLY: LaunchAttribute = LaunchAttribute([6, 1, 0, 0, 0, 0, 0, 0, 0]);
+
 macro_rules! table {
     ($($name:ident = $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
+        /// A function that is missing fails only when it is called: some serve only Hopper, whose
+        /// drivers all have them.
         pub struct Table {
-            $($name: unsafe extern "C" fn($($type),*) -> c_int,)*
+            $($name: Result<unsafe extern "C" fn($($type),*) -> c_int>,)*
             error_string: unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int,
             _library: Library,
         }
@@ -30,7 +50,7 @@ macro_rules! table {
                 // SAFETY: each field has the signature that the driver's header gives its symbol.
                 unsafe {
                     Ok(Self {
-                        $($name: symbol(&library, $symbol)?,)*
+                        $($name: symbol(&library, $symbol),)*
                         error_string: symbol(&library, "cuGetErrorString")?,
                         _library: library,
                     })
@@ -40,8 +60,9 @@ macro_rules! table {
             $(
                 #[allow(clippy::too_many_arguments)]
                 pub unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
+                    let function = self.$name.as_ref().map_err(Error::clone)?;
                     // SAFETY: the caller keeps the driver's rules for this function.
-                    self.check($symbol, unsafe { (self.$name)($($argument),*) })
+                    self.check($symbol, unsafe { function($($argument),*) })
                 }
             )*
         }
@@ -82,12 +103,19 @@ table! {
     load_module = "cuModuleLoadData"(module: *mut Handle, image: *const u8);
     unload_module = "cuModuleUnload"(module: Handle);
     function = "cuModuleGetFunction"(function: *mut Handle, module: Handle, name: *const c_char);
+    set_attribute = "cuFuncSetAttribute"(function: Handle, attribute: c_int, value: c_int);
     launch = "cuLaunchKernel"(
         function: Handle,
         grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint,
         shared_bytes: c_uint,
         stream: Handle,
+        arguments: *const *const u8,
+        extra: *const c_void
+    );
+    launch_with = "cuLaunchKernelEx"(
+        config: *const LaunchConfig,
+        function: Handle,
         arguments: *const *const u8,
         extra: *const c_void
     );

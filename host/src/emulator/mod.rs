@@ -1,5 +1,6 @@
 //! Runs the real kernel source on the CPU, with the real grid, and checks every access.
 
+mod matrix;
 mod memory;
 mod races;
 mod schedule;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 pub use thread::{Body, body};
 
-use crate::backend::{Backend, Handle, Loaded, Operand};
+use crate::backend::{Backend, Binding, Handle, Loaded, Machine};
 use crate::{Arch, Error, Instance, Result};
 
 /// The alignment that a GPU's allocator gives.
@@ -44,6 +45,11 @@ impl Backend for Emulator {
 
     fn archs(&self) -> &[Arch] {
         &self.archs
+    }
+
+    /// A small card, so that small problems take the paths of large ones.
+    fn machine(&self) -> Machine {
+        Machine { multiprocessors: 6, has_fast_f64: true }
     }
 
     fn cache_bytes(&self) -> Option<usize> {
@@ -101,9 +107,9 @@ impl Backend for Emulator {
         Ok(Handle(arch.lanes() as usize))
     }
 
-    fn launch(&self, _: Handle, loaded: &Loaded, operands: &[Operand]) -> Result<()> {
+    fn launch(&self, _: Handle, loaded: &Loaded, binding: &Binding) -> Result<()> {
         let instance = loaded.launch.instance;
-        (loaded.launch.arguments)(operands, &mut |args| {
+        (loaded.launch.arguments)(binding, &mut |args| {
             let job = schedule::Job {
                 name: instance.name(),
                 body: instance.body,
@@ -112,7 +118,7 @@ impl Backend for Emulator {
                 threads: instance.threads,
                 lanes: loaded.function.0,
                 shared_bytes: instance.shared_bytes,
-                operands,
+                operands: &binding.operands,
             };
             // SAFETY: the arguments are the instance's, and the operands' buffers are locked.
             unsafe { job.run() }

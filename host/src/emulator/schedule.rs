@@ -8,9 +8,10 @@ use corosensei::{Coroutine, CoroutineResult};
 use tilekit_kernels::arch::{Access, Space};
 use tilekit_kernels::grid::Grid;
 
+use super::matrix::{self, Held};
 use super::memory::{Memory, Refusal};
 use super::races::{Clock, Kind, Turn};
-use super::thread::{Block, Body, Pause, Thread};
+use super::thread::{Block, Body, Pause, Thread, Together};
 use crate::backend::Operand;
 use crate::{Error, Result};
 
@@ -33,7 +34,7 @@ pub struct Job<'a> {
     pub operands: &'a [Operand],
 }
 
-type Routine = Coroutine<u32, Pause, ()>;
+type Routine = Coroutine<(), Pause, ()>;
 
 /// A thread that has started and not ended.
 struct Waiting {
@@ -58,6 +59,7 @@ impl Job<'_> {
             lanes: self.lanes as u32,
             clock: Cell::new(Clock { turn: 0, phase: 0, block: 0 }),
             memory: RefCell::new(Memory::new(self.operands, self.shared_bytes)),
+            held: RefCell::new(vec![Held::default(); self.threads]),
         };
         let waiting = (0..self.threads).map(|_| None).collect();
         let mut run = Run { job: self, waiting, block: &block, starts: Vec::new() };
@@ -77,11 +79,11 @@ impl Run<'_> {
 
         for thread in 0..self.job.threads {
             let routine = self.spawn(thread)?;
-            self.resume(thread, routine, 0)?;
+            self.resume(thread, routine)?;
         }
         loop {
             for wave in (0..self.job.threads).step_by(self.job.lanes) {
-                while self.shuffle(wave)? {}
+                while self.together(wave)? {}
             }
             if !self.barrier()? {
                 return Ok(());
@@ -94,7 +96,7 @@ impl Run<'_> {
             STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
         let no_room = |_| Error::OutOfMemory { device: "the emulator".into(), bytes: STACK_BYTES };
         let (block, body, args) = (&raw const *self.block, self.job.body, self.job.args);
-        Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, _| {
+        Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, ()| {
             // SAFETY: the block outlives the run, which owns every coroutine, and `Job::run`'s
             // caller vouches for the arguments.
             unsafe { body(Thread { number: thread as u32, block: &*block, yielder }, args) }
@@ -102,10 +104,10 @@ impl Run<'_> {
     }
 
     /// Runs `thread` until it pauses or ends.
-    fn resume(&mut self, thread: usize, mut routine: Routine, input: u32) -> Result<()> {
+    fn resume(&mut self, thread: usize, mut routine: Routine) -> Result<()> {
         let clock = self.block.clock.get();
         self.block.clock.set(Clock { turn: clock.phase + thread as Turn, ..clock });
-        match catch_unwind(AssertUnwindSafe(|| routine.resume(input))) {
+        match catch_unwind(AssertUnwindSafe(|| routine.resume(()))) {
             Ok(CoroutineResult::Return(())) => {
                 STACKS.with_borrow_mut(|stacks| stacks.push(routine.into_stack()));
             }
@@ -126,27 +128,31 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Completes the shuffle that the wave starting at thread `first` waits at, if there is one.
-    fn shuffle(&mut self, first: usize) -> Result<bool> {
+    /// Completes what the wave starting at thread `first` waits to do together, if anything.
+    fn together(&mut self, first: usize) -> Result<bool> {
         let threads = first..(first + self.job.lanes).min(self.job.threads);
-        let offer = |thread: usize| match self.waiting[thread].as_ref()?.pause {
-            Pause::Shuffle { site, value, lane } => Some((site, value, lane)),
+        let wish = |thread: usize| match self.waiting[thread].as_ref()?.pause {
+            Pause::Wave(site, what) => Some((site, what)),
             _ => None,
         };
-        let Some((site, ..)) = threads.clone().find_map(offer) else { return Ok(false) };
-        let receive = |thread| {
-            let skipped = || self.fault(thread, format!("it skips the shuffle at {site}"));
-            let (.., lane) = offer(thread).filter(|own| own.0 == site).ok_or_else(skipped)?;
-            let from = Some(first + lane as usize).filter(|from| threads.contains(from));
-            let absent =
-                || self.fault(thread, format!("lane {lane} is not at the shuffle at {site}"));
-            from.and_then(offer).map(|(_, value, _)| value).ok_or_else(absent)
-        };
-        let values: Vec<_> = threads.clone().map(receive).collect::<Result<_>>()?;
-        threads
-            .zip(values)
-            .try_for_each(|(thread, value)| self.release(thread, value))
-            .map(|()| true)
+        let Some((site, what)) = threads.clone().find_map(wish) else { return Ok(false) };
+        let mut held = self.block.held.borrow_mut();
+        let held_by_wave = &mut held[threads.clone()];
+        for thread in threads.clone() {
+            let skipped = || self.fault(thread, format!("it skips the {} at {site}", what.name()));
+            let (_, own) = wish(thread).filter(|own| own.0 == site).ok_or_else(skipped)?;
+            if let Together::Shuffle(lane) = own {
+                let absent =
+                    || self.fault(thread, format!("lane {lane} is not at the shuffle at {site}"));
+                held_by_wave[thread - first].b =
+                    held_by_wave.get(lane as usize).ok_or_else(absent)?.a;
+            }
+        }
+        if let Together::Mma(instruction) = what {
+            matrix::multiply(instruction, held_by_wave);
+        }
+        drop(held);
+        threads.into_iter().try_for_each(|thread| self.release(thread)).map(|()| true)
     }
 
     /// Completes the barrier that the block waits at, if there is one.
@@ -160,12 +166,12 @@ impl Run<'_> {
             return Err(self.fault(thread, format!("it skips the barrier at {site}")));
         }
         self.block.clock.set(Clock { phase: self.next_phase(), ..self.block.clock.get() });
-        (0..self.job.threads).try_for_each(|thread| self.release(thread, 0)).map(|()| true)
+        (0..self.job.threads).try_for_each(|thread| self.release(thread)).map(|()| true)
     }
 
-    fn release(&mut self, thread: usize, input: u32) -> Result<()> {
+    fn release(&mut self, thread: usize) -> Result<()> {
         let waiting = self.waiting[thread].take().expect("it was seen waiting");
-        self.resume(thread, waiting.routine, input)
+        self.resume(thread, waiting.routine)
     }
 
     /// Phases start at multiples of the thread count, so a turn gives its thread.

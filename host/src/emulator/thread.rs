@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::panic::Location;
 
 use corosensei::Yielder;
-use tilekit_kernels::arch::{Access, Gpu, Words};
+use tilekit_kernels::arch::{Access, Gpu, Mma, Words};
 use tilekit_kernels::instance::Kernel;
 
+use super::matrix::Held;
 use super::memory::{Memory, Refusal};
 use super::races::{Clock, Kind};
 
@@ -23,8 +24,26 @@ pub unsafe fn body<K: Kernel>(thread: Thread<'_>, args: *const u8) {
 /// Why a thread has handed control back.
 pub enum Pause {
     Barrier(&'static Location<'static>),
-    Shuffle { site: &'static Location<'static>, value: u32, lane: u32 },
+    /// At something that a whole wave does together, with its part in [`Block::held`].
+    Wave(&'static Location<'static>, Together),
     Refused(Access, Kind, Refusal),
+}
+
+/// What a wave does together.
+#[derive(Clone, Copy)]
+pub enum Together {
+    /// With the lane that this thread reads.
+    Shuffle(u32),
+    Mma(Mma),
+}
+
+impl Together {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Shuffle(_) => "shuffle",
+            Self::Mma(_) => "matrix instruction",
+        }
+    }
 }
 
 /// What the threads of the running block share.
@@ -33,13 +52,15 @@ pub struct Block {
     pub lanes: u32,
     pub clock: Cell<Clock>,
     pub memory: RefCell<Memory>,
+    /// Each thread's registers, while its wave works on them.
+    pub held: RefCell<Vec<Held>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
     pub(super) number: u32,
     pub(super) block: &'a Block,
-    pub(super) yielder: &'a Yielder<u32, Pause>,
+    pub(super) yielder: &'a Yielder<(), Pause>,
 }
 
 impl Thread<'_> {
@@ -52,8 +73,16 @@ impl Thread<'_> {
         match checked {
             // SAFETY: the bytes lie in an operand or in shared memory, and only this thread runs.
             Ok(at) => work(unsafe { std::slice::from_raw_parts_mut(at, access.bytes) }),
-            Err(refusal) => _ = self.yielder.suspend(Pause::Refused(access, kind, refusal)),
+            Err(refusal) => self.yielder.suspend(Pause::Refused(access, kind, refusal)),
         }
+    }
+
+    /// Hands `held` to the wave, and takes back what the wave makes of it.
+    #[track_caller]
+    fn together(self, what: Together, held: Held) -> Held {
+        self.block.held.borrow_mut()[self.number as usize] = held;
+        self.yielder.suspend(Pause::Wave(Location::caller(), what));
+        self.block.held.borrow()[self.number as usize]
     }
 }
 
@@ -75,7 +104,19 @@ impl Gpu for Thread<'_> {
     }
 
     fn shuffle(self, value: u32, lane: u32) -> u32 {
-        self.yielder.suspend(Pause::Shuffle { site: Location::caller(), value, lane })
+        self.together(Together::Shuffle(lane), Held { a: [value; 4], ..Held::default() }).b[0]
+    }
+
+    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+        a.mul_add(b, c)
+    }
+
+    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
+        a.mul_add(b, c)
+    }
+
+    fn mma(self, instruction: Mma, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
+        self.together(Together::Mma(instruction), Held { a, b, sums }).sums
     }
 
     #[inline(never)]

@@ -11,7 +11,7 @@ use super::choose::{Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
 use super::geometry::Geometry;
 use super::plan::Call;
 use super::transfer::{Axis, Transfer};
-use super::{overlapped, waste};
+use super::{overlapped, tiles, waste};
 use crate::backend::Launch;
 use crate::{
     DType, Device, Error, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window,
@@ -146,7 +146,7 @@ impl Folding<'_> {
         let covers =
             from_fn(|axis| Cover::<I>::new(columns.strided([2 + axis, 5 + axis]), slides[axis]));
         let planes = image.axes[1].0;
-        let teams = (planes - 1) / tiling.planes as i64 + 1;
+        let teams = tiles(planes, tiling.planes);
         let pixels = tiling.order().map(|axis| if axis == 1 { teams } else { image.axes[axis].0 });
         let tile = [tiling.threads * tiling.vector];
         let args = gather::Args::<(), I> {

@@ -124,7 +124,7 @@ impl Unfolding {
             "its vectors need entries that are contiguous and aligned, in whole vectors",
         )?;
 
-        let teams = (all_planes - 1) / team as i64 + 1;
+        let teams = super::tiles(all_planes, team);
         let entries =
             tiling.order().map(|axis| in_team.axes.get(axis).map_or(teams, |axis| axis.0));
         let tile = [tiling.runs * tiling.threads * tiling.vector];

@@ -4,27 +4,32 @@
 /// output.
 macro_rules! launch {
     ($instance:expr, $tiles:expr, $args:ident: $input:ident, $output:ident) => {
-        Launch::new($instance, $tiles.grid, $args, |args, tensors| {
-            args.$input.bind(tensors[0].address);
-            args.$output.bind(tensors[1].address);
+        Launch::new($instance, $tiles.grid, $args, |args, binding| {
+            args.$input.bind(binding.operands[0].address);
+            args.$output.bind(binding.operands[1].address);
         })
     };
 }
 
+mod cache;
 mod choose;
 mod col2im;
 mod copy;
+mod epilogue;
+mod gemm;
 mod geometry;
 mod im2col;
 mod plan;
 mod transfer;
 mod window;
 
+pub(crate) use cache::Caches;
 pub use col2im::{Col2Im, Col2ImAlgorithm};
 pub use copy::CopyOp;
+pub use epilogue::Epilogue;
+pub use gemm::{Gemm, GemmGeometry, GemmPlan};
 pub use im2col::Im2Col;
 pub use plan::Plan;
-pub(crate) use plan::PlanCache;
 pub(crate) use window::Sweep;
 pub use window::{Columns, Window};
 
@@ -43,6 +48,11 @@ fn vectorises(axes: impl IntoIterator<Item = (i64, i64)>, width: usize, alignmen
     };
     let all_fit = axes.into_iter().filter(|&(length, _)| length != 1).all(fits);
     all_fit && run % width == 0 && alignment as i64 % width == 0
+}
+
+/// How many tiles cover `length`.
+fn tiles(length: i64, tile: usize) -> i64 {
+    (length as u64).div_ceil(tile as u64) as i64
 }
 
 /// How many times the work grows when `length` is rounded up to whole tiles.

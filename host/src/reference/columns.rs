@@ -33,7 +33,7 @@ pub fn im2col<T: Element>(image: ArrayViewD<'_, T>, window: &Window) -> Result<A
     Ok(columns)
 }
 
-fn zeros<T: Element>(shape: &[usize]) -> Result<ArrayD<T>> {
+pub(super) fn zeros<T: Element>(shape: &[usize]) -> Result<ArrayD<T>> {
     let elements = crate::stream::host_zeros(crate::TensorDesc::new(T::DTYPE, shape)?.len())?;
     Ok(ArrayD::from_shape_vec(shape, elements).expect("one element for each index"))
 }

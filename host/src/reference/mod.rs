@@ -2,9 +2,11 @@
 //! share no index or rounding code with the kernels.
 
 mod columns;
+mod gemm;
 mod number;
 
 #[cfg(feature = "cli")]
 pub(crate) use columns::Touches;
 pub use columns::{col2im, im2col};
+pub use gemm::gemm;
 pub use number::{convert, value};

@@ -108,6 +108,18 @@ impl TensorDesc {
         Ok(Self { shape, strides, ..*self })
     }
 
+    /// With axes of length 1 repeated, and leading axes added, to reach `shape`.
+    pub(crate) fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        let mut own = self.shape.iter().rev().zip(shape.iter().rev());
+        if shape.len() < self.shape.len() || own.any(|(&own, &new)| own != new && own != 1) {
+            let found = shape.iter().map(|&length| length as i128);
+            return Err(self.refuse("the broadcast", found, "only axes of length 1 can grow"));
+        }
+        let mut strides = vec![0; shape.len() - self.shape.len()];
+        strides.extend(self.axes().map(|(_, stride)| stride as isize));
+        Ok(Self::new(self.dtype, shape)?.with_strides(strides)?.with_alignment(self.alignment))
+    }
+
     /// The size of its elements when packed.
     pub(crate) fn bytes(&self) -> usize {
         self.len() * self.dtype.bytes()

@@ -84,15 +84,7 @@ impl Tensor {
 
     /// The view that repeats axes of length 1, and adds leading axes, to reach `shape`.
     pub fn broadcast(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let shape = shape.as_ref();
-        let mut own = self.shape().iter().rev().zip(shape.iter().rev());
-        if shape.len() < self.shape().len() || own.any(|(&own, &new)| own != new && own != 1) {
-            let found = shape.iter().map(|&length| length as i128);
-            return Err(self.desc.refuse("the broadcast", found, "only axes of length 1 can grow"));
-        }
-        let mut strides = vec![0; shape.len() - self.shape().len()];
-        strides.extend(self.desc.axes().map(|(_, stride)| stride as isize));
-        self.moved(shape, &strides, 0)
+        self.view(self.desc.broadcast(shape.as_ref())?, self.offset.into())
     }
 
     /// The same elements of a row-major view in another shape.

@@ -44,8 +44,8 @@ pub fn check_self(output: &TensorDesc) -> Result<()> {
     })
 }
 
-/// Fails if `output` shares an element with `input`.
-pub fn check_apart(input: &Tensor, output: &Tensor) -> Result<()> {
+/// Fails if `output` shares an element with `input`, which the message calls `name`.
+pub fn check_apart(input: &Tensor, output: &Tensor, name: &'static str) -> Result<()> {
     if !Arc::ptr_eq(&input.buffer, &output.buffer)
         || input.desc.is_empty()
         || output.desc.is_empty()
@@ -59,11 +59,7 @@ pub fn check_apart(input: &Tensor, output: &Tensor) -> Result<()> {
     all.sort_unstable_by(|a, b| b.cmp(a));
     let joined = (all.chunk_by(|a, b| a.0 == b.0).filter(|same| same[0].0 > 0))
         .map(|same| (same[0].0, same.iter().map(|term| term.1).sum()));
-    verdict(
-        solve(&joined.collect::<Terms>(), target.into(), &mut { BUDGET }),
-        &output.desc,
-        "its input",
-    )
+    verdict(solve(&joined.collect::<Terms>(), target.into(), &mut { BUDGET }), &output.desc, name)
 }
 
 fn verdict(overlaps: Option<bool>, output: &TensorDesc, other: &'static str) -> Result<()> {

@@ -66,6 +66,14 @@ impl Gpu for Device {
         }
     }
 
+    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+        device::fma_f32(a, b, c)
+    }
+
+    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
+        device::fma_f64(a, b, c)
+    }
+
     fn narrow(self, to: Packing, values: [f32; 2]) -> Option<[u16; 2]> {
         (to == Packing::F16).then(|| values.map(|x| tilekit_narrow_f16(x) as u16))
     }

@@ -16,6 +16,13 @@ unsafe extern "C" {
     safe fn tilekit_panicked() -> !;
 }
 
+unsafe extern "C" {
+    #[link_name = "llvm.fma.f32"]
+    pub(super) safe fn fma_f32(a: f32, b: f32, c: f32) -> f32;
+    #[link_name = "llvm.fma.f64"]
+    pub(super) safe fn fma_f64(a: f64, b: f64, c: f64) -> f64;
+}
+
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     tilekit_panicked()

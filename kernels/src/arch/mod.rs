@@ -63,6 +63,13 @@ pub enum Packing {
     E5M2,
 }
 
+/// A matrix instruction. The lanes of a wave hold its operands between them, in the vendor's layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mma {
+    /// NVIDIA's 16x8x4 in f64.
+    F64,
+}
+
 /// One thread's handle on the machine.
 pub trait Gpu: Copy {
     /// This thread's number in its block.
@@ -82,6 +89,13 @@ pub trait Gpu: Copy {
     #[track_caller]
     fn shuffle(self, value: u32, lane: u32) -> u32;
 
+    /// Waits until the launches before this one have ended. A kernel that
+    /// [starts early](crate::instance::Kernel::STARTS_EARLY) calls it before it touches global memory.
+    fn await_earlier_launches(self) {}
+
+    /// Lets the next launch, if it starts early, set up its blocks while this one ends.
+    fn admit_next_launch(self) {}
+
     /// Reads memory.
     ///
     /// # Safety
@@ -99,6 +113,18 @@ pub trait Gpu: Copy {
     /// # Safety
     /// As [`store`](Self::store), but other atomic adds may race with it.
     unsafe fn atomic_add(self, access: Access, words: Words);
+
+    /// `a * b + c`, rounded once.
+    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32;
+
+    /// `a * b + c`, rounded once.
+    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64;
+
+    /// Adds the product of `a` and `b` to `sums`, each the bits of one sum. Every lane must call it.
+    #[track_caller]
+    fn mma(self, instruction: Mma, _a: Words, _b: Words, _sums: [u64; 4]) -> [u64; 4] {
+        panic!("this machine has no {instruction:?} matrix instruction")
+    }
 
     /// Rounds two values in hardware, where there is an instruction for it.
     fn narrow(self, _to: Packing, _values: [f32; 2]) -> Option<[u16; 2]> {

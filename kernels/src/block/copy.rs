@@ -72,6 +72,16 @@ impl<const R: usize> Tiling<R> {
     }
 }
 
+impl Tiling<2> {
+    /// A thread for each vector along a row of `tile`, and as many rows each as that leaves.
+    pub const fn across(threads: usize, tile: [usize; 2], vector: usize) -> Self {
+        let across = tile[1] / vector;
+        assert!(across <= threads, "a row of the tile has more vectors than the block has threads");
+        let down = threads / across;
+        Self { threads, tile, ..Self::rows([down, across], [tile[0] / down, vector], vector) }
+    }
+}
+
 /// A block's [`Tiling`] as a type.
 pub trait Copier<const R: usize> {
     /// The tiling.

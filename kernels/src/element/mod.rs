@@ -6,11 +6,11 @@
 mod convert;
 mod dtype;
 mod narrow;
-
-use core::ops::Add;
+mod real;
 
 pub use convert::{Conversion, Rounding, convert, convert_bits};
 pub use dtype::DType;
+pub use real::Real;
 
 use crate::arch::{Gpu, Words};
 
@@ -96,7 +96,7 @@ pub enum any {}
 /// A type that kernels add up.
 pub trait Float: Element {
     /// The type that sums are kept in.
-    type Sum: Element + Add<Output = Self::Sum>;
+    type Sum: Real;
 
     /// The same value as a [`Sum`](Self::Sum).
     #[inline]

@@ -25,12 +25,8 @@ tiling! {
 }
 
 impl Tiling {
-    /// The copy of a tile of `[rows, columns]`, a thread for each vector along a row.
-    const fn copy(&self, [rows, columns]: [usize; 2]) -> block::Tiling<2> {
-        let across = columns / self.vector;
-        let down = self.threads / across;
-        let copy = block::Tiling::rows([down, across], [rows / down, self.vector], self.vector);
-        block::Tiling { threads: self.threads, tile: [rows, columns], ..copy }
+    const fn copy(&self, tile: [usize; 2]) -> block::Tiling<2> {
+        block::Tiling::across(self.threads, tile, self.vector)
     }
 
     /// From shared memory to the destination.

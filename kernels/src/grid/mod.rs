@@ -14,9 +14,15 @@ pub mod copy_skewed;
 pub mod copy_split;
 pub mod copy_transpose;
 pub mod copy_vector;
+pub mod gemm_fma;
+pub mod gemm_mma;
+pub mod gemm_outer;
+pub mod gemm_sum;
+pub mod gemm_vector;
 pub mod im2col_entries;
 pub mod im2col_plain;
 pub mod matrix;
+pub mod product;
 mod tiles;
 
 pub use tiles::{Grid, Tiles};

@@ -50,8 +50,20 @@ impl<I: Index, const R: usize> Tiles<I, R> {
     /// The corner of this block's tile. A spare block's lies past the end of the first axis.
     #[inline]
     pub fn origin(&self, gpu: impl Gpu, tile: [usize; R]) -> [I; R] {
-        let [column, row] = gpu.block().map(|block| I::of(block.into()));
-        let at = self.counts.split(row * I::of(self.grid.width.into()) + column);
+        let at = self.counts.split(self.number(gpu));
         from_fn(|axis| at[axis] * I::count(tile[axis]))
+    }
+
+    /// This block's number.
+    #[inline]
+    pub fn number(&self, gpu: impl Gpu) -> I {
+        let [column, row] = gpu.block().map(|block| I::of(block.into()));
+        row * I::of(self.grid.width.into()) + column
+    }
+
+    /// The tile of that number, counted in tiles along each axis, if there is one.
+    #[inline]
+    pub fn get(&self, number: I) -> Option<[I; R]> {
+        (number < self.counts.total()).then(|| self.counts.split(number))
     }
 }

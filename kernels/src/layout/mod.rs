@@ -13,6 +13,7 @@
 //! ```
 
 mod axes;
+mod batched;
 mod index;
 mod run;
 mod strided;
@@ -20,9 +21,10 @@ mod transform;
 mod window;
 
 pub use axes::{Axes, MAX_RANK};
+pub use batched::{Batch, Batched};
 pub use index::{Divisor, I32, I64, Index, Radix};
 pub use run::{Bundle, Run};
-pub use strided::{Pitched, Scrambled, Strided, Swizzled};
+pub use strided::{Pitched, Scrambled, Staggered, Strided, Swizzled};
 pub use transform::{Contiguous, Embed, Merge, Pad, Permute, Slice, Unmerge, along};
 pub use window::{Cover, Pairs, Slide, unfold};
 
@@ -91,6 +93,13 @@ pub trait Descriptor<const R: usize>: Copy {
     /// The box of `lengths` whose corner is `start`.
     fn slice(self, start: [Self::Index; R], lengths: [Self::Index; R]) -> Slice<Self, R> {
         Slice { inner: self, start, lengths }
+    }
+
+    /// What lies from `corner` on, for coordinates that are not negative. A descriptor that can
+    /// does the corner's share of the work here, once.
+    #[inline]
+    fn starting_at(self, corner: [Self::Index; R]) -> impl Descriptor<R, Index = Self::Index> {
+        self.pad(corner.map(|at| -at))
     }
 
     /// Axis `i` of the result is axis `order[i]` of `self`.

@@ -1,6 +1,9 @@
 //! The descriptors that chains start from.
 
+use core::array::from_fn;
+
 use super::{Descriptor, I32, Index, Place};
+use crate::arch::{SECTOR_BYTES, WIDEST_ACCESS};
 
 /// A length and a signed stride for each axis.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +34,30 @@ impl<I: Index, const R: usize> Descriptor<R> for Strided<I, R> {
         }
         place
     }
+
+    #[inline]
+    fn starting_at(self, corner: [I; R]) -> impl Descriptor<R, Index = I> {
+        let lengths = from_fn(|axis| self.lengths[axis] - corner[axis]);
+        Rest { start: self.place(corner).offset, rest: Self { lengths, ..self } }
+    }
+}
+
+/// A [`Strided`] from some corner on. Past its end, the lengths are negative.
+#[derive(Clone, Copy)]
+struct Rest<I, const R: usize> {
+    start: I,
+    rest: Strided<I, R>,
+}
+
+impl<I: Index, const R: usize> Descriptor<R> for Rest<I, R> {
+    type Index = I;
+
+    #[inline]
+    fn place(&self, at: [I; R]) -> Place<I> {
+        let inside =
+            (0..R).fold(true, |inside, axis| inside & (at[axis] < self.rest.lengths[axis]));
+        Place { offset: self.start + self.rest.place(at).offset, inside }
+    }
 }
 
 /// A row-major tile for shared memory, by the distance between its rows. It has no bounds.
@@ -43,6 +70,40 @@ impl Descriptor<2> for Pitched {
     #[inline]
     fn place(&self, [row, column]: [I32; 2]) -> Place<I32> {
         Place { offset: row * I32::count(self.0) + column, inside: true }
+    }
+}
+
+/// As [`Pitched`], with vectors along its rows, and every fourth row a vector further on. Given a
+/// pitch of an odd number of sectors, eight rows in turn then start on eight different banks.
+#[derive(Clone, Copy, Debug)]
+pub struct Staggered {
+    /// The distance between rows.
+    pub pitch: usize,
+    /// The elements in 16 bytes.
+    pub vector: usize,
+}
+
+impl Staggered {
+    /// For rows of `columns` elements of size `bytes`.
+    pub const fn new(columns: usize, bytes: usize) -> Self {
+        let sectors = (columns * bytes).div_ceil(SECTOR_BYTES) | 1;
+        Self { pitch: sectors * SECTOR_BYTES / bytes, vector: WIDEST_ACCESS / bytes }
+    }
+
+    /// The offset of the start of `row`.
+    pub const fn start(&self, row: usize) -> usize {
+        row * self.pitch + row / 4 * self.vector
+    }
+}
+
+impl Descriptor<2> for Staggered {
+    type Index = I32;
+    const CONTIGUOUS: Option<usize> = Some(1);
+
+    #[inline]
+    fn place(&self, [row, column]: [I32; 2]) -> Place<I32> {
+        let skew = (row >> 2) * I32::count(self.vector);
+        Place { offset: row * I32::count(self.pitch) + skew + column, inside: true }
     }
 }
 

@@ -8,7 +8,7 @@ pub use typed::{Typed, TypedConverting};
 
 use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS};
 use crate::element::{AtomicAdd, Conversion, Element, convert, pack, unpack};
-use crate::layout::{Descriptor, Index, Place};
+use crate::layout::{Batch, Batched, Descriptor, Index, Place};
 
 /// The kinds of memory that a [`View`] can be in, as types.
 pub trait Memory: Copy {
@@ -80,6 +80,19 @@ impl<T, M, D: Copy> View<T, M, D> {
         View { address: self.address, descriptor: transform(&self.descriptor), marker: PhantomData }
     }
 
+    /// The same arrangement of elements of another type.
+    #[inline]
+    pub fn cast<U>(&self) -> View<U, M, D> {
+        View::new(self.address as i64, self.descriptor)
+    }
+
+    /// The same arrangement, `elements` further on in memory.
+    #[inline]
+    pub fn advanced(&self, elements: i64) -> Self {
+        let bytes = elements.wrapping_mul(size_of::<T>() as i64);
+        Self::new(bytes.wrapping_add(self.address as i64), self.descriptor)
+    }
+
     /// The access to `count` elements of `size` bytes.
     #[inline]
     fn access_at(&self, place: Place<impl Index>, size: usize, count: usize) -> Access
@@ -89,6 +102,14 @@ impl<T, M, D: Copy> View<T, M, D> {
         let address =
             self.address.wrapping_add_signed(place.offset.get().wrapping_mul(size as i64));
         Access { space: M::SPACE, address, bytes: size * count, wanted: place.inside }
+    }
+}
+
+impl<T, M, D: Copy> View<T, M, Batched<D>> {
+    /// One member of the batch.
+    #[inline]
+    pub fn member(&self, batch: Batch) -> View<T, M, D> {
+        View::new(self.address as i64 + self.descriptor.offset(batch), self.descriptor.member)
     }
 }
 

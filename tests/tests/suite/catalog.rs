@@ -1,10 +1,13 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
-use tilekit::{Col2Im, Columns, DType, Error, Instance, Result, Stream, Tiling, Window, instances};
+use tilekit::{
+    Col2Im, Columns, DType, Error, Gemm, Instance, Result, Stream, Tiling, Window, instances,
+};
 
 use crate::support::padded::Layout;
 use crate::support::problems::{Copying, Windowed};
-use crate::support::streams;
+use crate::support::products::Product;
+use crate::support::{on_gpu, streams, streams_with_hopper};
 
 /// A source and a destination type that `instance` serves.
 fn types(instance: &Instance) -> [DType; 2] {
@@ -47,6 +50,16 @@ fn copies([from, to]: [DType; 2], ragged: bool) -> Vec<Copying> {
     copies
 }
 
+/// Small integers, so each result is exact. Ragged sizes are odd, or else in whole vectors.
+fn products(dtype: DType, ragged: bool) -> Vec<Product> {
+    let sizes: &[_] = if ragged { &[[131, 67, 75], [136, 72, 168]] } else { &[[256, 128, 128]] };
+    let orders =
+        [[false, false, false], [true, true, false], [false, true, true], [true, false, true]];
+    let all =
+        sizes.iter().flat_map(|&size| orders.map(|order| Product::new(dtype, size).ordered(order)));
+    all.collect()
+}
+
 fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
     let (types, tiling) = (types(instance), || Tiling::of(instance));
     let fold = |problem: &Windowed| {
@@ -58,6 +71,13 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
             .iter()
             .map(|problem| problem.im2col(stream, tiling()))
             .collect(),
+        Some("gemm") => {
+            let op = Gemm::new().tiling(tiling()).workspace(1 << 22);
+            products(types[0], ragged)
+                .iter()
+                .map(|product| product.run(stream, &op).map(drop))
+                .collect()
+        }
         _ => {
             copies(types, ragged).iter().map(|copy| copy.run(stream, tiling()).map(drop)).collect()
         }
@@ -65,12 +85,19 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
 }
 
 fn walk(operation: &str) {
-    for stream in streams() {
-        for instance in
-            instances().iter().filter(|instance| instance.kernel().starts_with(operation))
-        {
+    let streams = if operation.starts_with("gemm") { streams_with_hopper() } else { streams() };
+    for instance in instances().iter().filter(|instance| instance.kernel().starts_with(operation)) {
+        let mut able: Vec<_> =
+            streams.iter().filter(|stream| instance.is_built_for(stream.device().arch())).collect();
+        // The emulator runs one source for every architecture, so only the wave size tells.
+        if !on_gpu() {
+            able.sort_by_key(|stream| stream.device().arch().lanes());
+            able.dedup_by_key(|stream| stream.device().arch().lanes());
+            assert!(!able.is_empty(), "no stream runs {instance}");
+        }
+        for stream in able {
             for ragged in [false, true] {
-                let mut outcomes = outcomes(&stream, instance, ragged);
+                let mut outcomes = outcomes(stream, instance, ragged);
                 outcomes
                     .retain(|outcome| !matches!(outcome, Err(Error::TilingDoesNotApply { .. })));
                 assert!(!outcomes.is_empty(), "no problem suits {instance}, ragged: {ragged}");
@@ -96,10 +123,19 @@ fn every_copy_instance_runs() {
 }
 
 #[test]
+fn every_gemm_instance_runs() {
+    walk("gemm");
+}
+
+#[test]
 fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
     assert!(instances().len() <= 300);
     for instance in instances() {
-        assert!(["col2im_", "im2col_", "copy_"].iter().any(|op| instance.kernel().starts_with(op)));
+        assert!(
+            ["col2im_", "im2col_", "copy_", "gemm_"]
+                .iter()
+                .any(|op| instance.kernel().starts_with(op))
+        );
         assert_eq!(instance.name().parse::<Tiling>().unwrap(), Tiling::of(instance));
         assert_eq!(instance.tiling().to_string().parse::<Tiling>().unwrap(), instance.tiling());
     }

@@ -12,7 +12,7 @@ fn with_no_arguments_it_checks_every_kernel() {
         table.starts_with(&format!("device: {}\n", device()))
             && table.ends_with(" passed, 0 failed\n")
     );
-    for instance in tilekit::instances() {
+    for instance in tilekit::instances().iter().filter(|one| one.is_built_for(device().arch())) {
         assert!(table.contains(instance.kernel()), "{} is not checked", instance.kernel());
     }
 }

@@ -107,3 +107,14 @@ fn more_than_2_to_the_32_elements_copy_transpose_and_convert() {
         );
     }
 }
+
+#[test]
+fn products_past_2_to_the_32_entries_are_right_at_every_edge() {
+    if on_gpu() {
+        let folder = crate::support::command::Folder::new();
+        for size in ["65539x65551x3", "65539x5x65551"] {
+            let results = folder.run(&format!("gemm --size {size} --json")).json();
+            assert!(results[0]["instance"].as_str().unwrap().ends_with("_i64"));
+        }
+    }
+}

@@ -9,8 +9,18 @@ use tilekit_kernels::arch::{Arch, Vendor};
 use super::tools::run;
 use super::{Builder, Entry};
 
-/// One `O3` leaves arrays on the stack, because its input has had no optimisation at all.
-const PASSES: &str = "-passes=internalize,globaldce,default<O3>,default<O3>";
+/// `O3` alone leaves arrays on the stack, because its input has had no optimisation at all. So each
+/// function first has its tiling folded in and its loops unrolled, in half the time of a second `O3`.
+fn passes() -> String {
+    let fold = "sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>";
+    let unroll = "loop-mssa(loop-rotate),loop(indvars,loop-unroll-full),sroa,early-cse<memssa>,\
+                  sccp,instcombine<no-verify-fixpoint>,simplifycfg";
+    let each = format!("cgscc(inline,function({fold},{fold},{unroll},{unroll}))");
+    format!("-passes=internalize,globaldce,{each},default<O3>")
+}
+
+/// Addresses in NVIDIA's shared memory are 32 bits wide, which lets constants fold into accesses.
+const SHORT_POINTERS: &str = "-nvptx-short-ptr";
 
 const TUNING: [&str; 5] = [
     // Unroll every loop of constant length, and no other.
@@ -25,6 +35,7 @@ const TUNING: [&str; 5] = [
 
 /// Joins `ir`, the prelude and an entry point for each instance into one module.
 pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
+    let ir = &ir.replacen("datalayout = \"e-p6:", "datalayout = \"e-p3:32:32-p6:", 1);
     let mut prelude: String =
         ir.lines().filter(|line| line.starts_with("target ")).flat_map(|l| [l, "\n"]).collect();
     prelude += include_str!("prelude.ll");
@@ -62,10 +73,11 @@ fn mark(ir: &str) -> String {
 /// Rust's own kernel ABI passes a struct as a pointer on AMD, so entry points are written here.
 fn entry_point(arch: Arch, entry: &Entry) -> String {
     let Entry { name, threads, args_bytes: bytes, args_alignment: align, .. } = entry;
+    let cap = entry.resident.map_or(String::new(), |n| format!(r#" "nvvm.minctasm"="{n}""#));
     let (signature, args) = match arch.vendor() {
         Vendor::Nvidia => (
             format!(
-                r#"ptx_kernel void @{name}(ptr byval([{bytes} x i8]) align {align} "nvvm.grid_constant" %block) "nvvm.maxntid"="{threads}""#
+                r#"ptx_kernel void @{name}(ptr byval([{bytes} x i8]) align {align} "nvvm.grid_constant" %block) "nvvm.maxntid"="{threads}"{cap}"#
             ),
             "bitcast ptr %block to ptr",
         ),
@@ -93,10 +105,15 @@ pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Res
     let (tools, cpu) = (&builder.tools, format!("-mcpu={arch}"));
     let keep = format!("-internalize-public-api-list={}", entry.name);
     let mut opt = tools.command("opt")?;
-    run(opt.args([PASSES, &keep, &cpu, "-S"]).args(TUNING).arg(module).arg("-o").arg(file("ll")))?;
+    run(opt
+        .args([&passes(), SHORT_POINTERS, &keep, &cpu, "-S"])
+        .args(TUNING)
+        .arg(module)
+        .arg("-o")
+        .arg(file("ll")))?;
 
     let mut llc = tools.command("llc")?;
-    llc.args(["-O3", &cpu]).arg(file("ll"));
+    llc.args(["-O3", SHORT_POINTERS, &cpu]).arg(file("ll"));
     match arch.vendor() {
         Vendor::Nvidia => {
             // The oldest PTX with grid-constant arguments, or with the architecture.
@@ -105,7 +122,8 @@ pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Res
             // Told the block size, ptxas spills a little to fit one more block. A block of up to
             // 256 threads fits whatever it uses, so only LLVM, which folds indices with it, is
             // told.
-            let keep = |line: &&str| entry.threads > 256 || !line.starts_with(".maxntid");
+            let is_capped = entry.threads > 256 || entry.resident.is_some();
+            let keep = |line: &&str| is_capped || !line.starts_with(".maxntid");
             fs::write(file("ptx"), ptx.split_inclusive('\n').filter(keep).collect::<String>())?;
             Ok(file("ptx"))
         }

@@ -28,7 +28,9 @@ struct Entry {
     family: &'static str,
     /// Rust that defines the kernel as the type `This`.
     definition: String,
+    archs: &'static [Arch],
     threads: usize,
+    resident: Option<usize>,
     shared_bytes: usize,
     args_bytes: usize,
     args_alignment: usize,
@@ -46,12 +48,18 @@ impl Visitor for Entries {
                 "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
                 line.source()
             ),
+            archs: K::ARCHS,
             threads: K::THREADS,
+            resident: K::RESIDENT,
             shared_bytes: K::SHARED_BYTES,
             args_bytes: size_of::<K::Args>(),
             args_alignment: align_of::<K::Args>(),
         });
     }
+}
+
+fn built_for<'a>(arch: Arch, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a Entry> {
+    entries.into_iter().filter(|entry| entry.archs.contains(&arch)).collect()
 }
 
 pub struct Builder {
@@ -79,7 +87,8 @@ impl Builder {
         let chosen = self.matching(only)?;
         archs.par_iter().try_for_each(|&arch| {
             let mut store = Store::open(&self.root, arch)?;
-            store.retain(|name| self.entries.iter().any(|entry| entry.name == name));
+            store.retain(|name| built_for(arch, &self.entries).iter().any(|e| e.name == name));
+            let chosen = built_for(arch, chosen.iter().copied());
             let stale: Vec<_> = chosen
                 .iter()
                 .copied()
@@ -106,14 +115,15 @@ impl Builder {
         let chosen = self.matching(only)?;
         for &arch in Arch::ALL {
             let store = Store::open(&self.root, arch)?;
-            for entry in &self.entries {
+            let entries = built_for(arch, &self.entries);
+            for entry in &entries {
                 let name = &entry.name;
                 ensure!(
                     self.is_current(arch, &store, entry),
                     "{name} is stale for {arch}: {ADVICE}"
                 );
             }
-            ensure!(store.len() == self.entries.len(), "{arch} has unused images: {ADVICE}");
+            ensure!(store.len() == entries.len(), "{arch} has unused images: {ADVICE}");
         }
         Arch::ALL.par_iter().try_for_each(|&arch| {
             barriers::check(self, arch)?;
@@ -122,6 +132,7 @@ impl Builder {
                 return Ok(());
             }
             let store = Store::open(&self.root, arch)?;
+            let chosen = built_for(arch, chosen.iter().copied());
             for family in chosen.chunk_by(|a, b| a.family == b.family) {
                 for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
                     let same = store.get(&entry.name).is_some_and(|old| old.code == image.code);

@@ -3,6 +3,7 @@
 pub mod command;
 pub mod padded;
 pub mod problems;
+pub mod products;
 
 use std::sync::LazyLock;
 
@@ -35,9 +36,24 @@ pub fn streams() -> Vec<Stream> {
     devices.map(|device| device.stream().unwrap()).collect()
 }
 
+/// [`streams`], and on the emulator one for Hopper too, which has kernels of its own.
+pub fn streams_with_hopper() -> Vec<Stream> {
+    let hopper = (!on_gpu()).then(|| device().with_arch(Arch::Sm90a).unwrap().stream().unwrap());
+    streams().into_iter().chain(hopper).collect()
+}
+
 /// Runs `test` on seeded cases, the same ones on every run, on each of [`streams`].
 pub fn for_all<S: Strategy>(cases: u32, strategy: S, test: impl Fn(&Stream, S::Value)) {
-    for (seed, stream) in (1..).zip(streams()) {
+    for_all_on(streams(), cases, strategy, test);
+}
+
+pub fn for_all_on<S: Strategy>(
+    streams: Vec<Stream>,
+    cases: u32,
+    strategy: S,
+    test: impl Fn(&Stream, S::Value),
+) {
+    for (seed, stream) in (1..).zip(streams) {
         let config = Config {
             cases,
             rng_seed: RngSeed::Fixed(seed),

@@ -1,9 +1,11 @@
 //! NVIDIA.
 
+mod matrix;
+
 use core::arch::asm;
 
 use super::device::{self, ARCH, Device};
-use super::{Access, Arch, Gpu, Packing, Space, Words};
+use super::{Access, Arch, Gpu, Mma, Packing, Space, Words};
 
 unsafe extern "C" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]
@@ -79,6 +81,20 @@ impl Gpu for Device {
         shuffle(u32::MAX, value, lane, 31)
     }
 
+    fn await_earlier_launches(self) {
+        if ARCH == Arch::Sm90a {
+            // SAFETY: it has no operands, and holds accesses on their own side.
+            unsafe { asm!("griddepcontrol.wait;") }
+        }
+    }
+
+    fn admit_next_launch(self) {
+        if ARCH == Arch::Sm90a {
+            // SAFETY: it has no operands.
+            unsafe { asm!("griddepcontrol.launch_dependents;") }
+        }
+    }
+
     unsafe fn load(self, access: Access) -> Words {
         // SAFETY: the caller vouches for the access.
         unsafe {
@@ -116,6 +132,18 @@ impl Gpu for Device {
                     a = in(reg64) u64::from(high) << 32 | u64::from(low)),
             }
         }
+    }
+
+    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+        device::fma_f32(a, b, c)
+    }
+
+    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
+        device::fma_f64(a, b, c)
+    }
+
+    fn mma(self, instruction: Mma, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
+        matrix::mma(instruction, a, b, sums)
     }
 
     fn narrow(self, to: Packing, [low, high]: [f32; 2]) -> Option<[u16; 2]> {

@@ -1,0 +1,96 @@
+//! Runs cases, one at a time or on several threads, and reports them in order.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::thread;
+
+use super::args::{Case, Options};
+use super::case::Job;
+use super::case_file::Line;
+use super::failure::{Failure, Outcome};
+use super::measure::{self, Measurement};
+use super::report::Reporter;
+use crate::{Arch, Device, Selector};
+
+/// The devices that cases have used so far.
+#[derive(Default)]
+pub struct Session(Mutex<HashMap<(Selector, Option<Arch>), Device>>);
+
+impl Session {
+    /// Stops at the first case that cannot be run. One whose result differs does not stop it.
+    pub fn run_all(
+        &self,
+        lines: &[Line],
+        common: &Options,
+        threads: usize,
+        reporter: &mut Reporter,
+    ) -> Outcome<()> {
+        if !common.input.is_empty() || common.output.is_some() {
+            return Err(Failure::input("--input and --output belong to one case, on its own line"));
+        }
+        reporter.expect(lines.iter().map(|line| line.text.as_str()));
+        let run = |line: &Line, report: &mut dyn FnMut(Measurement) -> Outcome<()>| {
+            let options = line.options.clone().or(common);
+            self.run(&line.case, &options, report).map_err(|failure| failure.at(&line.place))
+        };
+        if threads == 1 {
+            return lines
+                .iter()
+                .try_for_each(|line| run(line, &mut |one| reporter.add(&line.text, one)));
+        }
+
+        let (next, (sender, receiver)) = (AtomicUsize::new(0), mpsc::channel());
+        thread::scope(|scope| {
+            for sender in vec![sender; threads.min(lines.len())] {
+                let (next, run) = (&next, &run);
+                // A worker ends when the lines do, or when nobody listens any more.
+                let work = move || {
+                    loop {
+                        let (number, mut results) =
+                            (next.fetch_add(1, Ordering::Relaxed), Vec::new());
+                        let outcome = run(lines.get(number)?, &mut |one| {
+                            results.push(one);
+                            Ok(())
+                        });
+                        sender.send((number, outcome.map(|()| results))).ok()?;
+                    }
+                };
+                thread::Builder::new().spawn_scoped::<_, Option<()>>(scope, work)?;
+            }
+            let (mut early, mut reported) = (BTreeMap::new(), 0);
+            for (number, outcome) in receiver {
+                early.insert(number, outcome);
+                while let Some(outcome) = early.remove(&reported) {
+                    outcome?
+                        .into_iter()
+                        .try_for_each(|one| reporter.add(&lines[reported].text, one))?;
+                    reported += 1;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub fn run(
+        &self,
+        case: &Case,
+        options: &Options,
+        report: impl FnMut(Measurement) -> Outcome<()>,
+    ) -> Outcome<()> {
+        let job = Job::new(case, options)?;
+        measure::run(&self.device(options)?, job, options, report)
+    }
+
+    fn device(&self, options: &Options) -> Outcome<Device> {
+        let mut devices = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (options.selector()?, options.arch);
+        if let Some(device) = devices.get(&key) {
+            return Ok(device.clone());
+        }
+        let device = Device::open(key.0)?;
+        let device = device.with_arch(key.1.unwrap_or(device.arch()))?;
+        devices.insert(key, device.clone());
+        Ok(device)
+    }
+}

@@ -1,0 +1,128 @@
+//! The general matrix product.
+
+mod cost;
+mod geometry;
+mod launches;
+mod offers;
+mod plan;
+mod product;
+
+pub use geometry::GemmGeometry;
+pub use plan::GemmPlan;
+
+use crate::{Device, Epilogue, Result, Stream, Tensor, TensorDesc, Tiling};
+
+/// A `[..., m, k]` times B `[..., k, n]` into C `[..., m, n]`, through an [`Epilogue`].
+///
+/// Transpositions, leading dimensions and offsets are all in the views. C has up to three batch
+/// axes, and those of A and B broadcast to them. A plan gives the same bits on every run.
+///
+/// ```
+/// use tilekit::{Device, Epilogue, Gemm, ndarray::array};
+///
+/// let stream = Device::auto()?.stream()?;
+/// let a = stream.upload(&array![[1f32, 2.], [3., 4.]])?;
+/// let b = a.permute([1, 0])?;
+/// let mut c = stream.zeros::<f32>([2, 2])?;
+///
+/// stream.gemm(&a, &b, &mut c, &Epilogue::new())?;
+///
+/// let plan = Gemm::new().plan(stream.device(), a.desc(), b.desc(), c.desc())?;
+/// plan.run(&stream, &a, &b, &mut c, &Epilogue::new().alpha(2.0).beta(1.0), None)?;
+/// assert_eq!(stream.download::<f32>(&c)?, array![[15., 33.], [33., 75.]].into_dyn());
+/// # Ok::<(), tilekit::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Gemm {
+    addends: [Option<TensorDesc>; 2],
+    workspace_bytes: usize,
+    splits: usize,
+    tiling: Tiling,
+}
+
+impl Gemm {
+    /// With no bias, no residual and no workspace.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Plans for an epilogue with this bias.
+    #[must_use]
+    pub fn bias(mut self, bias: &TensorDesc) -> Self {
+        self.addends[0] = Some(bias.clone());
+        self
+    }
+
+    /// Plans for an epilogue with this residual.
+    #[must_use]
+    pub fn residual(mut self, residual: &TensorDesc) -> Self {
+        self.addends[1] = Some(residual.clone());
+        self
+    }
+
+    /// The most workspace that the plan may ask for. With some, a small C with a long k can still
+    /// fill the device, because k is split among blocks.
+    #[must_use]
+    pub fn workspace(self, bytes: usize) -> Self {
+        Self { workspace_bytes: bytes, ..self }
+    }
+
+    /// Splits k into as near this many parts as the tile and the workspace allow. With 0, as by
+    /// default, the plan decides.
+    #[must_use]
+    pub fn splits(self, splits: usize) -> Self {
+        Self { splits, ..self }
+    }
+
+    /// Limits the choice of instance.
+    #[must_use]
+    pub fn tiling(self, tiling: Tiling) -> Self {
+        Self { tiling, ..self }
+    }
+
+    /// Validates the problem, chooses an instance and loads it.
+    pub fn plan(
+        &self,
+        device: &Device,
+        a: &TensorDesc,
+        b: &TensorDesc,
+        c: &TensorDesc,
+    ) -> Result<GemmPlan> {
+        GemmPlan::new(device, self, [a, b, c])
+    }
+
+    /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
+    /// `epilogue`, and the workspace is the stream's own, of up to 32 MiB.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        a: &Tensor,
+        b: &Tensor,
+        c: &mut Tensor,
+        epilogue: &Epilogue<'_>,
+    ) -> Result<()> {
+        let options = Self {
+            addends: epilogue.addends.map(|addend| addend.map(|addend| addend.desc().clone())),
+            workspace_bytes: Stream::SCRATCH_BYTES,
+            ..self.clone()
+        };
+        let (device, key) = (stream.device(), (options, [a, b, c].map(|x| x.desc().clone())));
+        let plan = device.plans.gemm.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
+        let bytes = plan.workspace_bytes();
+        let mut scratch = (bytes > 0).then(|| stream.scratch(bytes)).transpose()?;
+        plan.run(stream, a, b, c, epilogue, scratch.as_mut())
+    }
+}
+
+impl Stream {
+    /// [`Gemm`] with its defaults, in one call. The plan is cached.
+    pub fn gemm(
+        &self,
+        a: &Tensor,
+        b: &Tensor,
+        c: &mut Tensor,
+        epilogue: &Epilogue<'_>,
+    ) -> Result<()> {
+        Gemm::new().run(self, a, b, c, epilogue)
+    }
+}

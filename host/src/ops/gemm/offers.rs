@@ -1,0 +1,138 @@
+//! How each instance would run a product.
+
+use tilekit_kernels::grid::{gemm_outer, gemm_sum, gemm_vector, product as tiled};
+use tilekit_kernels::layout::{I32, Index};
+
+use super::cost::{self, Pace};
+use super::launches::Division;
+use super::product::Product;
+use crate::backend::Machine;
+use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, choose, require};
+use crate::ops::tiles;
+use crate::{Arch, DType, Device, Gemm, Instance, Tiling, instances};
+
+/// More parts than this take longer to add up than they save.
+const MOST_SPLITS: i64 = 512;
+
+const NOT_IN_VECTORS: &str =
+    "its vectors need lines that are contiguous and aligned, in whole vectors";
+
+/// A product, and what its plan may use.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    product: Product,
+    options: &'a Gemm,
+    arch: Arch,
+    machine: Machine,
+    /// The instance that must add up the parts, if the tiling asks for one.
+    sum: Option<&'static Instance>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(device: &Device, options: &'a Gemm, product: Product) -> Self {
+        Self { product, options, arch: device.arch(), machine: device.backend.machine(), sum: None }
+    }
+}
+
+impl Problem for Request<'_> {
+    fn subject(&self) -> (&'static str, DType) {
+        ("GEMM", self.product.dtype)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.product.len() == 0
+    }
+
+    fn is_narrow(&self) -> bool {
+        self.product.is_narrow()
+    }
+
+    fn considers(&self, instance: &Instance) -> bool {
+        let may_be_sum = self.sum.is_none() && self.options.tiling != Tiling::new();
+        self.is_of_its_type(instance) && (may_be_sum || instance.kernel() != "gemm_sum")
+    }
+
+    fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+        if instance.kernel() == "gemm_sum" {
+            let request = Self { sum: Some(instance), ..*self };
+            let (_, launches) = choose(&request, &Tiling::new()).map_err(|_| NO_SPLIT)?;
+            return Ok(Offer { cost: f64::MAX, launches });
+        }
+        let offer = |product| Self { product, ..*self }.in_this_order::<I>(instance);
+        match [self.product, self.product.swapped()].map(offer) {
+            [Ok(first), Ok(second)] => Ok(if second.cost < first.cost { second } else { first }),
+            [first, second] => first.or(second),
+        }
+    }
+}
+
+const NO_SPLIT: &str = "it adds up a split, for which there is too little depth or workspace";
+
+impl Request<'_> {
+    fn is_of_its_type(&self, instance: &Instance) -> bool {
+        instance.kernel().starts_with("gemm_")
+            && instance.types()[0] == self.product.dtype.name()
+            && instance.is_built_for(self.arch)
+    }
+
+    /// The offer with the factors on the sides that they are on.
+    fn in_this_order<I: Index>(&self, instance: &'static Instance) -> Verdict {
+        let Product { factors, output, .. } = self.product;
+        let mut along_depth = factors.map(|factor| !factor.is_column_major());
+        let vectorises = |side: usize, along_depth: bool, width| {
+            require(factors[side].transposed_if(!along_depth).vectorises(width), NOT_IN_VECTORS)
+        };
+        let (tile, pace) = if let Some(tiling) = instance.tiling_as::<tiled::Tiling>() {
+            (0..2).try_for_each(|side| vectorises(side, along_depth[side], tiling.vector[side]))?;
+            (tiling.tile, Pace::tiled(instance, tiling, &self.machine))
+        } else if let Some(tiling) = instance.tiling_as::<gemm_vector::Tiling>() {
+            let pace = Pace::vector(tiling, (tiling.along_depth == 1) == along_depth[0]);
+            along_depth = [tiling.along_depth == 1, true];
+            vectorises(0, along_depth[0], tiling.vector)?;
+            ([tiling.tile()[0], 1, tiling.tile()[1]], pace)
+        } else {
+            let tiling: &gemm_outer::Tiling = instance.tiling_as().ok_or("it is no GEMM kernel")?;
+            require(!output.is_column_major(), "its positions are not the output's")?;
+            let [lines, positions] = tiling.block().tile;
+            ([lines, positions, 1], Pace::outer(tiling))
+        };
+
+        let can_split = I::BITS == 32 && instance.kernel() != "gemm_outer";
+        let priced = self.chunks(tile[2], can_split).map(|chunk| {
+            let division = Division { tile, along_depth, chunk };
+            (cost::microseconds(&self.product, &division, &pace, &self.machine), division)
+        });
+        let (cost, division) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
+        let mut launches = vec![self.product.multiply::<I>(instance, division)?];
+        let splits = self.product.splits(division.chunk);
+        if splits > 1 {
+            let (instance, tiling) = self.summing(splits).ok_or("nothing adds up its parts")?;
+            launches.push(self.product.sum::<I32>(instance, tiling, splits)?);
+        }
+        Ok(Offer { cost, launches })
+    }
+
+    /// The depths that a split may have.
+    fn chunks(&self, slab: usize, can_split: bool) -> impl Iterator<Item = i64> {
+        let slabs = tiles(self.product.depth(), slab).max(1);
+        let room =
+            (self.options.workspace_bytes / self.product.sum_bytes()).min(NARROW_LIMIT as usize);
+        let most = if can_split { (room as i64 / self.product.len()).clamp(1, slabs) } else { 1 };
+        let least = if self.sum.is_some() { 2 } else { 1 };
+        let splits = match self.options.splits.min(most as usize) as i64 {
+            0 => least..=most.min(MOST_SPLITS),
+            asked => asked.max(least)..=asked,
+        };
+        splits.map(move |splits| tiles(slabs, splits as usize) * slab as i64)
+    }
+
+    fn summing(&self, splits: i64) -> Option<(&'static Instance, &'static gemm_sum::Tiling)> {
+        let allowed = |instance: &&'static Instance| {
+            self.sum.map_or(self.is_of_its_type(instance), |sum| sum.name() == instance.name())
+        };
+        let built = instances().iter().filter(allowed);
+        let cost = |tiling| cost::of_summing(&self.product, splits, tiling, &self.machine);
+        (built.filter_map(|instance| Some((instance, instance.tiling_as()?))))
+            .min_by(|a, b| cost(a.1).total_cmp(&cost(b.1)))
+    }
+}

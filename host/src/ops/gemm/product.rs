@@ -1,0 +1,196 @@
+//! A validated product, in the form that kernels take: two factors, each `[row, depth]`.
+
+use std::array::from_fn;
+
+use super::plan::{C, FIRST_ADDEND};
+use crate::ops::choose::NARROW_LIMIT;
+use crate::ops::epilogue::ADDENDS;
+use crate::{DType, Error, Result, TensorDesc};
+
+const BATCH_AXES: usize = 3;
+
+/// A batch of matrices.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix {
+    /// Its tensor's place in a binding.
+    pub operand: usize,
+    pub batch_strides: [i64; BATCH_AXES],
+    pub lengths: [i64; 2],
+    pub strides: [i64; 2],
+    /// In bytes.
+    pub alignment: usize,
+    pub element_bytes: usize,
+}
+
+impl Matrix {
+    /// From a tensor of rank 2 to 5.
+    fn new(operand: usize, desc: &TensorDesc) -> Self {
+        let mut axes = [(1, 0); BATCH_AXES + 2];
+        axes.iter_mut().rev().zip(desc.axes().rev()).for_each(|(to, axis)| *to = axis);
+        let [.., rows, columns] = axes;
+        Self {
+            operand,
+            batch_strides: from_fn(|axis| axes[axis].1),
+            lengths: [rows.0, columns.0],
+            strides: [rows.1, columns.1],
+            alignment: desc.alignment(),
+            element_bytes: desc.dtype().bytes(),
+        }
+    }
+
+    pub fn transposed(mut self) -> Self {
+        self.lengths.reverse();
+        self.strides.reverse();
+        self
+    }
+
+    pub fn transposed_if(self, condition: bool) -> Self {
+        if condition { self.transposed() } else { self }
+    }
+
+    /// Whether memory is closer along its first axis than along its second.
+    pub fn is_column_major(&self) -> bool {
+        let [down, across] = self.strides.map(|stride| stride.unsigned_abs().wrapping_sub(1));
+        down < across
+    }
+
+    /// Whether every vector of `width` along its second axis is aligned, and wholly in or out.
+    pub fn vectorises(&self, width: usize) -> bool {
+        width == 1 || (self.is_aligned(width) && self.lengths[1] % width as i64 == 0)
+    }
+
+    /// Whether its second axis is contiguous, and every line starts at a multiple of `width`.
+    pub fn is_aligned(&self, width: usize) -> bool {
+        let mut starts = self.batch_strides.iter().chain(&self.strides[..1]);
+        self.strides[1] == 1
+            && self.alignment.is_multiple_of(width * self.element_bytes)
+            && starts.all(|stride| stride % width as i64 == 0)
+    }
+
+    fn is_narrow(&self) -> bool {
+        let reach = |axis: usize| (self.lengths[axis] - 1).max(0) * self.strides[axis].abs();
+        self.lengths.iter().all(|&length| length <= NARROW_LIMIT)
+            && reach(0) + reach(1) <= NARROW_LIMIT
+    }
+
+    /// With a batch axis of `length` taken into its own `axis`, if their strides nest.
+    fn folded(mut self, batch_axis: usize, length: i64, axis: usize) -> Option<Self> {
+        let stride = std::mem::take(&mut self.batch_strides[batch_axis]);
+        if self.lengths[axis] == 1 {
+            self.strides[axis] = stride;
+        } else if self.strides[axis] * self.lengths[axis] != stride {
+            return None;
+        }
+        self.lengths[axis] *= length;
+        Some(self).filter(Self::is_narrow)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
+    pub dtype: DType,
+    pub batch: [i64; BATCH_AXES],
+    /// The left and the right factor.
+    pub factors: [Matrix; 2],
+    /// `[left row, right row]`, as are the addends.
+    pub output: Matrix,
+    pub addends: [Option<Matrix>; 2],
+}
+
+impl Product {
+    pub fn new([a, b, c]: [&TensorDesc; 3], addends: &[Option<TensorDesc>; 2]) -> Result<Self> {
+        let refuse = |rule| {
+            let [a, b, c] = [a, b, c].map(|desc| desc.shape().to_vec());
+            Error::Product { a, b, c, rule }
+        };
+        let (&[.., m, k], &[.., depth, n], [batch @ .., rows, columns]) =
+            (a.shape(), b.shape(), c.shape())
+        else {
+            return Err(refuse("each has at least two axes"));
+        };
+        if (k, m, n) != (depth, *rows, *columns) {
+            return Err(refuse("the shapes are [..., m, k], [..., k, n] and [..., m, n]"));
+        } else if batch.len() > BATCH_AXES {
+            return Err(refuse("there are at most three batch axes"));
+        }
+        Error::check_type("matrix B", a.dtype(), b.dtype())?;
+        Error::check_type("matrix C", a.dtype(), c.dtype())?;
+
+        let factor = |operand, desc: &TensorDesc, matrix: [usize; 2]| {
+            let whole = desc.broadcast(&[batch, &matrix].concat());
+            let whole = whole.map_err(|_| refuse("the batch axes of A and B broadcast to C's"));
+            whole.map(|whole| Matrix::new(operand, &whole))
+        };
+        let addend = |which: usize| {
+            let (operand, Some(desc)) = (ADDENDS[which], &addends[which]) else { return Ok(None) };
+            Error::check_type(operand, c.dtype(), desc.dtype())?;
+            let (found, result) = (desc.shape().into(), c.shape().into());
+            let whole = desc.broadcast(c.shape());
+            let whole = whole.map_err(|_| Error::Addend { operand, found, result })?;
+            Ok(Some(Matrix::new(FIRST_ADDEND + which, &whole)))
+        };
+        let mut lengths = [1; BATCH_AXES];
+        lengths.iter_mut().rev().zip(batch.iter().rev()).for_each(|(to, &n)| *to = n as i64);
+        let product = Self {
+            dtype: a.dtype(),
+            batch: lengths,
+            factors: [factor(0, a, [m, k])?, factor(1, b, [k, n])?.transposed()],
+            output: Matrix::new(C, c),
+            addends: [addend(0)?, addend(1)?],
+        };
+        Ok((0..BATCH_AXES).rev().fold(product, |product, axis| {
+            product.folded(axis, 0).or_else(|| product.folded(axis, 1)).unwrap_or(product)
+        }))
+    }
+
+    /// With a batch axis as more rows of one factor, if the other factor is the same all along it.
+    fn folded(mut self, axis: usize, side: usize) -> Option<Self> {
+        let length = std::mem::replace(&mut self.batch[axis], 1);
+        if length <= 1 || self.factors[1 - side].batch_strides[axis] != 0 {
+            return None;
+        }
+        self.factors[side] = self.factors[side].folded(axis, length, 0)?;
+        for matrix in self.addends.iter_mut().flatten().chain([&mut self.output]) {
+            *matrix = matrix.folded(axis, length, side)?;
+        }
+        Some(self)
+    }
+
+    /// The same product with its factors on the other sides.
+    pub fn swapped(self) -> Self {
+        Self {
+            factors: [self.factors[1], self.factors[0]],
+            output: self.output.transposed(),
+            addends: self.addends.map(|addend| addend.map(Matrix::transposed)),
+            ..self
+        }
+    }
+
+    pub fn rows(&self) -> [i64; 2] {
+        self.output.lengths
+    }
+
+    pub fn depth(&self) -> i64 {
+        self.factors[0].lengths[1]
+    }
+
+    pub fn members(&self) -> i64 {
+        self.batch.iter().product()
+    }
+
+    /// The entries of the result.
+    pub fn len(&self) -> i64 {
+        self.members() * self.rows()[0] * self.rows()[1]
+    }
+
+    /// The size of a partial sum.
+    pub fn sum_bytes(&self) -> usize {
+        self.dtype.bytes().max(4)
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        let mut all =
+            self.factors.iter().chain([&self.output]).chain(self.addends.iter().flatten());
+        all.all(Matrix::is_narrow)
+    }
+}

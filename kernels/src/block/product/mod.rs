@@ -1,0 +1,91 @@
+//! The product of two tiles, over any depth.
+//!
+//! The factors are read through descriptors, so the same loop serves a matrix in any order, or an
+//! image seen as its columns. Each slab of the depth goes from global memory to registers, to one of
+//! two stages of shared memory, and on to a [`Unit`].
+
+mod feed;
+mod fragments;
+mod sums;
+mod tiling;
+
+use core::mem::replace;
+use core::ops::Range;
+
+pub use feed::Factor;
+pub use sums::Sums;
+pub use tiling::Tiling;
+
+use self::feed::Feed;
+use self::fragments::Fragments;
+use crate::arch::Gpu;
+use crate::element::{Element, Float};
+use crate::layout::{Descriptor, Index};
+use crate::thread::Registers;
+use crate::view::{Input, View};
+use crate::wave::Unit;
+
+/// A [`Tiling`] as a type, with what it multiplies and what multiplies it.
+pub trait Product {
+    /// What the factors hold.
+    type Element: Float;
+    /// What multiplies them.
+    type Unit: Unit;
+    /// The tiling.
+    const TILING: Tiling;
+    /// An array that holds one thread's sums.
+    type Registers<T: Element>: Registers<T>;
+}
+
+/// Sums the products of the rows from `corner` on of the two factors, over `depths`. That range is
+/// whole slabs, or ends where the factors do. Every thread of the block calls it.
+#[inline]
+pub fn multiply<P: Product, I: Index>(
+    gpu: impl Gpu,
+    left: Factor<View<P::Element, Input, impl Descriptor<2, Index = I>>>,
+    right: Factor<View<P::Element, Input, impl Descriptor<2, Index = I>>>,
+    corner: [I; 2],
+    depths: Range<I>,
+) -> Sums<P> {
+    const { P::TILING.check() };
+    let (slab, length) = (P::TILING.tile[2], depths.end - depths.start);
+    let steps = slab / P::Unit::SHAPE.depth;
+    let mut left = Feed::<P, _, 0>::new(gpu, left, corner[0], depths.start);
+    let mut right = Feed::<P, _, 1>::new(gpu, right, corner[1], depths.start);
+    let mut sources = [Fragments::<P>::source(gpu, 0), Fragments::<P>::source(gpu, 1)];
+    let (mut sums, mut other_stage) = (Sums::zeros(), P::TILING.stage_length() as i64);
+
+    let mut fragments = Fragments::<P>::zeros();
+    let has_slab = |nth: usize, depth: I| depth + I::count(nth * slab) < length;
+
+    left.fetch(gpu);
+    right.fetch(gpu);
+    // The slab `nth` on from `depth` goes to shared memory, and the one after it sets out.
+    let mut feed = |nth: usize, depth: I, other_stage: i64| {
+        left.stash(gpu, other_stage);
+        right.stash(gpu, other_stage);
+        if has_slab(nth + 1, depth) {
+            left.fetch(gpu);
+            right.fetch(gpu);
+        }
+    };
+    feed(0, I::ZERO, other_stage);
+
+    for depth in length.steps_of(slab) {
+        gpu.barrier();
+        other_stage = -other_stage;
+        for step in 0..steps {
+            // Reading a step ahead hides shared memory's latency, across the barrier too.
+            let last = replace(&mut fragments, Fragments::read(gpu, &sources, step));
+            last.multiply(gpu, &mut sums);
+            // This branches, so it comes early: LLVM sinks arithmetic past a branch, and all that
+            // it reads then stays in registers.
+            if step == 0 && has_slab(1, depth) {
+                feed(1, depth, other_stage);
+            }
+        }
+        sources = sources.map(|source| source.advanced(-other_stage));
+    }
+    fragments.multiply(gpu, &mut sums);
+    sums
+}

@@ -1,0 +1,190 @@
+//! What GEMM computes.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use tilekit::ndarray::{Array2, array};
+use tilekit::{DType, Epilogue, Error, Gemm, Graph, Instance, Stream, Tiling, instances};
+
+use crate::support::padded::Layout;
+use crate::support::products::Product;
+use crate::support::{
+    counting, download, download_bits, encode, for_all_on, hash, on_gpu, stream,
+    streams_with_hopper, upload, upload_bits,
+};
+
+const TYPES: [DType; 2] = [DType::F32, DType::F64];
+
+fn any_product() -> impl Strategy<Value = Product> {
+    let side = || prop_oneof![0..4usize, 4..80usize, select(&[8, 16, 64, 72, 136][..])];
+    // For each batch axis: its length, and whether A and B have it.
+    let batch = prop::collection::vec((1..4usize, any::<[bool; 2]>()), 0..=3);
+    let shapes = ([side(), side(), side()], batch).prop_map(|([m, n, k], batch)| {
+        let own = |which: usize| batch.iter().map(move |(n, has)| if has[which] { *n } else { 1 });
+        let all = batch.iter().map(|axis| axis.0);
+        [
+            own(0).chain([m, k]).collect(),
+            own(1).chain([k, n]).collect(),
+            all.chain([m, n]).collect(),
+        ]
+    });
+    let factor = || select(&[1.0, 0.0, 2.0, -0.5][..]);
+    let laid_out = shapes.prop_flat_map(|shapes: [Vec<usize>; 3]| {
+        let layout = Layout::any(shapes[2].len());
+        (Just(shapes), [layout.clone(), layout.clone(), layout])
+    });
+    (select(&TYPES[..]), laid_out, [factor(), factor()], [0..5usize, 0..5usize], any::<[bool; 2]>())
+        .prop_map(|(dtype, (shapes, layouts), [alpha, beta], addends, [relu, is_exact])| {
+            let (c, &[m, n]) = (&shapes[2], shapes[2].last_chunk().unwrap());
+            let addends = addends.map(|kind| [vec![n], vec![m, 1], c.clone()].get(kind).cloned());
+            let tolerance = (!is_exact).then_some(if dtype == DType::F64 { 1e-14 } else { 1e-6 });
+            Product { dtype, result: dtype, shapes, layouts, alpha, beta, addends, relu, tolerance }
+        })
+}
+
+/// Calls `test` with each instance that multiplies `dtype` there, and lets some refuse.
+fn each_instance(stream: &Stream, dtype: DType, test: impl Fn(Gemm) -> tilekit::Result<()>) {
+    let serves = |instance: &&Instance| {
+        instance.kernel().starts_with("gemm")
+            && instance.types()[0] == dtype.name()
+            && instance.is_built_for(stream.device().arch())
+    };
+    let outcomes =
+        instances().iter().filter(serves).map(|one| test(Gemm::new().tiling(Tiling::of(one))));
+    let ran = outcomes.filter(|outcome| !matches!(outcome, Err(Error::TilingDoesNotApply { .. })));
+    assert!(ran.map(Result::unwrap).count() >= 3);
+}
+
+#[test]
+fn any_views_batches_and_epilogue_give_the_product() {
+    for_all_on(
+        streams_with_hopper(),
+        96,
+        (any_product(), 0..4usize),
+        |stream, (product, splits)| {
+            product.run(stream, &Gemm::new().workspace(1 << 24).splits(splits)).unwrap();
+        },
+    );
+}
+
+#[test]
+fn every_instance_takes_a_batch_and_the_whole_epilogue() {
+    for (stream, dtype) in streams_with_hopper().iter().flat_map(|s| TYPES.map(|dtype| (s, dtype)))
+    {
+        let mut product =
+            Product { alpha: 2.0, beta: -1.0, relu: true, ..Product::new(dtype, [0; 3]) };
+        product.shapes = [vec![2, 1, 24, 80], vec![2, 80, 40], vec![2, 2, 24, 40]];
+        product.addends = [Some(vec![40]), Some(vec![2, 2, 24, 40])];
+        each_instance(stream, dtype, |op| product.run(stream, &op.workspace(1 << 20)).map(drop));
+    }
+}
+
+/// The views are packed, so the poison that surrounds them is NaN just past each operand.
+#[test]
+fn no_stage_too_many_is_read() {
+    let stream = &streams_with_hopper().pop().unwrap();
+    for (dtype, slab) in
+        TYPES.into_iter().flat_map(|dtype| [8, 16, 32, 64].map(|slab| (dtype, slab)))
+    {
+        for (stages, turned) in [(1, false), (3, true), (5, false)] {
+            let product =
+                Product::new(dtype, [16, 8, stages * slab]).ordered([turned, !turned, false]);
+            each_instance(stream, dtype, |op| product.run(stream, &op).map(drop));
+        }
+    }
+}
+
+#[test]
+fn with_alpha_or_k_zero_only_beta_times_c_is_left() {
+    for (stream, dtype) in streams_with_hopper().iter().flat_map(|s| TYPES.map(|dtype| (s, dtype)))
+    {
+        let filled = |shape: [usize; 2], value| {
+            let bits = vec![encode(dtype, value); shape[0] * shape[1]];
+            upload_bits(stream, dtype, &bits).reshape(shape).unwrap()
+        };
+        for (k, alpha) in [(136, 0.0), (0, 1.0), (0, f64::INFINITY)] {
+            let (a, b) = (filled([8, k], f64::NAN), filled([k, 16], f64::INFINITY));
+            each_instance(stream, dtype, |op| {
+                let mut c = filled([8, 16], 4.0);
+                op.splits(2).run(
+                    stream,
+                    &a,
+                    &b,
+                    &mut c,
+                    &Epilogue::new().alpha(alpha).beta(0.5),
+                )?;
+                assert_eq!(download_bits(stream, &c), [encode(dtype, 2.0); 128]);
+                Ok(())
+            });
+        }
+    }
+}
+
+#[test]
+fn nan_and_infinity_reach_only_their_own_entries_even_through_relu() {
+    let stream = stream();
+    let a = stream.upload(&array![[f32::NAN, 1.], [f32::INFINITY, 1.], [1e-40, 0.]]).unwrap();
+    let b = stream.upload(&array![[1f32, -1.], [1., 1.]]).unwrap();
+    each_instance(&stream, DType::F32, |op| {
+        let mut c = stream.zeros::<f32>([3, 2])?;
+        op.run(&stream, &a, &b, &mut c, &Epilogue::new().relu(true))?;
+        let c = download::<f32>(&stream, &c);
+        assert!(
+            c[0].is_nan() && c[1].is_nan() && c[2..] == [f32::INFINITY, 0., 1e-40, 0.],
+            "{c:?}"
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_long_depth_is_split_within_the_workspace_and_repeats_its_bits() {
+    let (stream, k) = (stream(), 6000);
+    let values = |salt| (0..8 * k).map(|i| hash(2 * i + salt) as i32 as f32).collect::<Vec<_>>();
+    let (a, b) = (upload(&stream, &[8, k], &values(0)), upload(&stream, &[k, 8], &values(1)));
+    let mut c = stream.zeros::<f32>([8, 8]).unwrap();
+    let needs = |bytes| {
+        let plan = Gemm::new().workspace(bytes).plan(stream.device(), a.desc(), b.desc(), c.desc());
+        plan.unwrap().workspace_bytes()
+    };
+    assert_eq!([needs(0), needs(511), needs(800)], [0, 0, 768]);
+
+    let mut runs = (0..if on_gpu() { 1000 } else { 2 }).map(|_| {
+        stream.gemm(&a, &b, &mut c, &Epilogue::new()).unwrap();
+        download_bits(&stream, &c)
+    });
+    let first = runs.next().unwrap();
+    assert!(runs.all(|bits| bits == first));
+}
+
+#[test]
+fn a_chain_of_split_products_replays_from_a_graph() {
+    let (stream, n) = (stream(), 192);
+    let shift = Array2::from_shape_fn([n, n], |(i, j)| f32::from((i + 1) % n == j));
+    let shift = stream.upload(&shift).unwrap();
+    let mut x = counting(&stream, 4 * n).reshape([4, n]).unwrap();
+    let mut y = stream.zeros::<f32>([4, n]).unwrap();
+    let graph = Graph::record(stream.device(), |stream| {
+        Gemm::new().splits(3).run(stream, &x, &shift, &mut y, &Epilogue::new())?;
+        Gemm::new().splits(1).run(stream, &y, &shift, &mut x, &Epilogue::new())
+    });
+    let graph = graph.unwrap();
+    (0..5).for_each(|_| graph.run(&stream).unwrap());
+    let expected = (0..4 * n).map(|i| (i / n * n + (i + n - 10) % n + 1) as f32);
+    assert_eq!(download::<f32>(&stream, &x), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn the_shape_of_a_product_decides_its_kernel() {
+    let device = stream().device().clone();
+    let kernel = |shapes: [&[usize]; 3]| {
+        let [a, b, c] = shapes.map(|shape| tilekit::TensorDesc::new(DType::F32, shape).unwrap());
+        Gemm::new().workspace(1 << 25).plan(&device, &a, &b, &c).unwrap().instance()
+    };
+    assert_eq!(kernel([&[4000, 4000], &[4000, 1], &[4000, 1]]).kernel(), "gemm_vector");
+    assert_eq!(kernel([&[4000, 1], &[1, 4000], &[4000, 4000]]).kernel(), "gemm_outer");
+    // A batch of single rows times one matrix is one product of many rows.
+    let whole = kernel([&[2048, 512], &[512, 2048], &[2048, 2048]]);
+    assert_eq!(kernel([&[2048, 1, 512], &[512, 2048], &[2048, 1, 2048]]).name(), whole.name());
+    let wide = kernel([&[1 << 20, 1 << 12], &[1 << 12, 64], &[1 << 20, 64]]);
+    assert!(wide.name().ends_with("_i64"), "{wide}");
+}
