@@ -43,7 +43,7 @@ pub struct Machine {
 
 /// Calls its second argument with a kernel's argument block, once that is bound.
 type Arguments =
-    dyn Fn(&Binding, &mut dyn FnMut(*const u8) -> Result<()>) -> Result<()> + Send + Sync;
+    dyn Fn(&Binding, &mut dyn FnMut(*mut u8) -> Result<()>) -> Result<()> + Send + Sync;
 
 /// A launch that lacks only its [`Binding`].
 #[derive(Clone)]
@@ -52,6 +52,8 @@ pub struct Launch {
     pub grid: Grid,
     pub arguments: Arc<Arguments>,
     pub workspace_bytes: usize,
+    /// The offsets of the tensor maps in its arguments.
+    pub maps: Vec<usize>,
 }
 
 impl Launch {
@@ -66,9 +68,9 @@ impl Launch {
         let arguments: Arc<Arguments> = Arc::new(move |binding, launch| {
             let mut args = args;
             bind(&mut args, binding);
-            launch((&raw const args).cast())
+            launch((&raw mut args).cast())
         });
-        Self { instance, grid, arguments, workspace_bytes: 0 }
+        Self { instance, grid, arguments, workspace_bytes: 0, maps: Vec::new() }
     }
 }
 

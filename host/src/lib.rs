@@ -47,7 +47,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
 pub use ops::{
     Col2Im, Col2ImAlgorithm, Columns, CopyOp, Epilogue, Gemm, GemmGeometry, GemmPlan, Im2Col, Plan,
-    Window,
+    Precision, Window,
 };
 pub use stream::Stream;
 pub use tensor::{Tensor, TensorDesc};

@@ -229,6 +229,29 @@ catalog! {
     gemm_mma::<f64, f64> { tile: [64, 64, 16], waves: [2, 2], resident: 2 }
     gemm_mma::<f64, f64> { tile: [64, 16, 32], waves: [4, 1], resident: 3 }
 
+    // GEMM on Hopper's tensor cores. The last for each type takes any size.
+    gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [128, 256] }
+    gemm_tma::<bf16, bf16> { tile: [128, 128], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [128, 128] }
+    gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
+    gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [64, 128] }
+    gemm_tma::<bf16, bf16> { tile: [128, 64], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [128, 128], index: 64 }
+    gemm_tma::<f16, f16> { tile: [128, 256], cluster: 2 }
+    gemm_tma::<f32, tf32> { tile: [128, 256], cluster: 2 }
+    gemm_split::<f32, bf16> { vector: 4 }
+    gemm_split::<f32, bf16> { vector: 1 }
+
+    // GEMM on the tensor cores of Ampere and later.
+    gemm_async::<bf16> { tile: [128, 128] }
+    gemm_async::<bf16> { tile: [128, 256], stages: 2, resident: 1 }
+    gemm_async::<bf16> { tile: [64, 64], rows: 16, resident: 4 }
+    gemm_async::<bf16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
+    gemm_mma::<f32, tf32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
+    gemm_mma::<f32, tf32> { tile: [64, 64, 16], waves: [2, 2], resident: 4 }
+
     // GEMM on the plain units. The last for each type takes any size.
     gemm_fma::<f32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
     gemm_fma::<f32> { tile: [128, 128, 8], waves: [2, 2], resident: 2 }
@@ -237,17 +260,27 @@ catalog! {
     gemm_fma::<f32> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
     gemm_fma::<f64> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
     gemm_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2, index: 64 }
+    gemm_fma::<f16> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
+    gemm_fma::<bf16> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
 
     // GEMM with one column, or with little depth.
     gemm_vector::<f32> { cluster: [1, 256], lines: 8 }
     gemm_vector::<f32> { cluster: [8, 32], lines: 16, along_depth: 0 }
     gemm_vector::<f64> { cluster: [1, 256], lines: 4 }
     gemm_vector::<f64> { cluster: [8, 32], lines: 8, along_depth: 0 }
+    gemm_vector::<f16> { cluster: [2, 128], lines: 4, vector: 8 }
+    gemm_vector::<f16> { cluster: [16, 16], lines: 4, vector: 8, along_depth: 0 }
+    gemm_vector::<bf16> { cluster: [2, 128], lines: 4, vector: 8 }
+    gemm_vector::<bf16> { cluster: [16, 16], lines: 4, vector: 8, along_depth: 0 }
     gemm_outer::<f32> { cluster: [2, 128] }
     gemm_outer::<f64> { cluster: [2, 128] }
+    gemm_outer::<f16> { cluster: [2, 128] }
+    gemm_outer::<bf16> { cluster: [2, 128] }
 
     // The second launch of a GEMM whose depth is split.
     gemm_sum::<f32> { lines: 1, parts: 16 }
     gemm_sum::<f32> { lines: 4, parts: 4 }
     gemm_sum::<f64> { lines: 1, parts: 8 }
+    gemm_sum::<f16> { lines: 4, parts: 4 }
+    gemm_sum::<bf16> { lines: 4, parts: 4 }
 }

@@ -21,6 +21,8 @@ pub trait Kernel {
     const SHARED_BYTES: usize = 0;
     /// The blocks that must fit in a multiprocessor's registers at once, if the tiling counts on it.
     const RESIDENT: Option<usize> = None;
+    /// The blocks that run together on Hopper, and reach each other's shared memory.
+    const CLUSTER: usize = 1;
     /// Whether its blocks may start while the launch before is still ending, which Hopper allows.
     const STARTS_EARLY: bool = false;
     /// The architectures that it is built for.

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::failure::{Failure, Outcome};
 use super::gemm::GemmArgs;
-use crate::{Arch, Col2ImAlgorithm, Columns, DType, Rounding, Selector, Tiling, Window};
+use crate::{Arch, Col2ImAlgorithm, Columns, DType, Precision, Rounding, Selector, Tiling, Window};
 
 /// GPU kernels written in Rust. With no command, it runs `check`.
 #[derive(Parser)]
@@ -145,6 +145,9 @@ pub struct Options {
     /// For col2im: gather or scatter [default: gather]
     #[arg(long, global = true, value_name = "NAME", value_parser = algorithm)]
     pub algorithm: Option<Col2ImAlgorithm>,
+    /// For gemm in f32: full, split or tf32 [default: full]
+    #[arg(long, global = true, value_parser = precision)]
+    pub precision: Option<Precision>,
     /// For gemm: add a tensor that broadcasts to the result [default: random, one for each column]
     #[arg(long, global = true, value_name = "FILE")]
     pub bias: Option<Option<String>>,
@@ -187,6 +190,7 @@ impl Options {
             layout: self.layout.or(common.layout),
             algorithm: self.algorithm.or(common.algorithm),
             tiling: self.tiling.or_else(|| common.tiling.clone()),
+            precision: self.precision.or(common.precision),
             bias: self.bias.or_else(|| common.bias.clone()),
             residual: self.residual.or_else(|| common.residual.clone()),
             relu: self.relu || common.relu,
@@ -261,6 +265,13 @@ fn rounding(text: &str) -> Result<Rounding, String> {
 
 fn algorithm(text: &str) -> Result<Col2ImAlgorithm, String> {
     one_of(text, &[("gather", Col2ImAlgorithm::Gather), ("scatter", Col2ImAlgorithm::Scatter)])
+}
+
+fn precision(text: &str) -> Result<Precision, String> {
+    one_of(
+        text,
+        &[("full", Precision::Full), ("split", Precision::Split), ("tf32", Precision::Tf32)],
+    )
 }
 
 fn tilings(text: &str) -> crate::Result<Tilings> {

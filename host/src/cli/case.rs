@@ -67,9 +67,15 @@ impl Job {
             return Err(Failure::input(format!("this case takes {most} --input, not {given}")));
         } else if options.algorithm.is_some() && !matches!(case, Case::Col2Im { .. }) {
             return Err(Failure::input("only col2im has a choice of --algorithm"));
-        } else if !is_gemm && (options.bias.is_some() || options.residual.is_some() || options.relu)
+        } else if !is_gemm
+            && (options.precision.is_some()
+                || options.bias.is_some()
+                || options.residual.is_some()
+                || options.relu)
         {
-            return Err(Failure::input("only gemm takes --bias, --residual and --relu"));
+            return Err(Failure::input(
+                "only gemm takes --precision, --bias, --residual and --relu",
+            ));
         }
         let files: Vec<_> =
             options.input.iter().map(|name| files::read(name)).collect::<Outcome<_>>()?;

@@ -7,7 +7,7 @@ use super::case::{Job, Operand, Operation};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::files;
-use crate::{DType, Epilogue, Gemm, GemmGeometry, Result, Tensor, TensorDesc};
+use crate::{DType, Epilogue, Gemm, GemmGeometry, Precision, Result, Tensor, TensorDesc};
 
 #[derive(Clone, Args)]
 pub struct GemmArgs {
@@ -62,6 +62,7 @@ pub struct Multiplication {
     relu: bool,
     /// The places of the bias and the residual among the inputs.
     addends: [Option<usize>; 2],
+    precision: Precision,
     splits: usize,
 }
 
@@ -105,6 +106,7 @@ impl GemmArgs {
             beta: self.beta,
             relu: options.relu,
             addends,
+            precision: options.precision.unwrap_or_default(),
             splits: self.splits.unwrap_or(0) as usize,
         };
         Ok(Job { operation: Operation::Gemm(multiplication), inputs, output })
@@ -151,7 +153,9 @@ fn batched(matrix: &TensorDesc, batch: &[usize]) -> Result<TensorDesc> {
 impl Multiplication {
     pub fn options(&self, inputs: &[Operand]) -> Gemm {
         let [bias, residual] = self.addends.map(|place| place.map(|place| &inputs[place].seen));
-        let op = bias.into_iter().fold(Gemm::new().splits(self.splits), Gemm::bias);
+        let op = bias
+            .into_iter()
+            .fold(Gemm::new().precision(self.precision).splits(self.splits), Gemm::bias);
         residual.into_iter().fold(op, Gemm::residual)
     }
 

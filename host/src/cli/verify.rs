@@ -79,8 +79,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn check(&self, result: &Data, instance: &Instance, guards_are_intact: bool) -> Verdict {
-        let flushes = instance.kernel() == "col2im_scatter";
-        let judge = |position| self.judge(result, position, flushes);
+        let judge = |position| self.judge(result, position, instance);
         let worst = |a: Verdict, b: Verdict| Verdict {
             max_error: a.max_error.max(b.max_error),
             mismatch: a.mismatch.or(b.mismatch),
@@ -97,14 +96,15 @@ impl<'a> Checker<'a> {
         verdict
     }
 
-    fn judge(&self, result: &Data, position: usize, flushes: bool) -> Verdict {
+    fn judge(&self, result: &Data, position: usize, instance: &Instance) -> Verdict {
         let (dtype, index, bits) = (result.dtype, result.index(position), result.bits(position));
         let found = reference::value(dtype, bits);
         let (value, is_close) = match self.expected(&index, dtype) {
             Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
             Expected::Sum { value, magnitude, terms } => {
+                let flushes = matches!(instance.kernel(), "col2im_scatter" | "gemm_split");
                 let flushed = if flushes { terms * f64::from(f32::MIN_POSITIVE) } else { 0.0 };
-                let slack = self.tolerance(dtype, terms) * magnitude + flushed;
+                let slack = self.tolerance(instance, dtype, terms) * magnitude + flushed;
                 (value, is_near(dtype, found, value, slack))
             }
         };
@@ -151,9 +151,15 @@ impl<'a> Checker<'a> {
     }
 
     /// The error allowed in a sum, relative to the sum of its terms' magnitudes.
-    fn tolerance(&self, dtype: DType, terms: f64) -> f64 {
-        let (seeded, unit) = if dtype == DType::F64 { (1e-14, -53) } else { (1e-6, -24) };
-        if self.is_seeded { seeded } else { seeded.max(4.0 * 2f64.powi(unit) * terms.sqrt()) }
+    fn tolerance(&self, instance: &Instance, dtype: DType, terms: f64) -> f64 {
+        let (seeded, unit, truncates) = match (instance.kernel(), instance.types()) {
+            _ if dtype == DType::F64 => (1e-14, -53, false),
+            (_, [_, "tf32"]) => (2e-3, -24, true),
+            ("gemm_tma" | "gemm_async" | "gemm_sum", ["f16" | "bf16", ..]) => (4e-6, -24, true),
+            _ => (1e-6, -24, false),
+        };
+        let built_up = 4.0 * terms.sqrt() + if truncates { terms / 8.0 } else { 0.0 };
+        if self.is_seeded { seeded } else { seeded.max(2f64.powi(unit) * built_up) }
     }
 }
 

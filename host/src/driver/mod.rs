@@ -233,11 +233,14 @@ impl Backend for Gpu {
             attribute_count: 1,
         });
         (launch.arguments)(binding, &mut |block| {
-            let (list, extra, f) = (&raw const block, std::ptr::null(), *function);
-            driver!(self, |table| match &early {
-                Some(config) => table.launch_with(config, f, list, extra),
-                None =>
-                    table.launch(f, width, height, 1, threads, 1, 1, shared, stream, list, extra),
+            let (list, extra, f) = ((&raw const block).cast(), std::ptr::null(), *function);
+            driver!(self, |table| {
+                launch.maps.iter().try_for_each(|&at| table.encode(block.add(at).cast()))?;
+                match &early {
+                    Some(config) => table.launch_with(config, f, list, extra),
+                    None => table
+                        .launch(f, width, height, 1, threads, 1, 1, shared, stream, list, extra),
+                }
             })
         })
     }

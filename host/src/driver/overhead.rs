@@ -37,7 +37,8 @@ fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
     let mut times = [const { Vec::new() }; 3];
     for _ in 0..101 {
         (launch.arguments)(&binding, &mut |block| {
-            let (list, extra, blocks) = (&raw const block, std::ptr::null(), launch.grid.width);
+            let (list, extra, blocks) =
+                ((&raw const block).cast(), std::ptr::null(), launch.grid.width);
             times[0].push(driver!(gpu, |table| time(&mut || {
                 table.launch(*function, blocks, 1, 1, threads, 1, 1, shared, handle, list, extra)
             }))?);

@@ -7,6 +7,8 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 
 use libloading::Library;
+use tilekit_kernels::arch::TensorMap;
+use tilekit_kernels::layout::Slab;
 
 use crate::backend::Handle;
 use crate::{Error, Result};
@@ -119,6 +121,17 @@ table! {
         arguments: *const *const u8,
         extra: *const c_void
     );
+    encode_tiled = "cuTensorMapEncodeTiled"(
+        map: *mut TensorMap,
+        dtype: c_int,
+        rank: c_uint,
+        address: u64,
+        lengths: *const u64,
+        strides: *const u64,
+        box_lengths: *const u32,
+        box_strides: *const u32,
+        interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int
+    );
 
     begin_capture = "cuStreamBeginCapture_v2"(stream: Handle, mode: c_int);
     end_capture = "cuStreamEndCapture"(stream: Handle, graph: *mut Handle);
@@ -160,6 +173,29 @@ impl Table {
                 Err(absent(format!("{LIBRARY} is a stub")))
             }
             result => result.map(|()| table),
+        }
+    }
+
+    /// Turns the fields of `map` into the driver's encoding of them.
+    ///
+    /// # Safety
+    /// `map` is valid, and a context is current.
+    pub unsafe fn encode(&self, map: *mut TensorMap) -> Result<()> {
+        const SWIZZLE_OF_128_BYTES: c_int = 3;
+        const FETCH_256_BYTES: c_int = 3;
+        // SAFETY: by the caller.
+        let TensorMap { address, lengths, strides, lines, element_bytes } = unsafe { *map };
+        // The unsigned types of 2 and 4 bytes are numbers 1 and 2.
+        let dtype = element_bytes as c_int / 2;
+        let sides = [Slab::LINE_BYTES as u32 / element_bytes, lines, 1, 1, 1];
+        let (lengths, strides, sides, steps) =
+            (lengths.as_ptr(), strides.as_ptr(), sides.as_ptr(), [1; 5].as_ptr());
+        let (swizzle, fetch) = (SWIZZLE_OF_128_BYTES, FETCH_256_BYTES);
+        // SAFETY: the arrays have the lengths that rank 5 needs.
+        unsafe {
+            self.encode_tiled(
+                map, dtype, 5, address, lengths, strides, sides, steps, 0, swizzle, fetch, 0,
+            )
         }
     }
 

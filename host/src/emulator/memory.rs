@@ -2,7 +2,7 @@
 
 use tilekit_kernels::arch::{Access, Space};
 
-use super::races::{Clock, History, Kind, Turn};
+use super::races::{History, Kind, Order, Stamp};
 use crate::backend::Operand;
 
 /// Histories are kept only for the pages that a launch touches.
@@ -14,7 +14,10 @@ pub enum Refusal {
     OutOfBounds,
     ReadOnly,
     Unwritten,
-    Race(Kind, Turn),
+    Race(Kind, Stamp),
+    /// Something asynchronous that reads or writes there has not been awaited.
+    Unawaited(Kind),
+    Unpublished,
 }
 
 struct Region {
@@ -22,63 +25,101 @@ struct Region {
     pages: Vec<Option<Box<[History; PAGE]>>>,
 }
 
+/// One element of shared memory.
+#[derive(Clone, Copy, Default)]
+pub struct Cell {
+    pub history: History,
+    /// The products and outgoing boxes that are reading it.
+    pub borrowers: u16,
+    /// Whether a thread's asynchronous copy is writing it.
+    pub is_arriving: bool,
+    /// Whether a thread wrote it and has not published it.
+    pub is_private: bool,
+}
+
 pub struct Memory {
-    /// The writable ones first, so that where spans interleave, a byte has one history.
+    /// The writable ones first, so that where spans interleave, an element has one history.
     regions: Vec<Region>,
-    shared: Vec<u8>,
-    shared_history: Vec<History>,
+    /// No access is smaller than 2 to this power, so bytes are tracked that many together.
+    element_log2: u32,
+    /// The bytes and the elements of each block of the cluster.
+    shared: Vec<(Vec<u8>, Vec<Cell>)>,
 }
 
 impl Memory {
-    pub fn new(operands: &[Operand], shared_bytes: usize) -> Self {
+    pub fn new(
+        operands: &[Operand],
+        element_bytes: usize,
+        shared_bytes: usize,
+        blocks: usize,
+    ) -> Self {
         let region = |operand: &Operand| {
-            let bytes = (operand.span.end - operand.span.start) as usize;
-            Region { operand: operand.clone(), pages: vec![None; bytes.div_ceil(PAGE)] }
+            let elements = (operand.span.end - operand.span.start) as usize / element_bytes + 1;
+            Region { operand: operand.clone(), pages: vec![None; elements.div_ceil(PAGE)] }
         };
         let mut regions: Vec<_> = operands.iter().map(region).collect();
         regions.sort_by_key(|region| !region.operand.writable);
-        let shared_history = vec![History::default(); shared_bytes];
-        Self { regions, shared: vec![0; shared_bytes], shared_history }
+        let shared = (vec![0; shared_bytes], vec![Cell::default(); shared_bytes / element_bytes]);
+        Self { regions, element_log2: element_bytes.ilog2(), shared: vec![shared; blocks] }
     }
 
-    pub fn start_block(&mut self) {
-        self.shared_history.fill(History::default());
+    pub fn start_cluster(&mut self) {
+        self.shared.iter_mut().for_each(|(_, cells)| cells.fill(Cell::default()));
     }
 
-    /// A pointer to the bytes of `access`, if it is allowed.
-    pub fn check(&mut self, access: Access, kind: Kind, clock: &Clock) -> Result<*mut u8, Refusal> {
+    /// The elements of a block's shared memory that `access` reaches.
+    pub fn cells(&mut self, block: usize, access: Access) -> Result<&mut [Cell], Refusal> {
+        let first = access.address as usize >> self.element_log2;
+        let cells =
+            self.shared[block].1.get_mut(first..first + (access.bytes >> self.element_log2));
+        cells.ok_or(Refusal::OutOfBounds)
+    }
+
+    /// The bytes of `access` by `thread`, if it is allowed. Shared memory is that of `block`.
+    pub fn check(
+        &mut self,
+        access: Access,
+        kind: Kind,
+        (order, thread, block): (&Order, usize, usize),
+    ) -> Result<&mut [u8], Refusal> {
         let Access { space, address, bytes, .. } = access;
         let end = address.checked_add(bytes as u64).ok_or(Refusal::OutOfBounds)?;
-        if !address.is_multiple_of(bytes as u64) {
+        if !address.is_multiple_of(bytes as u64) || bytes >> self.element_log2 == 0 {
             return Err(Refusal::Misaligned);
         }
         let touch = |history: &mut History| {
-            history.touch(kind, clock).map_err(|(kind, turn)| Refusal::Race(kind, turn))
+            history.touch(kind, order, thread).map_err(|(kind, stamp)| Refusal::Race(kind, stamp))
         };
 
         if space == Space::Shared {
-            let range = address as usize..end as usize;
-            for history in self.shared_history.get_mut(range.clone()).ok_or(Refusal::OutOfBounds)? {
-                if kind != Kind::Write && !history.is_written() {
-                    return Err(Refusal::Unwritten);
+            for cell in self.cells(block, access)? {
+                match kind {
+                    _ if cell.is_arriving => return Err(Refusal::Unawaited(Kind::Write)),
+                    Kind::Write if cell.borrowers > 0 => {
+                        return Err(Refusal::Unawaited(Kind::Read));
+                    }
+                    Kind::Write => cell.is_private = true,
+                    _ if cell.history.writer == Stamp::default() => return Err(Refusal::Unwritten),
+                    _ => {}
                 }
-                touch(history)?;
+                touch(&mut cell.history)?;
             }
-            return Ok(self.shared[range].as_mut_ptr());
+            return Ok(&mut self.shared[block].0[address as usize..end as usize]);
         }
 
         let holds = |span: &std::ops::Range<u64>| span.start <= address && end <= span.end;
         let region = self.regions.iter_mut().find(|region| holds(&region.operand.span));
         let Region { operand, pages } = region.ok_or(Refusal::OutOfBounds)?;
         if operand.writable {
-            let first = (address - operand.span.start) as usize;
-            for byte in first..first + bytes {
+            let first = (address - operand.span.start) as usize >> self.element_log2;
+            for element in first..first + (bytes >> self.element_log2) {
                 let fresh = || Box::new([History::default(); PAGE]);
-                touch(&mut pages[byte / PAGE].get_or_insert_with(fresh)[byte % PAGE])?;
+                touch(&mut pages[element / PAGE].get_or_insert_with(fresh)[element % PAGE])?;
             }
         } else if kind != Kind::Read {
             return Err(Refusal::ReadOnly);
         }
-        Ok(address as *mut u8)
+        // SAFETY: the bytes lie in an operand, which the launch has to itself.
+        Ok(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) })
     }
 }

@@ -1,5 +1,8 @@
 //! Runs the real kernel source on the CPU, with the real grid, and checks every access.
 
+mod cluster;
+mod engines;
+mod gates;
 mod matrix;
 mod memory;
 mod races;
@@ -14,7 +17,7 @@ use std::time::Duration;
 pub use thread::{Body, body};
 
 use crate::backend::{Backend, Binding, Handle, Loaded, Machine};
-use crate::{Arch, Error, Instance, Result};
+use crate::{Arch, DType, Error, Instance, Result};
 
 /// The alignment that a GPU's allocator gives.
 const ALIGNMENT: usize = 256;
@@ -36,6 +39,14 @@ impl Emulator {
 /// little more with a small one, and keeps the real start in the word before the aligned address.
 fn layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, align_of::<usize>()).ok()
+}
+
+/// The size of an instance's smallest type, up to that of a word.
+fn smallest_access(instance: &Instance) -> usize {
+    let bytes = |name: &&str| {
+        DType::ALL.iter().find(|dtype| dtype.name() == *name).map(|dtype| dtype.bytes())
+    };
+    instance.types().iter().filter_map(bytes).min().unwrap_or(1).min(4)
 }
 
 impl Backend for Emulator {
@@ -113,11 +124,13 @@ impl Backend for Emulator {
             let job = schedule::Job {
                 name: instance.name(),
                 body: instance.body,
-                args,
+                args: args.cast_const(),
                 grid: loaded.launch.grid,
+                cluster: instance.cluster,
                 threads: instance.threads,
                 lanes: loaded.function.0,
                 shared_bytes: instance.shared_bytes,
+                element_bytes: smallest_access(instance),
                 operands: &binding.operands,
             };
             // SAFETY: the arguments are the instance's, and the operands' buffers are locked.

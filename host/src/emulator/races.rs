@@ -1,11 +1,14 @@
-//! Finds accesses that no barrier orders.
+//! Finds accesses that nothing orders.
 //!
-//! Blocks run one after another, and a block's threads run from barrier to barrier in phases. Each
-//! thread has a new, larger turn number in each phase. So two accesses are ordered only if they
-//! have one turn, or the first is from an earlier phase of the running block.
+//! Clusters run one after another, and nothing orders two of them. Within one, each wave and each
+//! gate has an *epoch*, which ends when its lanes meet or its phase ends. Each thread knows of some
+//! epochs that they have ended, and passes that on at barriers and gates. An access follows another
+//! if it is by the same thread, or its thread knows that the other's epoch has ended.
+//!
+//! So a thread that arrives at a gate vouches only for what it did before its wave last met.
 
-/// Numbers one thread in one phase of one block. 0 is nobody.
-pub type Turn = u64;
+use std::ops::Range;
+use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -14,50 +17,152 @@ pub enum Kind {
     Atomic,
 }
 
-/// The running thread's turn, and the first turns of its phase and its block.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    pub turn: Turn,
-    pub phase: Turn,
-    pub block: Turn,
-}
+/// An epoch, above the number of a thread of the cluster or of a gate. 0 is nobody.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp(u64);
 
-impl Clock {
-    fn races_with(&self, turn: Turn) -> bool {
-        turn != 0 && turn != self.turn && !(self.block..self.phase).contains(&turn)
+/// The numbers of gates start here.
+const GATES: usize = 1 << 12;
+
+impl Stamp {
+    fn new(epoch: u64, number: usize) -> Self {
+        Self(epoch * 2 * GATES as u64 + number as u64)
+    }
+
+    pub fn epoch(self) -> u64 {
+        self.0 / (2 * GATES as u64)
+    }
+
+    fn number(self) -> usize {
+        self.0 as usize % (2 * GATES)
+    }
+
+    /// Whose it is, unless it is a copy engine's.
+    pub fn thread(self) -> Option<usize> {
+        Some(self.number()).filter(|&number| number < GATES)
     }
 }
 
-/// Who has touched one byte.
+/// For each wave and then each gate, the first epoch that is not known to have ended.
+#[derive(Clone, Default)]
+pub struct Knowledge(Rc<Vec<u64>>);
+
+impl Knowledge {
+    pub fn learn(&mut self, other: &Self) {
+        if !Rc::ptr_eq(&self.0, &other.0) {
+            other.0.iter().enumerate().for_each(|(slot, &epoch)| self.raise(slot, epoch));
+        }
+    }
+
+    fn get(&self, slot: usize) -> u64 {
+        self.0.get(slot).copied().unwrap_or(0)
+    }
+
+    fn raise(&mut self, slot: usize, epoch: u64) {
+        if self.get(slot) < epoch {
+            let all = Rc::make_mut(&mut self.0);
+            all.resize(all.len().max(slot + 1), 0);
+            all[slot] = epoch;
+        }
+    }
+}
+
+/// What each thread of the running cluster knows.
+pub struct Order {
+    lanes_log2: u32,
+    waves: usize,
+    /// The newest epoch, and the cluster's first.
+    latest: u64,
+    pub first: u64,
+    /// The running epoch of each wave and gate, where it is past the first.
+    epochs: Knowledge,
+    pub known: Vec<Knowledge>,
+}
+
+impl Order {
+    pub fn new(threads: usize, lanes: usize) -> Self {
+        let (lanes_log2, waves) = (lanes.ilog2(), threads.div_ceil(lanes));
+        let (epochs, known) = (Knowledge::default(), vec![Knowledge::default(); threads]);
+        Self { lanes_log2, waves, latest: 0, first: 0, epochs, known }
+    }
+
+    pub fn start_cluster(&mut self) {
+        self.latest += 1;
+        (self.first, self.epochs) = (self.latest, Knowledge::default());
+        self.known.fill(Knowledge::default());
+    }
+
+    /// Whole waves meet at a barrier.
+    pub fn meet(&mut self, threads: Range<usize>) {
+        let (mut common, waves) =
+            (Knowledge::default(), self.slot(threads.start)..=self.slot(threads.end - 1));
+        let distinct = self.known[threads.clone()].chunk_by(|a, b| Rc::ptr_eq(&a.0, &b.0));
+        distinct.for_each(|same| common.learn(&same[0]));
+        waves.for_each(|wave| self.end_epoch(wave, &mut common));
+        self.known[threads].fill(common);
+    }
+
+    /// Ends a gate's epoch, and adds that to `knowledge`.
+    pub fn open(&mut self, gate: usize, knowledge: &mut Knowledge) {
+        self.end_epoch(self.waves + gate, knowledge);
+    }
+
+    /// For a write that is done when a gate opens.
+    pub fn stamp_of_gate(&self, gate: usize) -> Stamp {
+        self.stamp(GATES + gate)
+    }
+
+    pub fn stamp(&self, number: usize) -> Stamp {
+        Stamp::new(self.epochs.get(self.slot(number)).max(self.first), number)
+    }
+
+    /// Whether nothing puts `earlier` before what `thread` does now.
+    pub fn races(&self, earlier: Stamp, thread: usize) -> bool {
+        let (epoch, number) = (earlier.epoch(), earlier.number());
+        let is_known = || number == thread || epoch < self.known[thread].get(self.slot(number));
+        earlier.0 != 0 && (epoch < self.first || !is_known())
+    }
+
+    fn slot(&self, number: usize) -> usize {
+        number.checked_sub(GATES).map_or(number >> self.lanes_log2, |gate| self.waves + gate)
+    }
+
+    fn end_epoch(&mut self, slot: usize, knowledge: &mut Knowledge) {
+        self.latest += 1;
+        self.epochs.raise(slot, self.latest);
+        knowledge.raise(slot, self.latest);
+    }
+}
+
+/// Who has touched one element.
 #[derive(Clone, Copy, Default)]
 pub struct History {
-    writer: Turn,
-    /// Two of each are enough, for any later thread differs from one of them.
-    readers: [Turn; 2],
-    adders: [Turn; 2],
+    pub writer: Stamp,
+    /// Two of each are enough between barriers, for any later thread differs from one of them.
+    readers: [Stamp; 2],
+    adders: [Stamp; 2],
 }
 
 impl History {
-    pub fn is_written(&self) -> bool {
-        self.writer != 0
-    }
-
     /// Records an access, or returns the earlier one that it races with.
-    pub fn touch(&mut self, kind: Kind, clock: &Clock) -> Result<(), (Kind, Turn)> {
-        let check = |earlier: Kind, turns: &[Turn]| {
+    #[inline]
+    pub fn touch(&mut self, kind: Kind, order: &Order, thread: usize) -> Result<(), (Kind, Stamp)> {
+        let check = |earlier: Kind, stamps: [Stamp; 2]| {
             let commute = earlier == kind && kind != Kind::Write;
-            match turns.iter().find(|&&turn| !commute && clock.races_with(turn)) {
-                Some(&turn) => Err((earlier, turn)),
-                None => Ok(()),
+            let races = |stamp| !commute && order.races(stamp, thread);
+            match stamps {
+                [stamp, _] | [_, stamp] if races(stamp) => Err((earlier, stamp)),
+                _ => Ok(()),
             }
         };
-        check(Kind::Write, &[self.writer])?;
-        check(Kind::Read, &self.readers)?;
-        check(Kind::Atomic, &self.adders)?;
+        check(Kind::Write, [self.writer, Stamp::default()])?;
+        check(Kind::Read, self.readers)?;
+        check(Kind::Atomic, self.adders)?;
+        let now = order.stamp(thread);
         let note =
-            |turns: &mut [Turn; 2]| turns[usize::from(clock.races_with(turns[0]))] = clock.turn;
+            |stamps: &mut [Stamp; 2]| stamps[usize::from(order.races(stamps[0], thread))] = now;
         match kind {
-            Kind::Write => self.writer = clock.turn,
+            Kind::Write => self.writer = now,
             Kind::Read => note(&mut self.readers),
             Kind::Atomic => note(&mut self.adders),
         }

@@ -1,17 +1,16 @@
-//! Runs a grid: a block at a time, with a coroutine for each thread.
+//! Runs a grid: a cluster at a time, with a coroutine for each thread.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
-use tilekit_kernels::arch::{Access, Space};
 use tilekit_kernels::grid::Grid;
 
-use super::matrix::{self, Held};
-use super::memory::{Memory, Refusal};
-use super::races::{Clock, Kind, Turn};
-use super::thread::{Block, Body, Pause, Thread, Together};
+use super::cluster::Cluster;
+use super::matrix;
+use super::thread::{Body, Pause, Thread, Together};
 use crate::backend::Operand;
 use crate::{Error, Result};
 
@@ -23,14 +22,19 @@ thread_local! {
 }
 
 /// One launch.
+#[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub name: &'a str,
     pub body: Body,
     pub args: *const u8,
     pub grid: Grid,
+    /// Blocks in a cluster, threads in a block, and lanes in a wave.
+    pub cluster: usize,
     pub threads: usize,
     pub lanes: usize,
     pub shared_bytes: usize,
+    /// The size of its smallest access.
+    pub element_bytes: usize,
     pub operands: &'a [Operand],
 }
 
@@ -45,165 +49,178 @@ struct Waiting {
 struct Run<'a> {
     job: &'a Job<'a>,
     waiting: Vec<Option<Waiting>>,
-    block: &'a Block,
-    /// The first turn of each block so far.
-    starts: Vec<Turn>,
+    cluster: &'a RefCell<Cluster>,
 }
 
 impl Job<'_> {
     /// # Safety
     /// `args` suits `body`, and the operands' memory is live and not in use elsewhere.
     pub unsafe fn run(&self) -> Result<()> {
-        let block = Block {
-            position: Cell::default(),
-            lanes: self.lanes as u32,
-            clock: Cell::new(Clock { turn: 0, phase: 0, block: 0 }),
-            memory: RefCell::new(Memory::new(self.operands, self.shared_bytes)),
-            held: RefCell::new(vec![Held::default(); self.threads]),
-        };
-        let waiting = (0..self.threads).map(|_| None).collect();
-        let mut run = Run { job: self, waiting, block: &block, starts: Vec::new() };
+        let cluster = RefCell::new(Cluster::new(self));
+        let waiting = (0..self.cluster * self.threads).map(|_| None).collect();
+        let mut run = Run { job: self, waiting, cluster: &cluster };
         (0..self.grid.height).try_for_each(|row| {
-            (0..self.grid.width).try_for_each(|column| run.run_block([column, row]))
+            let mut columns = (0..self.grid.width).step_by(self.cluster);
+            columns.try_for_each(|column| run.run_cluster([column, row]))
         })
     }
 }
 
 impl Run<'_> {
-    fn run_block(&mut self, position: [u32; 2]) -> Result<()> {
-        self.block.position.set(position);
-        self.block.memory.borrow_mut().start_block();
-        let first = self.next_phase();
-        self.block.clock.set(Clock { turn: first, phase: first, block: first });
-        self.starts.push(first);
-
-        for thread in 0..self.job.threads {
+    fn run_cluster(&mut self, position: [u32; 2]) -> Result<()> {
+        let (all, Job { lanes, threads, .. }) = (self.waiting.len(), *self.job);
+        self.cluster.borrow_mut().start(position);
+        for thread in 0..all {
             let routine = self.spawn(thread)?;
             self.resume(thread, routine)?;
         }
-        loop {
-            for wave in (0..self.job.threads).step_by(self.job.lanes) {
-                while self.together(wave)? {}
+        while let Some(stuck) = self.waiting.iter().position(Option::is_some) {
+            let mut has_moved = false;
+            for wave in (0..all).step_by(lanes).map(|first| first..(first + lanes).min(all)) {
+                while self.gates(wave.clone())? | self.together(wave.clone())? {
+                    has_moved = true;
+                }
             }
-            if !self.barrier()? {
-                return Ok(());
+            if has_moved {
+                continue;
             }
-        }
-    }
-
-    fn spawn(&self, thread: usize) -> Result<Routine> {
-        let stack =
-            STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
-        let no_room = |_| Error::OutOfMemory { device: "the emulator".into(), bytes: STACK_BYTES };
-        let (block, body, args) = (&raw const *self.block, self.job.body, self.job.args);
-        Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, ()| {
-            // SAFETY: the block outlives the run, which owns every coroutine, and `Job::run`'s
-            // caller vouches for the arguments.
-            unsafe { body(Thread { number: thread as u32, block: &*block, yielder }, args) }
-        }))
-    }
-
-    /// Runs `thread` until it pauses or ends.
-    fn resume(&mut self, thread: usize, mut routine: Routine) -> Result<()> {
-        let clock = self.block.clock.get();
-        self.block.clock.set(Clock { turn: clock.phase + thread as Turn, ..clock });
-        match catch_unwind(AssertUnwindSafe(|| routine.resume(()))) {
-            Ok(CoroutineResult::Return(())) => {
-                STACKS.with_borrow_mut(|stacks| stacks.push(routine.into_stack()));
+            for first in (0..all).step_by(threads) {
+                has_moved |= self.barrier(first..first + threads, false)?;
             }
-            Ok(CoroutineResult::Yield(pause)) => {
-                let fault = match &pause {
-                    Pause::Refused(access, kind, why) => Some(self.describe(*access, *kind, why)),
+            if !has_moved && !self.barrier(0..all, true)? {
+                let at_gate = (stuck..all).find_map(|thread| match self.pause(thread)? {
+                    Pause::Gate { site, .. } => Some((thread, site)),
                     _ => None,
-                };
-                self.waiting[thread] = Some(Waiting { routine, pause });
-                return fault.map_or(Ok(()), |fault| Err(self.fault(thread, fault)));
-            }
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-                return Err(self.fault(thread, format!("it panicked: {text}")));
+                });
+                let (thread, site) = at_gate.expect("only a gate keeps a thread from its wave");
+                return Err(self.fault(thread, format!("it waits for ever at {site}")));
             }
         }
         Ok(())
     }
 
-    /// Completes what the wave starting at thread `first` waits to do together, if anything.
-    fn together(&mut self, first: usize) -> Result<bool> {
-        let threads = first..(first + self.job.lanes).min(self.job.threads);
-        let wish = |thread: usize| match self.waiting[thread].as_ref()?.pause {
+    fn spawn(&self, number: usize) -> Result<Routine> {
+        let stack =
+            STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
+        let no_room = |_| Error::OutOfMemory { device: "the emulator".into(), bytes: STACK_BYTES };
+        let (cluster, Job { body, args, threads, lanes, .. }) =
+            (&raw const *self.cluster, *self.job);
+        let (block, own, lanes) = (number / threads, (number % threads) as u32, lanes as u32);
+        Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, ()| {
+            // SAFETY: the cluster outlives the run, which owns every coroutine, and `Job::run`'s
+            // caller vouches for the arguments.
+            unsafe { body(Thread { number, block, own, lanes, cluster: &*cluster, yielder }, args) }
+        }))
+    }
+
+    /// Runs `thread` until it pauses or ends.
+    fn resume(&mut self, thread: usize, mut routine: Routine) -> Result<()> {
+        let fault = match catch_unwind(AssertUnwindSafe(|| routine.resume(()))) {
+            Ok(CoroutineResult::Return(())) => {
+                STACKS.with_borrow_mut(|stacks| stacks.push(routine.into_stack()));
+                let lane = &mut self.cluster.borrow_mut().lanes[thread];
+                lane.has_ended = true;
+                let is_idle =
+                    [&lane.products, &lane.copies, &lane.stores].map(|work| work.is_idle());
+                is_idle.contains(&false).then(|| "it ends before its asynchronous work".into())
+            }
+            Ok(CoroutineResult::Yield(pause)) => {
+                let fault =
+                    if let Pause::Fault(fault) = &pause { Some(fault.clone()) } else { None };
+                self.waiting[thread] = Some(Waiting { routine, pause });
+                fault
+            }
+            Err(panic) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+                Some(format!("it panicked: {text}"))
+            }
+        };
+        fault.map_or(Ok(()), |fault| Err(self.fault(thread, fault)))
+    }
+
+    fn pause(&self, thread: usize) -> Option<&Pause> {
+        self.waiting[thread].as_ref().map(|waiting| &waiting.pause)
+    }
+
+    /// Lets those of `threads` go on whose gates have opened, if there are any.
+    fn gates(&mut self, threads: Range<usize>) -> Result<bool> {
+        let mut has_moved = false;
+        for thread in threads {
+            if let Some(&Pause::Gate { gate, parity, .. }) = self.pause(thread)
+                && self.cluster.borrow_mut().pass(thread, gate, parity)
+            {
+                self.release(thread..thread + 1)?;
+                has_moved = true;
+            }
+        }
+        Ok(has_moved)
+    }
+
+    /// Completes what the `wave` waits to do together, if anything.
+    fn together(&mut self, wave: Range<usize>) -> Result<bool> {
+        let wish = |thread: usize| match *self.pause(thread)? {
             Pause::Wave(site, what) => Some((site, what)),
             _ => None,
         };
-        let Some((site, what)) = threads.clone().find_map(wish) else { return Ok(false) };
-        let mut held = self.block.held.borrow_mut();
-        let held_by_wave = &mut held[threads.clone()];
-        for thread in threads.clone() {
+        let is_held_up = |thread| matches!(self.pause(thread), Some(Pause::Gate { .. }));
+        let Some((site, what)) = wave.clone().find_map(wish) else { return Ok(false) };
+        if wave.clone().any(is_held_up) {
+            return Ok(false);
+        }
+        for thread in wave.clone() {
             let skipped = || self.fault(thread, format!("it skips the {} at {site}", what.name()));
             let (_, own) = wish(thread).filter(|own| own.0 == site).ok_or_else(skipped)?;
             if let Together::Shuffle(lane) = own {
-                let absent =
-                    || self.fault(thread, format!("lane {lane} is not at the shuffle at {site}"));
-                held_by_wave[thread - first].b =
-                    held_by_wave.get(lane as usize).ok_or_else(absent)?.a;
+                if lane as usize >= wave.len() {
+                    return Err(
+                        self.fault(thread, format!("lane {lane} is not at the shuffle at {site}"))
+                    );
+                }
+                let lanes = &mut self.cluster.borrow_mut().lanes;
+                lanes[thread].b = lanes[wave.start + lane as usize].a;
             }
         }
-        if let Together::Mma(instruction) = what {
-            matrix::multiply(instruction, held_by_wave);
+        let mut cluster = self.cluster.borrow_mut();
+        let mut outcome = Ok(());
+        match what {
+            Together::Shuffle(_) => {}
+            Together::Barrier => cluster.order.meet(wave.clone()),
+            Together::Mma(format) => matrix::multiply(format, &mut cluster.lanes[wave.clone()]),
+            Together::LoadMatrices { transposes } => {
+                matrix::deal_matrices(transposes, &mut cluster.lanes[wave.clone()]);
+            }
+            Together::Product(product) => outcome = cluster.start_product(wave.clone(), product),
         }
-        drop(held);
-        threads.into_iter().try_for_each(|thread| self.release(thread)).map(|()| true)
+        drop(cluster);
+        outcome.map_err(|fault| self.fault(wave.start, fault))?;
+        self.release(wave).map(|()| true)
     }
 
-    /// Completes the barrier that the block waits at, if there is one.
-    fn barrier(&mut self) -> Result<bool> {
-        let site_of = |waiting: &Option<Waiting>| match waiting.as_ref()?.pause {
-            Pause::Barrier(site) => Some(site),
+    /// Completes the barrier that a block's or the cluster's `threads` wait at, if there is one.
+    fn barrier(&mut self, threads: Range<usize>, is_cluster: bool) -> Result<bool> {
+        let site_of = |thread| match *self.pause(thread)? {
+            Pause::Barrier { site, of_cluster } if of_cluster == is_cluster => Some(site),
             _ => None,
         };
-        let Some(site) = self.waiting.iter().find_map(site_of) else { return Ok(false) };
-        if let Some(thread) = self.waiting.iter().position(|own| site_of(own) != Some(site)) {
+        let Some(site) = threads.clone().find_map(site_of) else { return Ok(false) };
+        if let Some(thread) = threads.clone().find(|&thread| site_of(thread) != Some(site)) {
             return Err(self.fault(thread, format!("it skips the barrier at {site}")));
         }
-        self.block.clock.set(Clock { phase: self.next_phase(), ..self.block.clock.get() });
-        (0..self.job.threads).try_for_each(|thread| self.release(thread)).map(|()| true)
+        self.cluster.borrow_mut().order.meet(threads.clone());
+        self.release(threads).map(|()| true)
     }
 
-    fn release(&mut self, thread: usize) -> Result<()> {
-        let waiting = self.waiting[thread].take().expect("it was seen waiting");
-        self.resume(thread, waiting.routine)
-    }
-
-    /// Phases start at multiples of the thread count, so a turn gives its thread.
-    fn next_phase(&self) -> Turn {
-        self.block.clock.get().phase + self.job.threads as Turn
-    }
-
-    fn describe(&self, access: Access, kind: Kind, why: &Refusal) -> String {
-        let noun = |kind| match kind {
-            Kind::Read => "read",
-            Kind::Write => "write",
-            Kind::Atomic => "atomic add",
-        };
-        let problem = match *why {
-            Refusal::Misaligned => "is misaligned".into(),
-            Refusal::OutOfBounds => "is out of bounds".into(),
-            Refusal::ReadOnly => "is to an input".into(),
-            Refusal::Unwritten => "finds bytes that nothing wrote".into(),
-            Refusal::Race(other, turn) => {
-                let block = self.starts.partition_point(|&start| start <= turn) - 1;
-                let thread = turn % self.job.threads as Turn;
-                format!("races with the {} by block {block}, thread {thread}", noun(other))
-            }
-        };
-        let space = if access.space == Space::Shared { "shared" } else { "global" };
-        let Access { bytes, address, .. } = access;
-        format!("its {} of {bytes} bytes at {space} address {address:#x} {problem}", noun(kind))
+    fn release(&mut self, mut threads: Range<usize>) -> Result<()> {
+        threads.try_for_each(|thread| {
+            let waiting = self.waiting[thread].take().expect("it was seen waiting");
+            self.resume(thread, waiting.routine)
+        })
     }
 
     fn fault(&self, thread: usize, fault: String) -> Error {
-        let block = self.starts.len() as u64 - 1;
-        Error::Fault { kernel: self.job.name.into(), block, thread: thread as u32, fault }
+        let (block, thread) = self.cluster.borrow().locate(thread, u64::MAX);
+        Error::Fault { kernel: self.job.name.into(), block, thread, fault }
     }
 }
 

@@ -68,6 +68,8 @@ fn run(blocks: u32, lanes: usize, kernel: Kernel) -> Result<Vec<u32>, String> {
         body,
         args: (&raw const args).cast(),
         grid: Grid { width: blocks, height: 1 },
+        cluster: 1,
+        element_bytes: 1,
         threads: THREADS as usize,
         lanes,
         shared_bytes: 4 * THREADS as usize,

@@ -1,15 +1,15 @@
 //! [`Gpu`] for one emulated thread.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::panic::Location;
 
 use corosensei::Yielder;
-use tilekit_kernels::arch::{Access, Gpu, Mma, Words};
+use tilekit_kernels::arch::{Access, Format, Gpu, Space, Words};
 use tilekit_kernels::instance::Kernel;
 
-use super::matrix::Held;
-use super::memory::{Memory, Refusal};
-use super::races::{Clock, Kind};
+use super::cluster::{Checked, Cluster, Lane};
+use super::matrix::Product;
+use super::races::Kind;
 
 /// A kernel with its type erased. The pointer is to its arguments.
 pub type Body = unsafe fn(Thread<'_>, *const u8);
@@ -21,125 +21,127 @@ pub unsafe fn body<K: Kernel>(thread: Thread<'_>, args: *const u8) {
     K::run(thread, unsafe { &*args.cast() });
 }
 
+pub type Site = &'static Location<'static>;
+
 /// Why a thread has handed control back.
 pub enum Pause {
-    Barrier(&'static Location<'static>),
-    /// At something that a whole wave does together, with its part in [`Block::held`].
-    Wave(&'static Location<'static>, Together),
-    Refused(Access, Kind, Refusal),
+    Barrier { site: Site, of_cluster: bool },
+    Wave(Site, Together),
+    Gate { site: Site, gate: usize, parity: u32 },
+    Fault(String),
 }
 
-/// What a wave does together.
+/// What a wave does together, with the operands that each thread has left in its [`Lane`].
 #[derive(Clone, Copy)]
 pub enum Together {
+    Barrier,
     /// With the lane that this thread reads.
     Shuffle(u32),
-    Mma(Mma),
+    Mma(Format),
+    LoadMatrices {
+        transposes: bool,
+    },
+    Product(Product),
 }
 
 impl Together {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Barrier => "wait",
             Self::Shuffle(_) => "shuffle",
-            Self::Mma(_) => "matrix instruction",
+            _ => "matrix instruction",
         }
     }
-}
-
-/// What the threads of the running block share.
-pub struct Block {
-    pub position: Cell<[u32; 2]>,
-    pub lanes: u32,
-    pub clock: Cell<Clock>,
-    pub memory: RefCell<Memory>,
-    /// Each thread's registers, while its wave works on them.
-    pub held: RefCell<Vec<Held>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
-    pub(super) number: u32,
-    pub(super) block: &'a Block,
+    /// Its number and its block's in the cluster, and its number in the block.
+    pub(super) number: usize,
+    pub(super) block: usize,
+    pub(super) own: u32,
+    pub(super) lanes: u32,
+    pub(super) cluster: &'a RefCell<Cluster>,
     pub(super) yielder: &'a Yielder<(), Pause>,
 }
 
 impl Thread<'_> {
-    /// Calls `work` on the bytes of a wanted access, or stops the launch if it is refused.
-    fn with_bytes(self, access: Access, kind: Kind, work: impl FnOnce(&mut [u8])) {
-        if !access.wanted {
-            return;
-        }
-        let checked = self.block.memory.borrow_mut().check(access, kind, &self.block.clock.get());
-        match checked {
-            // SAFETY: the bytes lie in an operand or in shared memory, and only this thread runs.
-            Ok(at) => work(unsafe { std::slice::from_raw_parts_mut(at, access.bytes) }),
-            Err(refusal) => self.yielder.suspend(Pause::Refused(access, kind, refusal)),
-        }
+    /// Does `work`, and stops the launch if that fails.
+    pub(super) fn checked<T>(self, work: impl FnOnce(&mut Cluster) -> Checked<T>) -> T {
+        let outcome = work(&mut self.cluster.borrow_mut());
+        outcome.unwrap_or_else(|fault| {
+            self.yielder.suspend(Pause::Fault(fault));
+            unreachable!("a thread does not go on from a fault")
+        })
     }
 
-    /// Hands `held` to the wave, and takes back what the wave makes of it.
+    pub(super) fn with_lane<T>(self, work: impl FnOnce(&mut Lane) -> T) -> T {
+        work(&mut self.cluster.borrow_mut().lanes[self.number])
+    }
+
     #[track_caller]
-    fn together(self, what: Together, held: Held) -> Held {
-        self.block.held.borrow_mut()[self.number as usize] = held;
+    pub(super) fn together(self, what: Together) {
         self.yielder.suspend(Pause::Wave(Location::caller(), what));
-        self.block.held.borrow()[self.number as usize]
     }
 }
 
 impl Gpu for Thread<'_> {
     fn thread(self) -> u32 {
-        self.number
+        self.own
     }
 
     fn block(self) -> [u32; 2] {
-        self.block.position.get()
+        let [column, row] = self.cluster.borrow().position;
+        [column + self.block as u32, row]
     }
 
     fn lanes(self) -> u32 {
-        self.block.lanes
+        self.lanes
     }
 
     fn barrier(self) {
-        self.yielder.suspend(Pause::Barrier(Location::caller()));
+        self.yielder.suspend(Pause::Barrier { site: Location::caller(), of_cluster: false });
     }
 
     fn shuffle(self, value: u32, lane: u32) -> u32 {
-        self.together(Together::Shuffle(lane), Held { a: [value; 4], ..Held::default() }).b[0]
+        self.with_lane(|own| own.a[0] = value);
+        self.together(Together::Shuffle(lane));
+        self.with_lane(|own| own.b[0])
     }
 
+    #[inline]
     fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
         a.mul_add(b, c)
     }
 
+    #[inline]
     fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
         a.mul_add(b, c)
     }
 
-    fn mma(self, instruction: Mma, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
-        self.together(Together::Mma(instruction), Held { a, b, sums }).sums
-    }
-
     #[inline(never)]
     unsafe fn load(self, access: Access) -> Words {
-        let mut words = [0; 4];
-        self.with_bytes(access, Kind::Read, |bytes| {
-            bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        });
-        words
+        self.checked(|cluster| cluster.read(self.number, access))
     }
 
     #[inline(never)]
     unsafe fn store(self, access: Access, words: Words) {
-        self.with_bytes(access, Kind::Write, |bytes| {
-            bytes.copy_from_slice(&bytemuck::bytes_of(&words)[..access.bytes]);
+        self.checked(|cluster| {
+            if access.wanted && access.space == Space::Shared && !cluster.gates.is_empty() {
+                cluster.lanes[self.number].unpublished.push(access);
+            }
+            cluster.write_in(self.block, self.number, access, words)
         });
     }
 
     #[inline(never)]
     unsafe fn atomic_add(self, access: Access, [low, high, ..]: Words) {
-        self.with_bytes(access, Kind::Atomic, |bytes| match access.bytes {
+        let add = |bytes: &mut [u8]| match access.bytes {
             4 => *bytemuck::from_bytes_mut::<f32>(bytes) += f32::from_bits(low),
             _ => *bytemuck::from_bytes_mut::<f64>(bytes) += bytemuck::cast::<_, f64>([low, high]),
+        };
+        self.checked(|cluster| {
+            cluster.access_in(self.block, (self.number, access, Kind::Atomic), add)
         });
     }
 }

@@ -20,6 +20,7 @@ mod gemm;
 mod geometry;
 mod im2col;
 mod plan;
+mod precision;
 mod transfer;
 mod window;
 
@@ -30,6 +31,7 @@ pub use epilogue::Epilogue;
 pub use gemm::{Gemm, GemmGeometry, GemmPlan};
 pub use im2col::Im2Col;
 pub use plan::Plan;
+pub use precision::Precision;
 pub(crate) use window::Sweep;
 pub use window::{Columns, Window};
 

@@ -2,7 +2,7 @@
 //! IR prelude.
 
 use super::device::{self, ARCH, Device};
-use super::{Access, Gpu, Packing, Words};
+use super::{Access, Engines, Gpu, MatrixUnits, Packing, Words};
 
 unsafe extern "C" {
     #[link_name = "llvm.amdgcn.workitem.id.x"]
@@ -20,6 +20,9 @@ unsafe extern "C" {
     fn tilekit_atomic_add_f32(at: *mut u8, bits: u32);
     fn tilekit_atomic_add_f64(at: *mut u8, bits: u64);
 }
+
+impl MatrixUnits for Device {}
+impl Engines for Device {}
 
 impl Gpu for Device {
     fn thread(self) -> u32 {

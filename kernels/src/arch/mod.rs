@@ -4,12 +4,16 @@
 mod amdgpu;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod device;
+mod engines;
+mod matrix;
 #[cfg(target_arch = "nvptx64")]
 mod nvptx;
 mod target;
 
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 pub use device::Device;
+pub use engines::{Engines, TensorMap};
+pub use matrix::{Format, MatrixUnits, WARPGROUP};
 pub use target::{Arch, Vendor};
 
 /// The data of one access, up to 16 bytes, in little-endian order.
@@ -63,15 +67,8 @@ pub enum Packing {
     E5M2,
 }
 
-/// A matrix instruction. The lanes of a wave hold its operands between them, in the vendor's layout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mma {
-    /// NVIDIA's 16x8x4 in f64.
-    F64,
-}
-
 /// One thread's handle on the machine.
-pub trait Gpu: Copy {
+pub trait Gpu: MatrixUnits + Engines {
     /// This thread's number in its block.
     fn thread(self) -> u32;
 
@@ -119,12 +116,6 @@ pub trait Gpu: Copy {
 
     /// `a * b + c`, rounded once.
     fn fma_f64(self, a: f64, b: f64, c: f64) -> f64;
-
-    /// Adds the product of `a` and `b` to `sums`, each the bits of one sum. Every lane must call it.
-    #[track_caller]
-    fn mma(self, instruction: Mma, _a: Words, _b: Words, _sums: [u64; 4]) -> [u64; 4] {
-        panic!("this machine has no {instruction:?} matrix instruction")
-    }
 
     /// Rounds two values in hardware, where there is an instruction for it.
     fn narrow(self, _to: Packing, _values: [f32; 2]) -> Option<[u16; 2]> {

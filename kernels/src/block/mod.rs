@@ -2,5 +2,8 @@
 
 mod copy;
 pub mod product;
+mod ring;
+pub mod squares;
 
 pub use copy::{Copier, Tiling, copy};
+pub use ring::{Ring, RingLayout, Sharers, Stage};

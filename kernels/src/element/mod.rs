@@ -7,10 +7,12 @@ mod convert;
 mod dtype;
 mod narrow;
 mod real;
+mod split;
 
 pub use convert::{Conversion, Rounding, convert, convert_bits};
 pub use dtype::DType;
 pub use real::Real;
+pub use split::split;
 
 use crate::arch::{Gpu, Words};
 
@@ -88,6 +90,10 @@ stored! {
     /// Any 64-bit type.
     b64(u64): None;
 }
+
+/// An f32 that a matrix unit reads only the top 19 bits of.
+#[derive(Clone, Copy, Debug)]
+pub struct tf32(pub f32);
 
 /// Stands for the element of a view whose type is a run-time value.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use super::Tiles;
 use crate::arch::Gpu;
 use crate::block::product::{self, Factor, Product};
 use crate::instance::tiling;
-use crate::layout::{Batch, Batched, Index, Strided};
+use crate::layout::{Batch, Batched, Divisor, Index, Strided};
 use crate::thread::Epilogue;
 use crate::view::{Input, View};
 
@@ -27,17 +27,19 @@ pub struct Args<T, I> {
     pub epilogue: Epilogue<T, Strided<I, 2>>,
 }
 
-/// The parts of a product, one for each block.
+/// The parts of a product.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Parts<I> {
-    /// Three batch axes, the split of the depth, groups of rows, columns, and rows in a group.
-    /// Going by groups, the blocks that run together share more of what they read.
-    pub tiles: Tiles<I, 7>,
-    /// Tiles of rows in a group.
-    pub group: I,
-    /// The left factor's rows.
-    pub rows: I,
+    /// Three batch axes, the split of the depth, and the tiles of one result.
+    pub tiles: Tiles<I, 5>,
+    /// The tiles of a band of rows. Going down each column of a band in turn, the blocks that run
+    /// together share more of what they read.
+    pub band: Divisor<I>,
+    /// The height of a band in tiles, and that of the last.
+    pub heights: [Divisor<I>; 2],
+    /// The number of the last band.
+    pub last_band: I,
     /// The whole depth.
     pub depth: I,
     /// The depth of each split.
@@ -54,19 +56,60 @@ pub struct Part<I> {
     pub depths: Range<I>,
 }
 
-impl<I: Index> Parts<I> {
-    /// This block's part. A spare block has none.
+impl<I: Index> Part<I> {
+    /// Where each slab starts, for slabs of depth `slab`.
     #[inline]
-    pub fn own(&self, gpu: impl Gpu, tile: [usize; 2]) -> Option<Part<I>> {
-        let [outer, middle, inner, split, group, column, row] =
-            self.tiles.get(self.tiles.number(gpu))?;
-        let corner = [(group * self.group + row) * I::count(tile[0]), column * I::count(tile[1])];
-        let start = split * self.chunk;
-        let depths = start..start + self.chunk.min(self.depth - start);
-        let batch = [outer.get(), middle.get(), inner.get(), split.get()];
-        (corner[0] < self.rows).then_some(Part { batch, corner, depths })
+    pub fn slabs(&self, slab: usize) -> impl Iterator<Item = I> + use<I> {
+        let start = self.depths.start;
+        (self.depths.end - start).steps_of(slab).map(move |depth| start + depth)
     }
 }
+
+impl<I: Index> Parts<I> {
+    /// This block's part, in a launch with a block for each. A spare block has none.
+    #[inline]
+    pub fn own(&self, gpu: impl Gpu, tile: [usize; 2]) -> Option<Part<I>> {
+        self.get(self.tiles.number(gpu), tile.map(I::count))
+    }
+
+    /// The parts of one of `teams` that take them in turn.
+    #[inline]
+    pub fn share(&self, team: u32, teams: u32, tile: [I; 2]) -> impl Iterator<Item = Part<I>> {
+        let mut next = I::of(team.into());
+        core::iter::from_fn(move || {
+            let number = next;
+            next = number + I::of(teams.into());
+            self.get(number, tile)
+        })
+    }
+
+    #[inline]
+    fn get(&self, number: I, tile: [I; 2]) -> Option<Part<I>> {
+        let [outer, middle, inner, split, number] = self.tiles.get(number)?;
+        let (band, within) = self.band.divide(number);
+        let (column, row) = self.heights[usize::from(band == self.last_band)].divide(within);
+        let start = split * self.chunk;
+        Some(Part {
+            batch: [outer.get(), middle.get(), inner.get(), split.get()],
+            corner: [(band * self.heights[0].get() + row) * tile[0], column * tile[1]],
+            depths: start..start + self.chunk.min(self.depth - start),
+        })
+    }
+}
+
+/// Calls `function::<LEFT, RIGHT>`, with whether each factor of `args` lies along the depth. Matrix
+/// instructions take that as a constant, so each pairing has a main loop of its own.
+macro_rules! oriented {
+    ($args:expr, Self::$function:ident $arguments:tt) => {
+        match ($args.factors[0].along_depth, $args.factors[1].along_depth) {
+            (true, true) => Self::$function::<true, true> $arguments,
+            (true, false) => Self::$function::<true, false> $arguments,
+            (false, true) => Self::$function::<false, true> $arguments,
+            (false, false) => Self::$function::<false, false> $arguments,
+        }
+    };
+}
+pub(super) use oriented;
 
 tiling! {
     /// A block's tile of a product. In each pair, the left factor is first.
@@ -104,6 +147,6 @@ pub(super) fn run<P: Product, I: Index>(gpu: impl Gpu, args: &Args<P::Element, I
     gpu.await_earlier_launches();
     let sums = product::multiply::<P, I>(gpu, factor(0), factor(1), corner, depths);
     gpu.admit_next_launch();
-    let lines = args.epilogue.output.descriptor().member.lengths[0];
+    let lines = args.epilogue.views[0].descriptor().member.lengths[0];
     sums.finish(gpu, (&args.epilogue, lines), (batch, corner), args.is_turned);
 }

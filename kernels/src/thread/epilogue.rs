@@ -1,10 +1,10 @@
 //! From finished sums to the result.
 
-use super::{Walk, load, store};
+use super::{Walk, store};
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float, Real};
-use crate::layout::{Batch, Batched, Descriptor};
-use crate::view::{Input, Output, Source, View};
+use crate::layout::{Batch, Batched, Descriptor, Index};
+use crate::view::{Output, Source, View};
 
 /// The part of an [`Epilogue`] that may change from one launch of a plan to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,80 +23,107 @@ impl Scaling {
     pub const NONE: Self = Self { alpha: 1.0, beta: 0.0, relu: false };
 }
 
-/// `output = relu(alpha * sum + beta * output + bias + residual)`, worked out in `T::Sum`.
+/// `output = relu(alpha * sum + bias + residual + beta * output)`, worked out in `T::Sum`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Epilogue<T, D> {
-    /// `[line, position]`, the positions being the closer in memory.
-    pub output: View<T, Output, Batched<D>>,
-    /// The bias and the residual, with the output's axes.
-    pub addends: [View<T, Input, Batched<D>>; 2],
     /// The factors.
     pub scaling: Scaling,
-    /// Which of the addends there are.
-    pub adds: [bool; 2],
-    /// Whether the three views hold `T::Sum` rather than `T`.
+    /// How many of the bias and the residual there are.
+    pub addends: u32,
+    /// Whether the views hold `T::Sum` rather than `T`.
     pub is_wide: bool,
+    /// The output and then the addends, each `[line, position]`. The output's positions are the
+    /// closer in memory.
+    pub views: [View<T, Output, Batched<D>>; 3],
 }
 
 impl<T: Float, D: Descriptor<2>> Epilogue<T, D> {
-    /// Finishes one position of `N` lines from `first` on.
+    /// Whether the result is of `T::Sum`, and that is not `T`.
+    #[inline]
+    pub fn widens(&self) -> bool {
+        size_of::<T>() < size_of::<T::Sum>() && self.is_wide
+    }
+
+    /// The output from `corner` on, if it holds `U`.
+    #[inline]
+    pub fn output<U>(
+        &self,
+        batch: Batch,
+        corner: [D::Index; 2],
+    ) -> View<U, Output, impl Descriptor<2, Index = D::Index>> {
+        self.views[0].cast::<U>().member(batch).map(|all| (*all).starting_at(corner))
+    }
+
+    /// Finishes and writes one position of `N` lines from `first` on.
     #[inline]
     pub fn write<const N: usize>(
         &self,
         gpu: impl Gpu,
         batch: Batch,
         first: [D::Index; 2],
-        sums: [T::Sum; N],
+        mut sums: [T::Sum; N],
     ) {
-        if size_of::<T>() < size_of::<T::Sum>() && self.is_wide {
-            self.write_as::<T::Sum, N>(gpu, batch, first, sums);
+        let (start, walk, how) = ([Index::ZERO; 2], Walk::rows(1), Conversion::DEFAULT);
+        self.scale(&mut sums);
+        if self.widens() {
+            self.add_terms::<T::Sum>(gpu, batch, first, |line| [line, 0], &mut sums);
+            self.activate(&mut sums);
+            store(gpu, &self.output::<T::Sum>(batch, first), start, [N, 1], walk, &sums);
         } else {
-            self.write_as::<T, N>(gpu, batch, first, sums);
+            self.add_terms::<T>(gpu, batch, first, |line| [line, 0], &mut sums);
+            self.activate(&mut sums);
+            store(gpu, &self.output::<T>(batch, first).converting(how), start, [N, 1], walk, &sums);
         }
     }
 
+    /// The first step: alpha.
     #[inline]
-    fn write_as<U: Float, const N: usize>(
+    pub fn scale(&self, sums: &mut [T::Sum]) {
+        for i in 0..sums.len() {
+            sums[i] = sums[i] * Real::of(self.scaling.alpha);
+        }
+    }
+
+    /// Whether there is anything to add.
+    #[inline]
+    pub fn has_terms(&self) -> bool {
+        self.addends > 0 || self.scaling.beta != 0.0
+    }
+
+    /// The second step, on up to 32 sums, for views that hold `U`. `at` gives each sum's distance from
+    /// `corner`.
+    #[inline]
+    pub fn add_terms<U: Float>(
         &self,
         gpu: impl Gpu,
         batch: Batch,
-        first: [D::Index; 2],
-        mut sums: [T::Sum; N],
+        corner: [D::Index; 2],
+        at: impl Fn(usize) -> [usize; 2],
+        sums: &mut [T::Sum],
     ) {
-        let Scaling { alpha, beta, relu } = self.scaling;
-        let output = self.output.cast::<U>().member(batch);
-        for i in 0..N {
-            sums[i] = sums[i] * Real::of(alpha);
-        }
-        if beta != 0.0 {
-            add(gpu, &output, first, beta, &mut sums);
-        }
-        for which in 0..2 {
-            if self.adds[which] {
-                add(gpu, &self.addends[which].cast::<U>().member(batch), first, 1.0, &mut sums);
+        let beta = self.scaling.beta;
+        for view in u32::from(beta == 0.0)..self.addends + 1 {
+            let factor = Real::of(if view == 0 { beta } else { 1.0 });
+            let view = self.views[(view as usize).min(2)].cast::<U>().member(batch);
+            let view = view.map(|all| (*all).starting_at(corner));
+            let mut terms = [[U::zero()]; 32];
+            for i in 0..sums.len() {
+                view.read(gpu, at(i).map(Index::count), &mut terms[i]);
+            }
+            for i in 0..sums.len() {
+                sums[i] = sums[i].plus_product(gpu, factor, Real::of(terms[i][0].widen(gpu)));
             }
         }
-        for i in 0..N {
-            if relu && sums[i] < Element::zero() {
-                sums[i] = Element::zero();
-            }
-        }
-        store(gpu, &output.converting(Conversion::DEFAULT), first, [N, 1], Walk::rows(1), &sums);
     }
-}
 
-#[inline]
-fn add<S: Source<2, Element: Float>, R: Real, const N: usize>(
-    gpu: impl Gpu,
-    source: &S,
-    first: [S::Index; 2],
-    factor: f64,
-    sums: &mut [R; N],
-) {
-    let mut terms = [S::Element::zero(); N];
-    load(gpu, source, first, [N, 1], Walk::rows(1), &mut terms);
-    for i in 0..N {
-        sums[i] = sums[i].plus_product(gpu, R::of(factor), R::of(terms[i].widen(gpu)));
+    /// The last step: ReLU.
+    #[inline]
+    pub fn activate(&self, sums: &mut [T::Sum]) {
+        if self.scaling.relu {
+            for i in 0..sums.len() {
+                sums[i] = if sums[i] < Element::zero() { Element::zero() } else { sums[i] };
+            }
+        }
     }
 }

@@ -126,6 +126,23 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
         Atomic(self)
     }
 
+    /// Starts copying the 16 bytes at `at` to the same coordinate of `to`, or zeros if they are out
+    /// of bounds. See [`Engines::await_copies`](crate::arch::Engines::await_copies).
+    #[inline]
+    pub fn start_copy<const R: usize>(
+        &self,
+        gpu: impl Gpu,
+        at: [usize; R],
+        to: &View<T, Shared, impl Descriptor<R>>,
+    ) where
+        D: Descriptor<R>,
+    {
+        let count = WIDEST_ACCESS / size_of::<T>();
+        let to = to.access(at.map(Index::count), count).address as u32;
+        // SAFETY: the launch vouches for every element that is in either view's bounds.
+        unsafe { gpu.start_copy(self.access(at.map(Index::count), count), to) }
+    }
+
     /// How many elements `at` lies past an address that is a multiple of `bytes`.
     #[inline]
     pub fn past_boundary<const R: usize>(&self, at: [D::Index; R], bytes: usize) -> D::Index

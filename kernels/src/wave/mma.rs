@@ -1,17 +1,63 @@
 //! NVIDIA's matrix instructions, as [`Unit`]s.
 
 use core::array::from_fn;
+use core::marker::PhantomData;
 
 use super::{Shape, Unit};
-use crate::arch::{Arch, Gpu, Mma};
-use crate::element::pack;
+use crate::arch::{Arch, Format, Gpu, Words};
+use crate::element::{Element, Real, bf16, f16, pack, tf32};
 
-/// The f64 matrix unit. Each step is an IEEE fused multiply-add.
-pub struct MmaF64;
+/// A type that matrix units multiply.
+pub trait Multiplicand {
+    /// The same, as a value.
+    const FORMAT: Format;
+    /// What one lane holds of one row.
+    type Operand: Copy + 'static;
+    /// The depth of one product.
+    const DEPTH: usize;
+    /// The type of the sums.
+    type Sum: Real;
 
-impl Unit for MmaF64 {
-    type Sum = f64;
-    const SHAPE: Shape = Shape { lanes: 32, seats: [8, 8], rows: 2, depth: 4 };
+    /// The registers of one or two rows.
+    fn words(rows: &[Self::Operand]) -> Words;
+}
+
+macro_rules! multiplicands {
+    ($($type:ty: $format:ident, $operand:ty, $depth:literal, $sum:ty, $words:expr;)*) => {$(
+        impl Multiplicand for $type {
+            const FORMAT: Format = Format::$format;
+            type Operand = $operand;
+            const DEPTH: usize = $depth;
+            type Sum = $sum;
+
+            #[inline]
+            fn words(rows: &[$operand]) -> Words {
+                $words(rows)
+            }
+        }
+    )*};
+}
+
+multiplicands! {
+    f64: F64, f64, 4, f64, pack;
+    tf32: Tf32, f32, 4, f32, pack;
+    f16: F16, [u32; 2], 16, f32, interleave;
+    bf16: Bf16, [u32; 2], 16, f32, interleave;
+}
+
+#[inline]
+fn interleave(rows: &[[u32; 2]]) -> Words {
+    from_fn(|word| rows[word % rows.len()][word / rows.len() % 2])
+}
+
+/// The 16x8 product of `mma.sync`. In f64 each step is an IEEE fused multiply-add. The other formats
+/// truncate as they add.
+pub struct Mma<M>(PhantomData<M>);
+
+impl<M: Multiplicand> Unit for Mma<M> {
+    type Operand = M::Operand;
+    type Sum = M::Sum;
+    const SHAPE: Shape = Shape { lanes: 32, seats: [8, 8], rows: 2, depth: M::DEPTH };
     const ARCHS: &'static [Arch] = &[Arch::Sm80, Arch::Sm90a];
 
     #[inline]
@@ -25,10 +71,11 @@ impl Unit for MmaF64 {
     }
 
     #[inline]
-    fn multiply(gpu: impl Gpu, left: &[f64], right: f64, sums: &mut [f64]) {
-        let bits = gpu.mma(Mma::F64, pack(left), pack(&[right]), from_fn(|i| sums[i].to_bits()));
+    fn multiply(gpu: impl Gpu, left: &[M::Operand], right: M::Operand, sums: &mut [M::Sum]) {
+        let (left, right) = (M::words(left), M::words(&[right]));
+        let bits = gpu.mma(M::FORMAT, left, right, from_fn(|i| sums[i].to_bits()));
         for i in 0..bits.len() {
-            sums[i] = f64::from_bits(bits[i]);
+            sums[i] = Element::from_bits(bits[i]);
         }
     }
 }

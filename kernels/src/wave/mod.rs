@@ -7,9 +7,13 @@
 
 mod fma;
 mod mma;
+mod outlet;
+mod slab;
 
 pub use fma::Fma;
-pub use mma::MmaF64;
+pub use mma::{Mma, Multiplicand};
+pub use outlet::{OUTLET_BYTES, Outlet};
+pub use slab::{Reader, start_product};
 
 use crate::arch::{Arch, Gpu};
 use crate::element::Real;
@@ -36,14 +40,16 @@ impl Shape {
 
 /// Hardware that multiplies matrices, and the way that its lanes hold them.
 pub trait Unit {
-    /// The type that it multiplies and adds in.
+    /// What a lane holds of one row of a factor: one value, or several depths packed in words.
+    type Operand: Copy + 'static;
+    /// The type that it adds in.
     type Sum: Real;
     /// The size of one product.
     const SHAPE: Shape;
     /// The architectures that have it.
     const ARCHS: &'static [Arch];
 
-    /// The seat and the depth at which `lane` holds the left (0) or the right (1) factor.
+    /// The seat and the group of depths at which `lane` holds the left (0) or the right (1) factor.
     fn factor_seat(lane: u32, side: usize) -> [u32; 2];
 
     /// The left and the right seat of a lane's `nth` sum. Its sums are divided evenly and in order
@@ -51,5 +57,10 @@ pub trait Unit {
     fn sum_seats(lane: u32, nth: usize) -> [u32; 2];
 
     /// Adds one product to `sums`. Every lane must call it.
-    fn multiply(gpu: impl Gpu, left: &[Self::Sum], right: Self::Sum, sums: &mut [Self::Sum]);
+    fn multiply(
+        gpu: impl Gpu,
+        left: &[Self::Operand],
+        right: Self::Operand,
+        sums: &mut [Self::Sum],
+    );
 }

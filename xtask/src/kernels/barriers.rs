@@ -41,6 +41,7 @@ pub fn check(builder: &Builder, arch: Arch) -> Result<()> {
         archs: Arch::ALL,
         threads: 256,
         resident: None,
+        cluster: 1,
         shared_bytes: 1024,
         args_bytes: 16,
         args_alignment: 8,

@@ -26,6 +26,8 @@ pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<
             let mut ptxas = tools.command("ptxas")?;
             ptxas.args(["--verbose", "--warning-as-error", "--gpu-name", arch.name()]).arg(file);
             let log = run(ptxas.arg("-o").arg(file.with_extension("cubin")))?;
+            // It says so when it runs asynchronous products one by one, but not as a warning.
+            ensure!(!log.contains("Performance Loss"), "{log}");
             Report::of_ptx(&log, &fs::read_to_string(file)?)
         }
         Vendor::Amd => {

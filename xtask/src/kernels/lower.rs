@@ -74,10 +74,12 @@ fn mark(ir: &str) -> String {
 fn entry_point(arch: Arch, entry: &Entry) -> String {
     let Entry { name, threads, args_bytes: bytes, args_alignment: align, .. } = entry;
     let cap = entry.resident.map_or(String::new(), |n| format!(r#" "nvvm.minctasm"="{n}""#));
+    let cluster = Some(entry.cluster).filter(|&blocks| blocks > 1);
+    let cluster = cluster.map_or(String::new(), |n| format!(r#" "nvvm.cluster_dim"="{n},1,1""#));
     let (signature, args) = match arch.vendor() {
         Vendor::Nvidia => (
             format!(
-                r#"ptx_kernel void @{name}(ptr byval([{bytes} x i8]) align {align} "nvvm.grid_constant" %block) "nvvm.maxntid"="{threads}"{cap}"#
+                r#"ptx_kernel void @{name}(ptr byval([{bytes} x i8]) align {align} "nvvm.grid_constant" %block) "nvvm.maxntid"="{threads}"{cap}{cluster}"#
             ),
             "bitcast ptr %block to ptr",
         ),

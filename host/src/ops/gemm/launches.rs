@@ -5,19 +5,23 @@ use std::array::from_fn;
 use tilekit_kernels::block::product::Factor;
 use tilekit_kernels::grid::product::{Args, Parts};
 use tilekit_kernels::grid::{Tiles, gemm_sum};
-use tilekit_kernels::layout::{Batched, Index, Strided};
+use tilekit_kernels::layout::{Batched, Divisor, Index, Strided};
 use tilekit_kernels::thread::{Epilogue, Scaling};
 use tilekit_kernels::view::View;
 
-use super::plan::{FIRST_ADDEND, WORKSPACE};
+use super::plan::WORKSPACE;
 use super::product::{Matrix, Product};
 use crate::Instance;
 use crate::backend::{Binding, Launch};
 use crate::ops::choose::{NARROW_LIMIT, TOO_MANY_BLOCKS, require};
 use crate::ops::tiles;
 
-/// The most tiles of rows in a group. About as many rows as columns then run together.
-const GROUP: usize = 12;
+/// The most rows in a band. About as many rows as columns then run together.
+const BAND_ROWS: usize = 2048;
+
+/// What gives a product's arguments their tensors.
+pub trait Bind<I>: Fn(&mut Args<(), I>, &Binding) + Send + Sync + 'static {}
+impl<I, F: Fn(&mut Args<(), I>, &Binding) + Send + Sync + 'static> Bind<I> for F {}
 
 /// How a kernel takes a product.
 #[derive(Clone, Copy)]
@@ -26,6 +30,8 @@ pub struct Division {
     pub tile: [usize; 3],
     /// Whether it reads each factor as `[row, depth]`.
     pub along_depth: [bool; 2],
+    /// A cluster's blocks along each factor.
+    pub cluster: [usize; 2],
     /// The depth of each split, in whole slabs.
     pub chunk: i64,
 }
@@ -41,11 +47,20 @@ impl Product {
         instance: &'static Instance,
         division: Division,
     ) -> Result<Launch, &'static str> {
+        let (args, bind) = self.arguments::<I>(division)?;
+        let launch = Launch::new(instance, args.parts.tiles.grid, args, bind);
+        Ok(Launch { workspace_bytes: self.workspace_bytes(self.splits(division.chunk)), ..launch })
+    }
+
+    /// The arguments of that launch, and what binds them.
+    pub fn arguments<I: Index>(
+        &self,
+        division: Division,
+    ) -> Result<(Args<(), I>, impl Bind<I> + use<I>), &'static str> {
         let Division { along_depth, chunk, .. } = division;
         let (splits, factors) = (self.splits(chunk), self.factors);
-        let parts = self.parts::<I>(division)?;
-        let args = Args::<(), I> {
-            parts,
+        let args = Args {
+            parts: self.parts(division)?,
             factors: from_fn(|side| Factor {
                 source: factors[side].transposed_if(!along_depth[side]).view(0),
                 along_depth: along_depth[side],
@@ -53,19 +68,18 @@ impl Product {
             is_turned: self.output.is_column_major(),
             epilogue: self.epilogue(splits),
         };
-        let (output, has_terms) = (self.written(splits).operand, self.depth() > 0);
-        let launch = Launch::new(instance, parts.tiles.grid, args, move |args, binding| {
+        let (written, has_terms) = (self.epilogue_operands(splits), self.depth() > 0);
+        Ok((args, move |args: &mut Args<(), I>, binding: &Binding| {
             for (factor, matrix) in args.factors.iter_mut().zip(factors) {
                 factor.source.bind(binding.operands[matrix.operand].address);
             }
-            bind(&mut args.epilogue, output, binding);
+            bind(&mut args.epilogue, written, binding);
             // With nothing to add up, neither the factors nor alpha may reach the result.
             if binding.scaling.alpha == 0.0 || !has_terms {
                 (args.parts.depth, args.parts.chunk) = (I::ZERO, I::ZERO);
                 args.epilogue.scaling.alpha = 0.0;
             }
-        });
-        Ok(Launch { workspace_bytes: self.workspace_bytes(splits), ..launch })
+        }))
     }
 
     /// The launch that adds up the parts in the workspace.
@@ -85,10 +99,10 @@ impl Product {
             parts: View::new(0, Batched { strides: part.batch_bytes(0), member }),
             epilogue: self.epilogue(1),
         };
-        let output = self.output.operand;
+        let written = self.epilogue_operands(1);
         Ok(Launch::new(instance, args.tiles.grid, args, move |args, binding| {
             args.parts.bind(binding.operands[WORKSPACE].address);
-            bind(&mut args.epilogue, output, binding);
+            bind(&mut args.epilogue, written, binding);
         }))
     }
 
@@ -96,24 +110,29 @@ impl Product {
         if splits > 1 { (splits * self.len()) as usize * self.sum_bytes() } else { 0 }
     }
 
-    fn parts<I: Index>(
-        &self,
-        Division { tile, chunk, .. }: Division,
-    ) -> Result<Parts<I>, &'static str> {
-        let ([outer, middle, inner], [rows, columns]) = (self.batch, self.rows());
-        let (down, across) = (tiles(rows, tile[0]), tiles(columns, tile[1]));
-        let groups = if across > 1 { tiles(down, GROUP) } else { 1 };
-        let group = tiles(down, groups as usize);
-        let counts = [outer, middle, inner, self.splits(chunk), groups, across, group];
+    fn parts<I: Index>(&self, division: Division) -> Result<Parts<I>, &'static str> {
+        let ([outer, middle, inner], [down, across]) = (self.batch, self.tiles(&division));
+        let counts = [outer, middle, inner, self.splits(division.chunk), down * across];
         let blocks: f64 = counts.iter().map(|&count| count as f64).product();
         require(I::BITS == 64 || blocks <= NARROW_LIMIT as f64, "it needs 64-bit offsets")?;
+        let height = tiles(
+            down,
+            tiles(down, BAND_ROWS.div_ceil(division.tile[0] * division.cluster[0])) as usize,
+        );
+        let last_band = tiles(down, height as usize) - 1;
         Ok(Parts {
-            tiles: Tiles::new(counts, [1; 7]).ok_or(TOO_MANY_BLOCKS)?,
-            group: I::of(group),
-            rows: I::of(rows),
+            tiles: Tiles::new(counts, [1; 5]).ok_or(TOO_MANY_BLOCKS)?,
+            band: Divisor::new(height * across),
+            heights: [height, down - last_band * height].map(Divisor::new),
+            last_band: I::of(last_band),
             depth: I::of(self.depth()),
-            chunk: I::of(chunk),
+            chunk: I::of(division.chunk),
         })
+    }
+
+    /// The clusters' tiles along each factor.
+    pub fn tiles(&self, division: &Division) -> [i64; 2] {
+        from_fn(|side| tiles(self.rows()[side], division.tile[side] * division.cluster[side]))
     }
 
     /// `[line, position]` of the output, or of the first of the packed parts in the workspace.
@@ -132,16 +151,27 @@ impl Product {
         }
     }
 
+    /// The output and then the addends. Parts go to the workspace without any.
+    fn epilogue_matrices(&self, splits: i64) -> Vec<Matrix> {
+        let addends = self.addends.iter().flatten().filter(|_| splits == 1);
+        let turned = addends.map(|addend| addend.transposed_if(self.output.is_column_major()));
+        [self.written(splits)].into_iter().chain(turned).collect()
+    }
+
+    /// Their places in a binding. The last repeats.
+    fn epilogue_operands(&self, splits: i64) -> [usize; 3] {
+        let matrices = self.epilogue_matrices(splits);
+        from_fn(|nth| matrices[nth.min(matrices.len() - 1)].operand)
+    }
+
     fn epilogue<I: Index>(&self, splits: i64) -> Epilogue<(), Strided<I, 2>> {
-        let (output, is_turned) = (self.written(splits), self.output.is_column_major());
-        let addends = self.addends.map(|addend| addend.filter(|_| splits == 1));
+        let matrices = self.epilogue_matrices(splits);
+        let split_stride = if splits > 1 { self.rows()[0] * self.rows()[1] } else { 0 };
         Epilogue {
-            output: output.view(if splits > 1 { self.rows()[0] * self.rows()[1] } else { 0 }),
-            addends: addends
-                .map(|addend| addend.map_or(output, |a| a.transposed_if(is_turned)).view(0)),
             scaling: Scaling::NONE,
-            adds: addends.map(|addend| addend.is_some()),
-            is_wide: output.element_bytes > self.dtype.bytes(),
+            addends: matrices.len() as u32 - 1,
+            is_wide: matrices[0].element_bytes > self.dtype.bytes(),
+            views: from_fn(|nth| matrices[nth.min(matrices.len() - 1)].view(split_stride)),
         }
     }
 }
@@ -158,14 +188,12 @@ impl Matrix {
     }
 }
 
-/// Binds an epilogue that writes operand `output`. Parts go to the workspace as they are.
-fn bind<D: Copy>(epilogue: &mut Epilogue<(), D>, output: usize, binding: &Binding) {
-    epilogue.output.bind(binding.operands[output].address);
-    if output != WORKSPACE {
+/// Binds an epilogue to those `operands`. Parts go to the workspace as they are.
+fn bind<D: Copy>(epilogue: &mut Epilogue<(), D>, operands: [usize; 3], binding: &Binding) {
+    for (view, operand) in epilogue.views.iter_mut().zip(operands) {
+        view.bind(binding.operands[operand].address);
+    }
+    if operands[0] != WORKSPACE {
         epilogue.scaling = binding.scaling;
-        for (addend, operand) in epilogue.addends.iter_mut().zip(&binding.operands[FIRST_ADDEND..])
-        {
-            addend.bind(operand.address);
-        }
     }
 }

@@ -4,16 +4,19 @@ mod cost;
 mod geometry;
 mod launches;
 mod offers;
+mod persistent;
 mod plan;
 mod product;
+mod stance;
 
 pub use geometry::GemmGeometry;
 pub use plan::GemmPlan;
 
-use crate::{Device, Epilogue, Result, Stream, Tensor, TensorDesc, Tiling};
+use crate::{Device, Epilogue, Precision, Result, Stream, Tensor, TensorDesc, Tiling};
 
 /// A `[..., m, k]` times B `[..., k, n]` into C `[..., m, n]`, through an [`Epilogue`].
 ///
+/// A and B are both f32, f64, f16 or bf16. C is of their type, or f32 if they are 16-bit.
 /// Transpositions, leading dimensions and offsets are all in the views. C has up to three batch
 /// axes, and those of A and B broadcast to them. A plan gives the same bits on every run.
 ///
@@ -36,6 +39,7 @@ use crate::{Device, Epilogue, Result, Stream, Tensor, TensorDesc, Tiling};
 pub struct Gemm {
     addends: [Option<TensorDesc>; 2],
     workspace_bytes: usize,
+    precision: Precision,
     splits: usize,
     tiling: Tiling,
 }
@@ -58,6 +62,12 @@ impl Gemm {
     pub fn residual(mut self, residual: &TensorDesc) -> Self {
         self.addends[1] = Some(residual.clone());
         self
+    }
+
+    /// How exactly f32 is multiplied.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// The most workspace that the plan may ask for. With some, a small C with a long k can still

@@ -1,21 +1,18 @@
 //! How each instance would run a product.
 
-use tilekit_kernels::grid::{gemm_outer, gemm_sum, gemm_vector, product as tiled};
+use tilekit_kernels::grid::gemm_sum;
 use tilekit_kernels::layout::{I32, Index};
 
-use super::cost::{self, Pace};
+use super::cost;
 use super::launches::Division;
 use super::product::Product;
 use crate::backend::Machine;
 use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, choose, require};
 use crate::ops::tiles;
-use crate::{Arch, DType, Device, Gemm, Instance, Tiling, instances};
+use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling, instances};
 
 /// More parts than this take longer to add up than they save.
 const MOST_SPLITS: i64 = 512;
-
-const NOT_IN_VECTORS: &str =
-    "its vectors need lines that are contiguous and aligned, in whole vectors";
 
 /// A product, and what its plan may use.
 #[derive(Clone, Copy)]
@@ -53,6 +50,17 @@ impl Problem for Request<'_> {
     }
 
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+        // The plan is then named for its second launch, so its first may hold no surprise.
+        let precision = if self.sum.is_some() { Precision::Full } else { self.options.precision };
+        match (instance.kernel(), instance.types(), precision) {
+            (_, [_, "tf32"], given) => {
+                require(given == Precision::Tf32, "it needs tf32 precision")?
+            }
+            ("gemm_split", _, given) => {
+                require(given == Precision::Split, "it needs split precision")?
+            }
+            _ => {}
+        }
         if instance.kernel() == "gemm_sum" {
             let request = Self { sum: Some(instance), ..*self };
             let (_, launches) = choose(&request, &Tiling::new()).map_err(|_| NO_SPLIT)?;
@@ -77,33 +85,21 @@ impl Request<'_> {
 
     /// The offer with the factors on the sides that they are on.
     fn in_this_order<I: Index>(&self, instance: &'static Instance) -> Verdict {
-        let Product { factors, output, .. } = self.product;
-        let mut along_depth = factors.map(|factor| !factor.is_column_major());
-        let vectorises = |side: usize, along_depth: bool, width| {
-            require(factors[side].transposed_if(!along_depth).vectorises(width), NOT_IN_VECTORS)
-        };
-        let (tile, pace) = if let Some(tiling) = instance.tiling_as::<tiled::Tiling>() {
-            (0..2).try_for_each(|side| vectorises(side, along_depth[side], tiling.vector[side]))?;
-            (tiling.tile, Pace::tiled(instance, tiling, &self.machine))
-        } else if let Some(tiling) = instance.tiling_as::<gemm_vector::Tiling>() {
-            let pace = Pace::vector(tiling, (tiling.along_depth == 1) == along_depth[0]);
-            along_depth = [tiling.along_depth == 1, true];
-            vectorises(0, along_depth[0], tiling.vector)?;
-            ([tiling.tile()[0], 1, tiling.tile()[1]], pace)
-        } else {
-            let tiling: &gemm_outer::Tiling = instance.tiling_as().ok_or("it is no GEMM kernel")?;
-            require(!output.is_column_major(), "its positions are not the output's")?;
-            let [lines, positions] = tiling.block().tile;
-            ([lines, positions, 1], Pace::outer(tiling))
-        };
-
+        let (product, machine) = (&self.product, &self.machine);
         let can_split = I::BITS == 32 && instance.kernel() != "gemm_outer";
-        let priced = self.chunks(tile[2], can_split).map(|chunk| {
-            let division = Division { tile, along_depth, chunk };
-            (cost::microseconds(&self.product, &division, &pace, &self.machine), division)
+        let priced = product.stances(instance, machine)?.into_iter().flat_map(|(stance, pace)| {
+            self.chunks(stance.tile[2], can_split).map(move |chunk| {
+                let division = Division { chunk, ..stance };
+                (cost::microseconds(product, &division, &pace, machine), division)
+            })
         });
         let (cost, division) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
-        let mut launches = vec![self.product.multiply::<I>(instance, division)?];
+        let mut launches = vec![match instance.kernel() {
+            "gemm_tma" | "gemm_split" => {
+                product.multiply_persistently::<I>(instance, division, machine)
+            }
+            _ => product.multiply::<I>(instance, division),
+        }?];
         let splits = self.product.splits(division.chunk);
         if splits > 1 {
             let (instance, tiling) = self.summing(splits).ok_or("nothing adds up its parts")?;

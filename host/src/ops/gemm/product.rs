@@ -114,7 +114,9 @@ impl Product {
             return Err(refuse("there are at most three batch axes"));
         }
         Error::check_type("matrix B", a.dtype(), b.dtype())?;
-        Error::check_type("matrix C", a.dtype(), c.dtype())?;
+        if !(matches!(a.dtype(), DType::F16 | DType::Bf16) && c.dtype() == DType::F32) {
+            Error::check_type("matrix C", a.dtype(), c.dtype())?;
+        }
 
         let factor = |operand, desc: &TensorDesc, matrix: [usize; 2]| {
             let whole = desc.broadcast(&[batch, &matrix].concat());

@@ -1,15 +1,160 @@
-//! The matrix instructions of one warp.
+//! The matrix instructions.
 
 use core::arch::asm;
 
-use crate::arch::device::ARCH;
-use crate::arch::{Arch, Mma, Words};
+use super::shared;
+use crate::arch::device::{ARCH, Device};
+use crate::arch::{Arch, Format, MatrixUnits, Words};
 
-pub fn mma(instruction: Mma, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
-    match instruction {
-        Mma::F64 => {
-            let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-            mma_f64([join(a[0], a[1]), join(a[2], a[3])], join(b[0], b[1]), sums)
+/// A 16x8 product whose operands and f32 sums are those words.
+macro_rules! mma {
+    ($shape_and_types:literal, $operands:literal, $sums:ident, $($word:expr),*) => {
+        asm!(
+            concat!("mma.sync.aligned.", $shape_and_types, ".f32 {{{0}, {1}, {2}, {3}}}, ",
+                $operands, ", {{{0}, {1}, {2}, {3}}};"),
+            inout(reg32) $sums[0], inout(reg32) $sums[1],
+            inout(reg32) $sums[2], inout(reg32) $sums[3],
+            $(in(reg32) $word,)*
+            options(nomem)
+        )
+    };
+}
+
+/// A warpgroup's product. Each number in the second list doubles the first, which indexes the sums.
+macro_rules! wgmma {
+    ($arguments:tt, $n:literal, [$($index:expr),*], [$half:literal $(, $more:literal)*]) => {
+        wgmma!($arguments, $n, [$($index,)* $($index + $half),*], [$($more),*])
+    };
+    (($format:ident, $($rest:tt)*), $n:literal, $indices:tt, []) => {
+        match $format {
+            Format::F16 => wgmma!(@ $n, "k16.f32.f16.f16", ", {l}, {r};", $indices, $($rest)*),
+            Format::Bf16 => wgmma!(@ $n, "k16.f32.bf16.bf16", ", {l}, {r};", $indices, $($rest)*),
+            // This format has no transposed form.
+            _ => wgmma!(@ $n, "k8.f32.tf32.tf32", "; /* {l} {r} */", $indices, $($rest)*),
+        }
+    };
+    (@ $n:literal, $types:literal, $end:literal, [$first:expr $(, $index:expr)*],
+        $sums:ident, $descriptors:ident, $accumulates:ident) => {
+        asm!(
+            concat!("{{ .reg .pred p; setp.ne.u32 p, {accumulates}, 0; ",
+                "wgmma.mma_async.sync.aligned.m64n", $n, $types, " {{{}", $(wgmma!(@next $index),)*
+                "}}, {a}, {b}, p, 1, 1", $end, " }}"),
+            inout(reg32) $sums[$first], $(inout(reg32) $sums[$index],)*
+            a = in(reg64) $descriptors[0],
+            b = in(reg64) $descriptors[1],
+            accumulates = in(reg32) u32::from($accumulates),
+            l = const !LEFT as u8,
+            r = const !RIGHT as u8,
+        )
+    };
+    (@next $index:expr) => {
+        ", {}"
+    };
+}
+
+impl MatrixUnits for Device {
+    fn mma(self, format: Format, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
+        let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        let mut narrow = sums.map(|bits| f32::from_bits(bits as u32));
+        // SAFETY: these touch registers only.
+        unsafe {
+            match format {
+                Format::F64 => {
+                    return mma_f64([join(a[0], a[1]), join(a[2], a[3])], join(b[0], b[1]), sums);
+                }
+                Format::Tf32 => mma!(
+                    "m16n8k4.row.col.f32.tf32.tf32",
+                    "{{{4}, {5}}}, {{{6}}}",
+                    narrow,
+                    a[0],
+                    a[1],
+                    b[0]
+                ),
+                Format::F16 => mma!(
+                    "m16n8k16.row.col.f32.f16.f16",
+                    "{{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}",
+                    narrow,
+                    a[0],
+                    a[1],
+                    a[2],
+                    a[3],
+                    b[0],
+                    b[1]
+                ),
+                Format::Bf16 => mma!(
+                    "m16n8k16.row.col.f32.bf16.bf16",
+                    "{{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}",
+                    narrow,
+                    a[0],
+                    a[1],
+                    a[2],
+                    a[3],
+                    b[0],
+                    b[1]
+                ),
+            }
+        }
+        narrow.map(|sum| sum.to_bits().into())
+    }
+
+    unsafe fn load_matrices(self, address: u32, transposes: bool) -> Words {
+        let mut words = [0; 4];
+        macro_rules! load {
+            ($how:literal) => {
+                asm!(
+                    concat!("ldmatrix.sync.aligned.m8n8.x4", $how,
+                        ".shared.b16 {{{}, {}, {}, {}}}, [{}];"),
+                    out(reg32) words[0], out(reg32) words[1], out(reg32) words[2],
+                    out(reg32) words[3], in(reg32) shared(address)
+                )
+            };
+        }
+        // SAFETY: the caller vouches for the rows.
+        unsafe { if transposes { load!(".trans") } else { load!("") } }
+        words
+    }
+
+    fn begin_products(self) {
+        // SAFETY: it has no operands.
+        unsafe { asm!("wgmma.fence.sync.aligned;") }
+    }
+
+    unsafe fn start_product<const LEFT: bool, const RIGHT: bool>(
+        self,
+        format: Format,
+        descriptors: [u64; 2],
+        sums: &mut [f32],
+        accumulates: bool,
+    ) {
+        // In a cluster, the high bits of a shared address number the block.
+        let start = shared(0) % (1 << 18) / 16;
+        let at = descriptors.map(|low| low >> 32 << 32 | u64::from(low as u32 + start));
+        // SAFETY: the caller vouches for the factors and the sums.
+        unsafe {
+            match sums.len() {
+                32 => wgmma!((format, sums, at, accumulates), 64, [0], [1, 2, 4, 8, 16]),
+                64 => wgmma!((format, sums, at, accumulates), 128, [0], [1, 2, 4, 8, 16, 32]),
+                _ => wgmma!((format, sums, at, accumulates), 256, [0], [1, 2, 4, 8, 16, 32, 64]),
+            }
+        }
+    }
+
+    fn commit_products(self) {
+        // SAFETY: it has no operands.
+        unsafe { asm!("wgmma.commit_group.sync.aligned;") }
+    }
+
+    fn await_products(self, pending: usize, sums: &mut [f32]) {
+        // SAFETY: these only wait. The empty statements keep each use of a sum after the wait.
+        unsafe {
+            if pending == 0 {
+                asm!("wgmma.wait_group.sync.aligned 0;");
+                for i in 0..sums.len() {
+                    asm!("/* {} */", inout(reg32) sums[i]);
+                }
+            } else {
+                asm!("wgmma.wait_group.sync.aligned 1;");
+            }
         }
     }
 }

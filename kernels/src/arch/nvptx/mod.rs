@@ -1,11 +1,12 @@
 //! NVIDIA.
 
+mod engines;
 mod matrix;
 
 use core::arch::asm;
 
 use super::device::{self, ARCH, Device};
-use super::{Access, Arch, Gpu, Mma, Packing, Space, Words};
+use super::{Access, Arch, Gpu, Packing, Space, Words};
 
 unsafe extern "C" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]
@@ -16,6 +17,10 @@ unsafe extern "C" {
     safe fn block_y() -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shuffle(mask: u32, value: u32, lane: u32, last_lane: u32) -> u32;
+
+    /// The address that instructions take for an offset in shared memory.
+    #[link_name = "tilekit_shared_address"]
+    safe fn shared(offset: u32) -> u32;
 }
 
 /// One instruction on `[{at}]` under a predicate. Left to itself LLVM makes a branch, and moves the
@@ -140,10 +145,6 @@ impl Gpu for Device {
 
     fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
         device::fma_f64(a, b, c)
-    }
-
-    fn mma(self, instruction: Mma, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
-        matrix::mma(instruction, a, b, sums)
     }
 
     fn narrow(self, to: Packing, [low, high]: [f32; 2]) -> Option<[u16; 2]> {

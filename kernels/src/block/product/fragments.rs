@@ -8,7 +8,7 @@ use crate::layout::{I32, Index};
 use crate::view::Source;
 use crate::wave::Unit;
 
-pub(super) struct Fragments<P: Product>([[<P::Unit as Unit>::Sum; MOST_ROWS]; 2]);
+pub(super) struct Fragments<P: Product>([[<P::Unit as Unit>::Operand; MOST_ROWS]; 2]);
 
 impl<P: Product> Fragments<P> {
     #[inline]

@@ -19,7 +19,7 @@ pub use tiling::Tiling;
 use self::feed::Feed;
 use self::fragments::Fragments;
 use crate::arch::Gpu;
-use crate::element::{Element, Float};
+use crate::element::{Element, Float, Real};
 use crate::layout::{Descriptor, Index};
 use crate::thread::Registers;
 use crate::view::{Input, View};
@@ -30,7 +30,7 @@ pub trait Product {
     /// What the factors hold.
     type Element: Float;
     /// What multiplies them.
-    type Unit: Unit;
+    type Unit: Unit<Operand: Real>;
     /// The tiling.
     const TILING: Tiling;
     /// An array that holds one thread's sums.

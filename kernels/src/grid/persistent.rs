@@ -1,0 +1,78 @@
+//! The arguments of Hopper's GEMM kernels, whose blocks stay and take one part after another.
+
+use super::product::{Args, Part};
+use crate::arch::{Gpu, TensorMap};
+use crate::block::Sharers;
+use crate::element::Float;
+use crate::layout::Index;
+use crate::wave::Outlet;
+
+/// The arguments.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Persistent<T, I> {
+    /// The two factors and the output. One that is not used has a box of no lines.
+    pub maps: [TensorMap; 3],
+    /// Whether the copy engine writes the output.
+    pub stores_boxes: bool,
+    /// The clusters of the launch. Nothing depends on how many of them run at once.
+    pub clusters: u32,
+    /// A cluster's blocks along each factor, as powers of two.
+    pub stance: [u32; 2],
+    /// Its parts are those of whole clusters.
+    pub product: Args<T, I>,
+}
+
+impl<T: Float<Sum = f32>, I: Index> Persistent<T, I> {
+    /// This block's parts, for clusters of `cluster` blocks that each take a `tile`.
+    #[inline]
+    pub fn parts(
+        &self,
+        gpu: impl Gpu,
+        tile: [usize; 2],
+        cluster: usize,
+    ) -> impl Iterator<Item = Part<I>> {
+        let (stance, seat) = (self.stance(cluster), self.seat(gpu, cluster));
+        let whole = [0, 1].map(|side| I::count(tile[side] << stance[side]));
+        let parts = self.product.parts.share(gpu.block()[0] / cluster as u32, self.clusters, whole);
+        parts.map(move |part| {
+            let own = |side: usize| part.corner[side] + I::count(seat[side] as usize * tile[side]);
+            Part { corner: [own(0), own(1)], ..part }
+        })
+    }
+
+    /// The blocks of this one's cluster that have the same rows of a factor.
+    #[inline]
+    pub fn sharers(&self, gpu: impl Gpu, cluster: usize, side: usize) -> Sharers {
+        let (stance, seat) = (self.stance(cluster), self.seat(gpu, cluster));
+        // The masks of the first row and the first column, for rows of 1, 2 or 4 blocks.
+        let first_row = (1 << (1 << stance[1])) - 1;
+        let first_column = (0x15f >> (4 * stance[1])) & ((1 << cluster) - 1);
+        let mask =
+            if side == 0 { first_row << (seat[0] << stance[1]) } else { first_column << seat[1] };
+        Sharers { log2: stance[1 - side], own: seat[1 - side], mask }
+    }
+
+    /// This warp's outlet. The warps' memory starts at `address`.
+    #[inline]
+    pub fn outlet(&self, gpu: impl Gpu, address: usize) -> Outlet<'_, T, I> {
+        Outlet::new(
+            gpu,
+            &self.product.epilogue,
+            self.stores_boxes.then_some(&self.maps[2]),
+            address,
+        )
+    }
+
+    #[inline]
+    fn stance(&self, cluster: usize) -> [u32; 2] {
+        if cluster == 1 { [0; 2] } else { self.stance }
+    }
+
+    /// This block's place in its cluster, along each factor.
+    #[inline]
+    fn seat(&self, gpu: impl Gpu, cluster: usize) -> [u32; 2] {
+        let (number, across) = (gpu.block()[0] % cluster as u32, self.stance(cluster)[1]);
+        [number >> across, number & ((1 << across) - 1)]
+    }
+}

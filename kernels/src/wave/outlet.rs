@@ -1,0 +1,162 @@
+//! A warp's way from the sums of NVIDIA's tensor cores to the result.
+
+use crate::arch::{Gpu, TensorMap};
+use crate::element::{Conversion, Element, Float};
+use crate::layout::{Batch, Descriptor, I32, Index, Slab, Strided};
+use crate::thread::Epilogue;
+use crate::view::{Destination, Shared, Source, View};
+
+/// The rows of a strip of sums.
+const ROWS: usize = 16;
+const PIECE_BYTES: usize = ROWS * Slab::LINE_BYTES;
+/// The shared memory of each warp's [`Outlet`].
+pub const OUTLET_BYTES: usize = 2 * PIECE_BYTES;
+
+/// Writes strips of 16 rows. Each lane holds two neighbouring sums of every 8x8 square, the squares
+/// going down and then across. A strip leaves in pieces 128 bytes wide, through shared memory, so
+/// that whole lines are written together.
+pub struct Outlet<'a, T, I> {
+    epilogue: &'a Epilogue<T, Strided<I, 2>>,
+    /// The output, if the copy engine can write it. The warp then goes on while a piece leaves.
+    map: Option<&'a TensorMap>,
+    /// Where the next piece goes: one of two places, in turn.
+    piece: u32,
+}
+
+impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
+    /// The warps' memory starts at `address`, a multiple of [`OUTLET_BYTES`].
+    #[inline]
+    pub fn new(
+        gpu: impl Gpu,
+        epilogue: &'a Epilogue<T, Strided<I, 2>>,
+        map: Option<&'a TensorMap>,
+        address: usize,
+    ) -> Self {
+        Self { epilogue, map, piece: address as u32 + gpu.thread() / 32 * OUTLET_BYTES as u32 }
+    }
+
+    /// Finishes and writes the strip at `corner`, which is a multiple of 64 columns wide.
+    #[inline]
+    pub fn write(&mut self, gpu: impl Gpu, batch: Batch, corner: [I; 2], sums: &mut [f32]) {
+        match self.map {
+            _ if self.epilogue.widens() => self.write_any::<f32>(gpu, batch, corner, sums),
+            Some(map) if !self.epilogue.has_terms() => {
+                let width = Self::slab::<T>().depth();
+                for piece in 0..2 * sums.len() / width {
+                    let sums = &mut sums[piece * width / 2..][..width / 2];
+                    self.epilogue.scale(sums);
+                    self.stage::<T>(gpu, sums);
+                    self.send_box(
+                        gpu,
+                        map,
+                        batch,
+                        [corner[0], corner[1] + Index::count(piece * width)],
+                    );
+                }
+            }
+            _ => self.write_any::<T>(gpu, batch, corner, sums),
+        }
+    }
+
+    /// Waits until shared memory may be given up.
+    #[inline]
+    pub fn close(self, gpu: impl Gpu) {
+        if self.map.is_some() {
+            gpu.await_stores(0);
+        }
+    }
+
+    const fn slab<U>() -> Slab {
+        Slab { rows: ROWS, bytes: size_of::<U>(), along_depth: true }
+    }
+
+    /// This lane's first sum of a piece.
+    #[inline]
+    fn seat(gpu: impl Gpu) -> [i64; 2] {
+        [gpu.thread() % 32 / 4, gpu.thread() % 4 * 2].map(i64::from)
+    }
+
+    /// From there to its `nth`.
+    const fn past_seat(nth: usize) -> [usize; 2] {
+        [nth / 2 % 2 * 8, nth / 4 * 8 + nth % 2]
+    }
+
+    /// With any epilogue and any output of `U`. This is long, so it is one loop that the sums move up
+    /// through.
+    #[inline]
+    fn write_any<U: Float>(
+        &mut self,
+        gpu: impl Gpu,
+        batch: Batch,
+        [row, first]: [I; 2],
+        sums: &mut [f32],
+    ) {
+        let (width, [down, across]) = (Self::slab::<U>().depth(), Self::seat(gpu).map(Index::of));
+        let columns = self.epilogue.views[0].descriptor().member.lengths[1];
+        for past in (columns - first).min(Index::count(2 * sums.len())).steps_of(width) {
+            let (column, piece) = (first + past, &mut sums[..width / 2]);
+            let own = [row + down, column + across];
+            self.epilogue.scale(piece);
+            self.epilogue.add_terms::<U>(gpu, batch, own, Self::past_seat, piece);
+            self.stage::<U>(gpu, piece);
+            match self.map {
+                Some(map) => self.send_box(gpu, map, batch, [row, column]),
+                None => self.send_elements::<U>(gpu, batch, [row, column]),
+            }
+            for i in width / 2..sums.len() {
+                sums[i - width / 2] = sums[i];
+            }
+        }
+    }
+
+    /// The piece in shared memory, from `corner` on.
+    #[inline]
+    fn staged<U>(
+        &self,
+        corner: [i64; 2],
+    ) -> View<U, Shared, impl Descriptor<2, Index = I32> + use<T, I, U>> {
+        View::new(0, Self::slab::<U>().beyond(self.piece, corner.map(I32::of)))
+    }
+
+    #[inline]
+    fn stage<U: Element>(&self, gpu: impl Gpu, sums: &mut [f32]) {
+        self.epilogue.activate(sums);
+        if self.map.is_some() {
+            gpu.await_stores(1);
+            gpu.wave_barrier();
+        }
+        let staged = self.staged::<U>(Self::seat(gpu)).converting(Conversion::DEFAULT);
+        for nth in (0..sums.len() / 2).map(|pair| 2 * pair) {
+            staged.write(gpu, Self::past_seat(nth).map(I32::count), &sums[nth..][..2]);
+        }
+    }
+
+    #[inline]
+    fn send_box(&mut self, gpu: impl Gpu, map: &TensorMap, batch: Batch, [row, column]: [I; 2]) {
+        gpu.publish();
+        gpu.wave_barrier();
+        if gpu.thread().is_multiple_of(32) {
+            let corner = [column.get(), row.get(), batch[2], batch[1], batch[0]];
+            // SAFETY: the launch vouches for the map, and a piece is awaited before its place is used
+            // again.
+            unsafe { gpu.store_box(map, corner.map(|at| at as i32), self.piece) }
+        }
+        self.piece ^= PIECE_BYTES as u32;
+    }
+
+    #[inline]
+    fn send_elements<U: Element>(&mut self, gpu: impl Gpu, batch: Batch, [row, column]: [I; 2]) {
+        let (lane, runs) = (i64::from(gpu.thread() % 32), Self::slab::<U>().depth() / 32);
+        let output = self.epilogue.output::<U>(batch, [row, column + Index::of(lane)]);
+        let (staged, mut elements) = (self.staged::<U>([0, lane]), [[U::zero()]; 2 * ROWS]);
+        let at = |nth: usize| [nth / runs, nth % runs * 32];
+        gpu.wave_barrier();
+        for nth in 0..ROWS * runs {
+            staged.read(gpu, at(nth).map(I32::count), &mut elements[nth]);
+        }
+        for nth in 0..ROWS * runs {
+            output.write(gpu, at(nth).map(Index::count), &elements[nth]);
+        }
+        self.piece ^= PIECE_BYTES as u32;
+    }
+}
