@@ -47,6 +47,7 @@ def measure(tilekit: Tilekit, line: str, peer: peers.Peer, compiled: bool) -> di
         "case": line,
         "instance": ours["instance"],
         "bytes": peer.moved,
+        "flops": peer.flops,
         "us": {name: statistics.median(each[name] for each in rounds) for name in rounds[0]},
         "speedup": {
             name: statistics.median(each[name] / each["tilekit"] for each in rounds)

@@ -59,7 +59,7 @@ def parse(line: str) -> argparse.Namespace:
         parser.add_argument("--" + name, type=pair, default=pair(default))
     parser.add_argument("--dtype", default="f32")
     # PyTorch has one column order and one algorithm, which stand in for the others.
-    for name in ("to", "layout", "columns", "algorithm", "tiling"):
+    for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets", "precision"):
         parser.add_argument("--" + name)
     parser.add_argument("--out-channels", type=int)
     parser.add_argument("--groups", type=int, default=1)

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import re
 import statistics
 from pathlib import Path
 from typing import Any
@@ -31,36 +32,60 @@ def summary(name: str, rows: list[Row], peers: list[str]) -> list[str]:
     ]
 
 
-def section(file: str, rows: list[Row], run: Row) -> str:
+def moves(rows: list[Row]) -> tuple[str, str]:
+    """The summary and the whole table of operations that are bound by memory."""
     peers = [peer for peer in PEERS if peer in rows[0]["speedup"]]
     against = [f"Speed-up over {PEERS[peer]}" for peer in peers]
     operations = itertools.groupby(rows, lambda row: str(row["case"]).split()[0])
-    text = f"\n### {file}\n\n{run['card']}, PyTorch {run['torch']}, "
-    text += f"ceiling {run['ceiling_gbs']:,.0f} GB/s.\n\n"
-    text += table(
+    short = table(
         ["Share of the ceiling", "Geometric mean", "Median", "Worst"]
         + [f"{heading} (worst)" for heading in against],
         [summary(name, list(group), peers) for name, group in operations],
     )
-    if len(rows) > LONGEST_TABLE:
-        return text
     cells = [
         [f"`{row['case']}`", f"{row['us']['tilekit']:.1f}", f"{row['share']:.1%}"]
         + [f"{row['speedup'][peer]:.2f}x" for peer in peers]
         for row in rows
     ]
-    return text + "\n" + table(["Case", "µs", "Of the ceiling", *against], cells)
+    return short, table(["Case", "µs", "Of the ceiling", *against], cells)
+
+
+def products(rows: list[Row]) -> tuple[str, str]:
+    """The same for GEMM."""
+    speedups = [row["speedup"]["torch"] for row in rows]
+    figures = [statistics.geometric_mean(speedups), statistics.median(speedups), min(speedups)]
+    short = table(
+        ["Speed-up over cuBLAS", "Geometric mean", "Median", "Worst"],
+        [[f"{len(rows)} cases", *(f"{figure:.2f}x" for figure in figures)]],
+    )
+    cells = [
+        [f"`{row['case']}`", f"{row['us']['tilekit']:.1f}"]
+        + [f"{row['flops'] / row['us'][who] / 1e6:.1f}" for who in ("tilekit", "torch")]
+        + [f"{speedup:.2f}x"]
+        for row, speedup in zip(rows, speedups, strict=True)
+    ]
+    return short, table(["Case", "µs", "TFLOP/s", "cuBLAS", "Speed-up"], cells)
+
+
+def section(rows: list[Row], run: Row) -> str:
+    short, whole = (products if rows[0]["flops"] else moves)(rows)
+    text = f"\n{run['card']}, PyTorch {run['torch']}, ceiling {run['ceiling_gbs']:,.0f} GB/s.\n\n"
+    return text + short + ("" if len(rows) > LONGEST_TABLE else "\n" + whole)
 
 
 def main() -> None:
+    """Replaces the section of each file that was run, and keeps the others."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="+", type=Path)
-    text = PAGE.read_text("utf-8").split(MARK)[0] + MARK
+    head, rest = PAGE.read_text("utf-8").split(MARK)
+    parts = re.split(r"\n### (.*)\n", rest)
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
     for path in parser.parse_args().results:
         run = json.loads(path.read_text())
         for file, rows in itertools.groupby(run["rows"], lambda row: str(row["file"])):
-            text += section(file, list(rows), run)
-    PAGE.write_text(text, "utf-8")
+            sections[file] = section(list(rows), run)
+    body = "".join(f"\n### {file}\n{text}" for file, text in sections.items())
+    PAGE.write_text(head + MARK + body, "utf-8")
 
 
 if __name__ == "__main__":

@@ -219,7 +219,7 @@ catalog! {
     gemm_mma::<f32, f64> { tile: [128, 128, 32], waves: [2, 4], vector: [4, 4] }
     gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
     gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2, vector: [2, 2] }
-    gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
+    gemm_mma::<f32, f64> { tile: [128, 128, 16], waves: [2, 4] }
     gemm_mma::<f32, f64> { tile: [64, 64, 32], waves: [2, 2], resident: 3 }
     gemm_mma::<f32, f64> { tile: [64, 32, 32], waves: [4, 1], resident: 4 }
     gemm_mma::<f32, f64> { tile: [32, 32, 64], waves: [2, 2], resident: 4 }
@@ -230,23 +230,35 @@ catalog! {
     gemm_mma::<f64, f64> { tile: [64, 16, 32], waves: [4, 1], resident: 3 }
 
     // GEMM on Hopper's tensor cores. The last for each type takes any size.
+    gemm_tma::<f16, f16> { tile: [128, 256], cluster: 2 }
+    gemm_tma::<f16, f16> { tile: [128, 256] }
+    gemm_tma::<f16, f16> { tile: [128, 192] }
+    gemm_tma::<f16, f16> { tile: [128, 192], cluster: 2 }
+    gemm_tma::<f16, f16> { tile: [128, 128], cluster: 2 }
+    gemm_tma::<f16, f16> { tile: [128, 64], cluster: 2 }
+    gemm_tma::<f16, f16> { tile: [64, 128] }
+    gemm_tma::<f16, f16> { tile: [64, 128], cluster: 4 }
+    gemm_tma::<f16, f16> { tile: [64, 64] }
+    gemm_tma::<f16, f16> { tile: [128, 128], index: 64 }
     gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 256] }
+    gemm_tma::<bf16, bf16> { tile: [128, 192] }
+    gemm_tma::<bf16, bf16> { tile: [128, 192], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 128], cluster: 2 }
-    gemm_tma::<bf16, bf16> { tile: [128, 128] }
-    gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
-    gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 2 }
-    gemm_tma::<bf16, bf16> { tile: [64, 128] }
     gemm_tma::<bf16, bf16> { tile: [128, 64], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [64, 128] }
+    gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
+    gemm_tma::<bf16, bf16> { tile: [64, 64] }
     gemm_tma::<bf16, bf16> { tile: [128, 128], index: 64 }
-    gemm_tma::<f16, f16> { tile: [128, 256], cluster: 2 }
     gemm_tma::<f32, tf32> { tile: [128, 256], cluster: 2 }
     gemm_split::<f32, bf16> { vector: 4 }
     gemm_split::<f32, bf16> { vector: 1 }
 
     // GEMM on the tensor cores of Ampere and later.
+    gemm_async::<f16> { tile: [128, 128] }
+    gemm_async::<f16> { tile: [64, 64], rows: 16, resident: 4 }
+    gemm_async::<f16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
     gemm_async::<bf16> { tile: [128, 128] }
-    gemm_async::<bf16> { tile: [128, 256], stages: 2, resident: 1 }
     gemm_async::<bf16> { tile: [64, 64], rows: 16, resident: 4 }
     gemm_async::<bf16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
     gemm_mma::<f32, tf32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
@@ -281,6 +293,8 @@ catalog! {
     gemm_sum::<f32> { lines: 1, parts: 16 }
     gemm_sum::<f32> { lines: 4, parts: 4 }
     gemm_sum::<f64> { lines: 1, parts: 8 }
+    gemm_sum::<f16> { lines: 1, parts: 16 }
     gemm_sum::<f16> { lines: 4, parts: 4 }
+    gemm_sum::<bf16> { lines: 1, parts: 16 }
     gemm_sum::<bf16> { lines: 4, parts: 4 }
 }

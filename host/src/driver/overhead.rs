@@ -39,9 +39,13 @@ fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
         (launch.arguments)(&binding, &mut |block| {
             let (list, extra, blocks) =
                 ((&raw const block).cast(), std::ptr::null(), launch.grid.width);
-            times[0].push(driver!(gpu, |table| time(&mut || {
-                table.launch(*function, blocks, 1, 1, threads, 1, 1, shared, handle, list, extra)
-            }))?);
+            times[0].push(gpu.in_context(|table| {
+                // SAFETY: the function, the stream and the arguments are live.
+                time(&mut || unsafe {
+                    table
+                        .launch(*function, blocks, 1, 1, threads, 1, 1, shared, handle, list, extra)
+                })
+            })?);
             Ok(())
         })?;
         times[1].push(time(&mut || plan.run(&stream, &a, &b, &mut c, &epilogue, None))?);

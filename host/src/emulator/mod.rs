@@ -44,7 +44,10 @@ fn layout(bytes: usize) -> Option<Layout> {
 /// The size of an instance's smallest type, up to that of a word.
 fn smallest_access(instance: &Instance) -> usize {
     let bytes = |name: &&str| {
-        DType::ALL.iter().find(|dtype| dtype.name() == *name).map(|dtype| dtype.bytes())
+        DType::ALL
+            .iter()
+            .find(|dtype| dtype.name() == *name || format!("b{}", 8 * dtype.bytes()) == *name)
+            .map(|dtype| dtype.bytes())
     };
     instance.types().iter().filter_map(bytes).min().unwrap_or(1).min(4)
 }

@@ -117,10 +117,10 @@ impl Order {
     }
 
     /// Whether nothing puts `earlier` before what `thread` does now.
-    pub fn races(&self, earlier: Stamp, thread: usize) -> bool {
+    fn races(&self, earlier: Stamp, thread: usize) -> bool {
         let (epoch, number) = (earlier.epoch(), earlier.number());
-        let is_known = || number == thread || epoch < self.known[thread].get(self.slot(number));
-        earlier.0 != 0 && (epoch < self.first || !is_known())
+        epoch < self.first
+            || (number != thread && epoch >= self.known[thread].get(self.slot(number)))
     }
 
     fn slot(&self, number: usize) -> usize {
@@ -147,20 +147,19 @@ impl History {
     /// Records an access, or returns the earlier one that it races with.
     #[inline]
     pub fn touch(&mut self, kind: Kind, order: &Order, thread: usize) -> Result<(), (Kind, Stamp)> {
-        let check = |earlier: Kind, stamps: [Stamp; 2]| {
-            let commute = earlier == kind && kind != Kind::Write;
-            let races = |stamp| !commute && order.races(stamp, thread);
-            match stamps {
-                [stamp, _] | [_, stamp] if races(stamp) => Err((earlier, stamp)),
-                _ => Ok(()),
-            }
+        let races = |stamp: Stamp| stamp.0 != 0 && order.races(stamp, thread);
+        let check = |earlier: Kind, stamps: [Stamp; 2]| match stamps {
+            _ if earlier == kind => Ok(()),
+            [stamp, _] | [_, stamp] if races(stamp) => Err((earlier, stamp)),
+            _ => Ok(()),
         };
-        check(Kind::Write, [self.writer, Stamp::default()])?;
+        if races(self.writer) {
+            return Err((Kind::Write, self.writer));
+        }
         check(Kind::Read, self.readers)?;
         check(Kind::Atomic, self.adders)?;
         let now = order.stamp(thread);
-        let note =
-            |stamps: &mut [Stamp; 2]| stamps[usize::from(order.races(stamps[0], thread))] = now;
+        let note = |stamps: &mut [Stamp; 2]| stamps[usize::from(races(stamps[0]))] = now;
         match kind {
             Kind::Write => self.writer = now,
             Kind::Read => note(&mut self.readers),

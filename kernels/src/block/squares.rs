@@ -4,7 +4,7 @@ use super::product::Factor;
 use crate::arch::Gpu;
 use crate::element::Element;
 use crate::layout::{Descriptor, I32, Index, Slab};
-use crate::view::{Input, Shared, View};
+use crate::view::{Awaited, Shared, View};
 
 /// The side of a square of a 16-bit slab.
 pub const SIDE: usize = 64;
@@ -45,10 +45,10 @@ impl Squares {
     #[inline]
     pub fn source<T, D: Descriptor<2>>(
         &self,
-        factor: &Factor<View<T, Input, D>>,
+        factor: &Factor<View<T, Awaited, D>>,
         [row, depth]: [D::Index; 2],
         wanted: bool,
-    ) -> View<T, Input, impl Descriptor<2, Index = D::Index> + use<T, D>> {
+    ) -> View<T, Awaited, impl Descriptor<2, Index = D::Index> + use<T, D>> {
         let ([line, position], seat) =
             (factor.at(row, depth), self.seat.map(|at| Index::of(at.get())));
         let (corner, zero, one) = ([line + seat[0], position + seat[1]], Index::ZERO, Index::ONE);

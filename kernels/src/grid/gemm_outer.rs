@@ -67,6 +67,6 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
                 sums[i] = sums[i].plus_product(gpu, entry(0, line + Index::count(i), depth), right);
             }
         }
-        args.epilogue.write(gpu, batch, [line, position], sums);
+        args.epilogue.write(gpu, batch, [line, position], &mut sums);
     }
 }

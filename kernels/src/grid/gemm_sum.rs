@@ -5,18 +5,18 @@ use core::marker::PhantomData;
 use super::Tiles;
 use crate::arch::Gpu;
 use crate::block;
-use crate::element::{Element, Float};
+use crate::element::Float;
 use crate::instance::{Kernel, Tiled, tiling};
 use crate::layout::{Batched, Index, Strided};
 use crate::thread::{self, Epilogue, Registers, Walk};
-use crate::view::{Input, View};
+use crate::view::{Awaited, View};
 
 tiling! {
     /// A block's tile of the output.
     pub struct Tiling {
         /// Threads along the lines and along the positions.
         cluster: [usize; 2] = [8, 16],
-        /// The lines that a thread takes: 1 or 4.
+        /// The lines that a thread takes.
         lines: usize = 1,
         /// The parts that it reads at a time.
         parts: usize = 8,
@@ -36,7 +36,6 @@ impl Tiling {
 
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
-        assert!(self.lines == 1 || self.lines == 4, "a thread takes 1 or 4 lines");
         self.block().check();
     }
 }
@@ -48,7 +47,7 @@ pub struct Args<T, I> {
     /// Three batch axes, lines and positions.
     pub tiles: Tiles<I, 5>,
     /// `[part, line, position]`, of `T::Sum`.
-    pub parts: View<T, Input, Batched<Strided<I, 3>>>,
+    pub parts: View<T, Awaited, Batched<Strided<I, 3>>>,
     /// What becomes of the sums.
     pub epilogue: Epilogue<T, Strided<I, 2>>,
 }
@@ -74,17 +73,14 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
 
         gpu.await_earlier_launches();
         gpu.admit_next_launch();
-        let mut sums = [T::Sum::zero(); 4];
+        let mut sums = C::Registers::<T::Sum>::zeros();
         for part in parts.descriptor().lengths[0].steps_of(count) {
             let (at, mut terms) = ([part, line, position], C::Registers::<T::Sum>::zeros());
             thread::load(gpu, &parts, at, [count, lines, 1], Walk::rows(1), terms.as_mut());
             for i in 0..count * lines {
-                sums[i % lines] = sums[i % lines] + terms.as_ref()[i];
+                sums.as_mut()[i % lines] = sums.as_ref()[i % lines] + terms.as_ref()[i];
             }
         }
-        match lines {
-            1 => args.epilogue.write(gpu, batch, [line, position], [sums[0]]),
-            _ => args.epilogue.write(gpu, batch, [line, position], sums),
-        }
+        args.epilogue.write(gpu, batch, [line, position], &mut sums.as_mut()[..lines]);
     }
 }

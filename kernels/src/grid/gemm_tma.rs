@@ -17,7 +17,7 @@ use crate::wave::{self, Multiplicand, OUTLET_BYTES};
 tiling! {
     /// A block's tile. The left factor's rows are the output's lines.
     pub struct Tiling {
-        /// The rows of each factor: 64 for each warpgroup, and 64, 128 or 256.
+        /// The rows of each factor: 64 for each warpgroup, and a multiple of 64 up to 256.
         tile: [usize; 2] = [128, 256],
         /// The blocks of a cluster. The plan decides how they stand.
         cluster: usize = 1,
@@ -46,7 +46,10 @@ impl Tiling {
 
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
-        assert!(matches!(self.tile, [64 | 128, 64 | 128 | 256]), "the tile is not whole products");
+        assert!(
+            matches!(self.tile, [64 | 128, 64 | 128 | 192 | 256]),
+            "the tile is not whole products"
+        );
         assert!(matches!(self.cluster, 1 | 2 | 4), "a cluster is not 1, 2 or 4 blocks");
     }
 }

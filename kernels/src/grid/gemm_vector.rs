@@ -97,7 +97,7 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         if let Some(sum) = Self::gather(gpu, &sums.as_ref()[..rows]) {
             let row = corner[0] + Index::of(gpu.thread().into());
             let at = if args.is_turned { [corner[1], row] } else { [row, corner[1]] };
-            args.epilogue.write(gpu, batch, at, [sum]);
+            args.epilogue.write(gpu, batch, at, &mut [sum]);
         }
     }
 }

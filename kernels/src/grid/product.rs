@@ -8,10 +8,10 @@ use crate::block::product::{self, Factor, Product};
 use crate::instance::tiling;
 use crate::layout::{Batch, Batched, Divisor, Index, Strided};
 use crate::thread::Epilogue;
-use crate::view::{Input, View};
+use crate::view::{Awaited, View};
 
 /// A batch of matrices to read.
-pub type Matrices<T, I> = View<T, Input, Batched<Strided<I, 2>>>;
+pub type Matrices<T, I> = View<T, Awaited, Batched<Strided<I, 2>>>;
 
 /// The arguments of a product of two factors, each `[row, depth]`.
 #[derive(Clone, Copy)]

@@ -55,25 +55,26 @@ impl<T: Float, D: Descriptor<2>> Epilogue<T, D> {
         self.views[0].cast::<U>().member(batch).map(|all| (*all).starting_at(corner))
     }
 
-    /// Finishes and writes one position of `N` lines from `first` on.
+    /// Finishes and writes one position of up to 32 lines from `first` on.
     #[inline]
-    pub fn write<const N: usize>(
-        &self,
-        gpu: impl Gpu,
-        batch: Batch,
-        first: [D::Index; 2],
-        mut sums: [T::Sum; N],
-    ) {
+    pub fn write(&self, gpu: impl Gpu, batch: Batch, first: [D::Index; 2], sums: &mut [T::Sum]) {
         let (start, walk, how) = ([Index::ZERO; 2], Walk::rows(1), Conversion::DEFAULT);
-        self.scale(&mut sums);
+        self.scale(sums);
         if self.widens() {
-            self.add_terms::<T::Sum>(gpu, batch, first, |line| [line, 0], &mut sums);
-            self.activate(&mut sums);
-            store(gpu, &self.output::<T::Sum>(batch, first), start, [N, 1], walk, &sums);
+            self.add_terms::<T::Sum>(gpu, batch, first, |line| [line, 0], sums);
+            self.activate(sums);
+            store(gpu, &self.output::<T::Sum>(batch, first), start, [sums.len(), 1], walk, sums);
         } else {
-            self.add_terms::<T>(gpu, batch, first, |line| [line, 0], &mut sums);
-            self.activate(&mut sums);
-            store(gpu, &self.output::<T>(batch, first).converting(how), start, [N, 1], walk, &sums);
+            self.add_terms::<T>(gpu, batch, first, |line| [line, 0], sums);
+            self.activate(sums);
+            store(
+                gpu,
+                &self.output::<T>(batch, first).converting(how),
+                start,
+                [sums.len(), 1],
+                walk,
+                sums,
+            );
         }
     }
 

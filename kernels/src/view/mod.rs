@@ -22,6 +22,10 @@ pub trait Writable: Memory {}
 /// Global memory that nothing writes during the launch.
 #[derive(Clone, Copy)]
 pub enum Input {}
+/// An input of a kernel that [starts early](crate::instance::Kernel::STARTS_EARLY), which the launch
+/// before may be writing. Loads of an [`Input`] would be moved ahead of the wait for that.
+#[derive(Clone, Copy)]
+pub enum Awaited {}
 /// Global memory that the launch writes.
 #[derive(Clone, Copy)]
 pub enum Output {}
@@ -31,6 +35,9 @@ pub enum Shared {}
 
 impl Memory for Input {
     const SPACE: Space = Space::Input;
+}
+impl Memory for Awaited {
+    const SPACE: Space = Space::Output;
 }
 impl Memory for Output {
     const SPACE: Space = Space::Output;

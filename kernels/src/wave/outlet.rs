@@ -136,7 +136,8 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
         gpu.publish();
         gpu.wave_barrier();
         if gpu.thread().is_multiple_of(32) {
-            let corner = [column.get(), row.get(), batch[2], batch[1], batch[0]];
+            // The parts of a split take the place of the last batch axis.
+            let corner = [column.get(), row.get(), batch[2] + batch[3], batch[1], batch[0]];
             // SAFETY: the launch vouches for the map, and a piece is awaited before its place is used
             // again.
             unsafe { gpu.store_box(map, corner.map(|at| at as i32), self.piece) }

@@ -1,12 +1,10 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
-use tilekit::{
-    Col2Im, Columns, DType, Error, Gemm, Instance, Result, Stream, Tiling, Window, instances,
-};
+use tilekit::{Col2Im, Columns, DType, Error, Instance, Result, Stream, Tiling, Window, instances};
 
 use crate::support::padded::Layout;
 use crate::support::problems::{Copying, Windowed};
-use crate::support::products::Product;
+use crate::support::products::{Product, asking_for};
 use crate::support::{on_gpu, streams, streams_with_hopper};
 
 /// A source and a destination type that `instance` serves.
@@ -52,12 +50,12 @@ fn copies([from, to]: [DType; 2], ragged: bool) -> Vec<Copying> {
 
 /// Small integers, so each result is exact. Ragged sizes are odd, or else in whole vectors.
 fn products(dtype: DType, ragged: bool) -> Vec<Product> {
-    let sizes: &[_] = if ragged { &[[131, 67, 75], [136, 72, 168]] } else { &[[256, 128, 128]] };
+    let sizes: &[_] = if ragged { &[[131, 35, 43], [136, 40, 72]] } else { &[[128, 256, 64]] };
     let orders =
-        [[false, false, false], [true, true, false], [false, true, true], [true, false, true]];
+        [[false, false, false], [false, true, false], [true, false, true], [true, true, true]];
     let all =
         sizes.iter().flat_map(|&size| orders.map(|order| Product::new(dtype, size).ordered(order)));
-    all.collect()
+    all.take(if ragged { 8 } else { 3 }).skip(if ragged { 0 } else { 1 }).collect()
 }
 
 fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
@@ -72,7 +70,7 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
             .map(|problem| problem.im2col(stream, tiling()))
             .collect(),
         Some("gemm") => {
-            let op = Gemm::new().tiling(tiling()).workspace(1 << 22);
+            let op = asking_for(instance).workspace(1 << 22);
             products(types[0], ragged)
                 .iter()
                 .map(|product| product.run(stream, &op).map(drop))

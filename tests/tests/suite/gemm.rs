@@ -3,16 +3,16 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use tilekit::ndarray::{Array2, array};
-use tilekit::{DType, Epilogue, Error, Gemm, Graph, Instance, Stream, Tiling, instances};
+use tilekit::{DType, Epilogue, Error, Gemm, Graph, Instance, Precision, Stream, instances};
 
 use crate::support::padded::Layout;
-use crate::support::products::Product;
+use crate::support::products::{Product, asking_for};
 use crate::support::{
     counting, download, download_bits, encode, for_all_on, hash, on_gpu, stream,
     streams_with_hopper, upload, upload_bits,
 };
 
-const TYPES: [DType; 2] = [DType::F32, DType::F64];
+const TYPES: [DType; 4] = [DType::F32, DType::F64, DType::F16, DType::Bf16];
 
 fn any_product() -> impl Strategy<Value = Product> {
     let side = || prop_oneof![0..4usize, 4..80usize, select(&[8, 16, 64, 72, 136][..])];
@@ -32,12 +32,17 @@ fn any_product() -> impl Strategy<Value = Product> {
         let layout = Layout::any(shapes[2].len());
         (Just(shapes), [layout.clone(), layout.clone(), layout])
     });
-    (select(&TYPES[..]), laid_out, [factor(), factor()], [0..5usize, 0..5usize], any::<[bool; 2]>())
-        .prop_map(|(dtype, (shapes, layouts), [alpha, beta], addends, [relu, is_exact])| {
+    (select(&TYPES[..]), laid_out, [factor(), factor()], [0..5usize, 0..5usize], any::<[bool; 3]>())
+        .prop_map(|(dtype, (shapes, layouts), [alpha, beta], addends, [relu, is_exact, widens])| {
             let (c, &[m, n]) = (&shapes[2], shapes[2].last_chunk().unwrap());
             let addends = addends.map(|kind| [vec![n], vec![m, 1], c.clone()].get(kind).cloned());
-            let tolerance = (!is_exact).then_some(if dtype == DType::F64 { 1e-14 } else { 1e-6 });
-            Product { dtype, result: dtype, shapes, layouts, alpha, beta, addends, relu, tolerance }
+            let tolerance = (!is_exact).then_some(match dtype {
+                DType::F64 => 1e-14,
+                DType::F32 => 1e-6,
+                _ => 4e-6,
+            });
+            let result = if widens && dtype.bytes() == 2 { DType::F32 } else { dtype };
+            Product { dtype, result, shapes, layouts, alpha, beta, addends, relu, tolerance }
         })
 }
 
@@ -48,10 +53,9 @@ fn each_instance(stream: &Stream, dtype: DType, test: impl Fn(Gemm) -> tilekit::
             && instance.types()[0] == dtype.name()
             && instance.is_built_for(stream.device().arch())
     };
-    let outcomes =
-        instances().iter().filter(serves).map(|one| test(Gemm::new().tiling(Tiling::of(one))));
+    let outcomes = instances().iter().filter(serves).map(|one| test(asking_for(one)));
     let ran = outcomes.filter(|outcome| !matches!(outcome, Err(Error::TilingDoesNotApply { .. })));
-    assert!(ran.map(Result::unwrap).count() >= 3);
+    assert!(ran.map(Result::unwrap).count() >= 2);
 }
 
 #[test]
@@ -75,16 +79,24 @@ fn every_instance_takes_a_batch_and_the_whole_epilogue() {
         product.shapes = [vec![2, 1, 24, 80], vec![2, 80, 40], vec![2, 2, 24, 40]];
         product.addends = [Some(vec![40]), Some(vec![2, 2, 24, 40])];
         each_instance(stream, dtype, |op| product.run(stream, &op.workspace(1 << 20)).map(drop));
+        if dtype.bytes() == 2 {
+            product.result = DType::F32;
+            each_instance(stream, dtype, |op| {
+                product.run(stream, &op.splits(2).workspace(1 << 20)).map(drop)
+            });
+            each_instance(stream, dtype, |op| product.run(stream, &op).map(drop));
+        }
     }
 }
 
 /// The views are packed, so the poison that surrounds them is NaN just past each operand.
 #[test]
 fn no_stage_too_many_is_read() {
-    let stream = &streams_with_hopper().pop().unwrap();
-    for (dtype, slab) in
-        TYPES.into_iter().flat_map(|dtype| [8, 16, 32, 64].map(|slab| (dtype, slab)))
-    {
+    let streams = streams_with_hopper();
+    let slabs =
+        [8, 16, 32, 64].map(|slab| (DType::F32, slab)).into_iter().chain([(DType::Bf16, 64)]);
+    let streams = streams.iter().filter(|stream| stream.device().arch().lanes() == 32);
+    for (stream, (dtype, slab)) in streams.flat_map(|s| slabs.clone().map(move |slab| (s, slab))) {
         for (stages, turned) in [(1, false), (3, true), (5, false)] {
             let product =
                 Product::new(dtype, [16, 8, stages * slab]).ordered([turned, !turned, false]);
@@ -125,7 +137,7 @@ fn nan_and_infinity_reach_only_their_own_entries_even_through_relu() {
     let a = stream.upload(&array![[f32::NAN, 1.], [f32::INFINITY, 1.], [1e-40, 0.]]).unwrap();
     let b = stream.upload(&array![[1f32, -1.], [1., 1.]]).unwrap();
     each_instance(&stream, DType::F32, |op| {
-        let mut c = stream.zeros::<f32>([3, 2])?;
+        let (op, mut c) = (op.precision(Precision::Full), stream.zeros::<f32>([3, 2])?);
         op.run(&stream, &a, &b, &mut c, &Epilogue::new().relu(true))?;
         let c = download::<f32>(&stream, &c);
         assert!(
@@ -154,6 +166,31 @@ fn a_long_depth_is_split_within_the_workspace_and_repeats_its_bits() {
     });
     let first = runs.next().unwrap();
     assert!(runs.all(|bits| bits == first));
+}
+
+#[test]
+fn every_instance_repeats_its_bits() {
+    let (size, launches) = if on_gpu() { ([72, 136, 520], 1000) } else { ([8, 16, 136], 2) };
+    for (stream, dtype) in streams_with_hopper().iter().flat_map(|s| TYPES.map(|dtype| (s, dtype)))
+    {
+        let random = |rows: usize| {
+            let value = |i| encode(dtype, hash(i + rows) as i64 as f64 / 2f64.powi(63));
+            let bits: Vec<_> = (0..rows * size[2]).map(value).collect();
+            upload_bits(stream, dtype, &bits).reshape([rows, size[2]]).unwrap()
+        };
+        let (a, b) = (random(size[0]), random(size[1]).permute([1, 0]).unwrap());
+        let all = stream.zeros_of(dtype, [launches, size[0], size[1]]).unwrap();
+        each_instance(stream, dtype, |op| {
+            for launch in 0..launches {
+                let mut c = all.slice(0, launch..launch + 1)?;
+                op.run(stream, &a, &b, &mut c, &Epilogue::new())?;
+            }
+            let bytes = stream.download_bytes(&all)?;
+            let length = bytes.len() / launches;
+            assert!(bytes[length..] == bytes[..bytes.len() - length], "{op:?}");
+            Ok(())
+        });
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod files;
 mod gemm;
 mod gemm_cli;
 mod gemm_errors;
+mod gemm_precision;
 mod gemm_threads;
 mod huge;
 mod streams;

@@ -28,7 +28,12 @@ pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<
             let log = run(ptxas.arg("-o").arg(file.with_extension("cubin")))?;
             // It says so when it runs asynchronous products one by one, but not as a warning.
             ensure!(!log.contains("Performance Loss"), "{log}");
-            Report::of_ptx(&log, &fs::read_to_string(file)?)
+            let ptx = fs::read_to_string(file)?;
+            ensure!(
+                !(ptx.contains("griddepcontrol.wait") && ptx.contains("ld.global.nc")),
+                "it starts early, so its inputs must be `Awaited`"
+            );
+            Report::of_ptx(&log, &ptx)
         }
         Vendor::Amd => {
             Report::of_notes(&run(tools.command("llvm-readobj")?.arg("--notes").arg(file))?)

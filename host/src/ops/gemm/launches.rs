@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::block::product::Factor;
 use tilekit_kernels::grid::product::{Args, Parts};
 use tilekit_kernels::grid::{Tiles, gemm_sum};
@@ -136,7 +137,7 @@ impl Product {
     }
 
     /// `[line, position]` of the output, or of the first of the packed parts in the workspace.
-    fn written(&self, splits: i64) -> Matrix {
+    pub fn written(&self, splits: i64) -> Matrix {
         let output = self.output.transposed_if(self.output.is_column_major());
         if splits == 1 {
             return output;
@@ -146,6 +147,7 @@ impl Product {
             operand: WORKSPACE,
             batch_strides: [middle * inner, inner, 1].map(|n| n * splits * lines * positions),
             strides: [positions, 1],
+            alignment: WIDEST_ACCESS,
             element_bytes: self.sum_bytes(),
             ..output
         }

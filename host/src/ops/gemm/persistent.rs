@@ -26,7 +26,7 @@ pub fn clusters(machine: &Machine, blocks: usize) -> usize {
 
 impl Product {
     /// The map of `matrix`, whose second axis is contiguous, if the copy engine can reach it.
-    pub fn map(&self, matrix: Matrix, lines: usize) -> Option<TensorMap> {
+    fn map(&self, matrix: Matrix, lines: usize) -> Option<TensorMap> {
         let [outer, middle, inner] = from_fn(|axis| (self.batch[axis], matrix.batch_strides[axis]));
         let axes = [(matrix.lengths[0], matrix.strides[0]), inner, middle, outer];
         let bytes = |stride: i64| stride * matrix.element_bytes as i64;
@@ -49,6 +49,15 @@ impl Product {
         })
     }
 
+    /// The map that stores the output, or the parts of a split in place of its last batch axis.
+    pub fn output_map(&self, splits: i64) -> Option<TensorMap> {
+        let (mut matrix, mut whole) = (self.written(splits), *self);
+        if splits > 1 {
+            (whole.batch[2], matrix.batch_strides[2]) = (splits, self.rows()[0] * self.rows()[1]);
+        }
+        whole.map(matrix, STRIP).filter(|_| splits == 1 || self.batch[2] == 1)
+    }
+
     /// The map that loads a factor's slabs, each block of its sharers taking a part.
     pub fn factor_map(&self, division: &Division, side: usize) -> Option<TensorMap> {
         let (rows, along_depth) = (division.tile[side], division.along_depth[side]);
@@ -69,7 +78,7 @@ impl Product {
         let loads_boxes = instance.kernel() == "gemm_tma";
         let [left, right] =
             [0, 1].map(|side| self.factor_map(&division, side).filter(|_| loads_boxes));
-        let maps = [left, right, self.map(self.output, STRIP).filter(|_| splits == 1)];
+        let maps = [left, right, self.output_map(splits)];
         let parts = parts.width as usize * parts.height as usize;
         let clusters = clusters(machine, instance.cluster).min(parts);
         let args = Persistent::<(), I> {
@@ -81,7 +90,8 @@ impl Product {
         };
 
         let grid = Grid { width: (clusters * instance.cluster) as u32, height: 1 };
-        let operands = [self.factors[0], self.factors[1], self.output].map(|matrix| matrix.operand);
+        let operands =
+            [self.factors[0], self.factors[1], self.written(splits)].map(|matrix| matrix.operand);
         let launch = Launch::new(instance, grid, args, move |args, binding| {
             bind(&mut args.product, binding);
             for (map, operand) in args.maps.iter_mut().zip(operands) {

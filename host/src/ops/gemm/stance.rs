@@ -71,7 +71,7 @@ impl Product {
         )?;
         let stand = |down: usize| {
             let division = Division { cluster: [down, tiling.cluster / down], ..alone };
-            (division, Pace::boxes(&division, self.map(self.output, 1).is_some()))
+            (division, Pace::boxes(self, &division))
         };
         Ok((0..=tiling.cluster.ilog2()).map(|log2| stand(1 << log2)).collect())
     }

@@ -134,6 +134,7 @@ impl MatrixUnits for Device {
             match sums.len() {
                 32 => wgmma!((format, sums, at, accumulates), 64, [0], [1, 2, 4, 8, 16]),
                 64 => wgmma!((format, sums, at, accumulates), 128, [0], [1, 2, 4, 8, 16, 32]),
+                96 => wgmma!((format, sums, at, accumulates), 192, [0, 1, 2], [3, 6, 12, 24, 48]),
                 _ => wgmma!((format, sums, at, accumulates), 256, [0], [1, 2, 4, 8, 16, 32, 64]),
             }
         }

@@ -6,7 +6,7 @@ use crate::arch::{Gpu, WIDEST_ACCESS};
 use crate::element::Element;
 use crate::layout::{Descriptor, I32, Index};
 use crate::thread::{self, Walk};
-use crate::view::{Input, View};
+use crate::view::{Awaited, View};
 
 /// A factor, with the axis that is the closer in memory last. Which that is, is a run-time value,
 /// so one instance serves every transposition.
@@ -35,7 +35,7 @@ impl<S> Factor<S> {
 
 /// One thread's part in bringing in the slabs of the left (0) or the right (1) factor.
 pub(super) struct Feed<P: Product, D: Descriptor<2>, const SIDE: usize> {
-    factor: Factor<View<P::Element, Input, D>>,
+    factor: Factor<View<P::Element, Awaited, D>>,
     /// The corner of its slice of the next slab.
     line: D::Index,
     position: D::Index,
@@ -51,7 +51,7 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
     #[inline]
     pub fn new(
         gpu: impl Gpu,
-        factor: Factor<View<P::Element, Input, D>>,
+        factor: Factor<View<P::Element, Awaited, D>>,
         row: D::Index,
         depth: D::Index,
     ) -> Self {
@@ -79,9 +79,10 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
         (self.line, self.position) = (self.line + down, self.position + across);
     }
 
-    /// Writes the fetched slab to shared memory. The next will go `further` elements on.
+    /// Writes the fetched slab to shared memory, and fetches another if there `is_more`. That will go
+    /// `further` elements on.
     #[inline]
-    pub fn stash(&mut self, gpu: impl Gpu, further: i64) {
+    pub fn pass_on(&mut self, gpu: impl Gpu, further: i64, is_more: bool) {
         let (corner, slice @ [lines, vector]) = ([I32::ZERO; 2], Self::SLICE);
         if self.factor.along_depth {
             // The thread's lines are neighbouring rows, so they go out as vectors too.
@@ -93,5 +94,8 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
             thread::store(gpu, &self.staged, corner, slice, Walk::rows(vector), &self.registers);
         }
         self.staged = self.staged.advanced(further);
+        if is_more {
+            self.fetch(gpu);
+        }
     }
 }

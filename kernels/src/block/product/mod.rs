@@ -22,7 +22,7 @@ use crate::arch::Gpu;
 use crate::element::{Element, Float, Real};
 use crate::layout::{Descriptor, Index};
 use crate::thread::Registers;
-use crate::view::{Input, View};
+use crate::view::{Awaited, View};
 use crate::wave::Unit;
 
 /// A [`Tiling`] as a type, with what it multiplies and what multiplies it.
@@ -42,8 +42,8 @@ pub trait Product {
 #[inline]
 pub fn multiply<P: Product, I: Index>(
     gpu: impl Gpu,
-    left: Factor<View<P::Element, Input, impl Descriptor<2, Index = I>>>,
-    right: Factor<View<P::Element, Input, impl Descriptor<2, Index = I>>>,
+    left: Factor<View<P::Element, Awaited, impl Descriptor<2, Index = I>>>,
+    right: Factor<View<P::Element, Awaited, impl Descriptor<2, Index = I>>>,
     corner: [I; 2],
     depths: Range<I>,
 ) -> Sums<P> {
@@ -60,16 +60,13 @@ pub fn multiply<P: Product, I: Index>(
 
     left.fetch(gpu);
     right.fetch(gpu);
-    // The slab `nth` on from `depth` goes to shared memory, and the one after it sets out.
-    let mut feed = |nth: usize, depth: I, other_stage: i64| {
-        left.stash(gpu, other_stage);
-        right.stash(gpu, other_stage);
-        if has_slab(nth + 1, depth) {
-            left.fetch(gpu);
-            right.fetch(gpu);
-        }
-    };
-    feed(0, I::ZERO, other_stage);
+    left.pass_on(gpu, other_stage, has_slab(1, I::ZERO));
+    right.pass_on(gpu, other_stage, has_slab(1, I::ZERO));
+    // A matrix unit idles if all its waves feed at once, so where one block has it to itself, half of
+    // them feed later. Plain units cannot wait: LLVM sinks their arithmetic past the branch, and all
+    // that it reads then stays in registers.
+    let takes_turns = P::Unit::SHAPE.depth > 1 && P::TILING.threads() > 128;
+    let is_late = takes_turns && gpu.thread() >= P::TILING.threads() as u32 / 2;
 
     for depth in length.steps_of(slab) {
         gpu.barrier();
@@ -78,10 +75,10 @@ pub fn multiply<P: Product, I: Index>(
             // Reading a step ahead hides shared memory's latency, across the barrier too.
             let last = replace(&mut fragments, Fragments::read(gpu, &sources, step));
             last.multiply(gpu, &mut sums);
-            // This branches, so it comes early: LLVM sinks arithmetic past a branch, and all that
-            // it reads then stays in registers.
-            if step == 0 && has_slab(1, depth) {
-                feed(1, depth, other_stage);
+            let is_turn = if is_late { step == steps / 2 } else { step == 0 };
+            if is_turn && has_slab(1, depth) {
+                left.pass_on(gpu, other_stage, has_slab(2, depth));
+                right.pass_on(gpu, other_stage, has_slab(2, depth));
             }
         }
         sources = sources.map(|source| source.advanced(-other_stage));

@@ -4,13 +4,13 @@ use super::{Factor, Product};
 use crate::arch::{Gpu, WIDEST_ACCESS};
 use crate::block;
 use crate::element::{Element, Float, Real};
-use crate::layout::{Batch, Descriptor, I32, Index, Pitched, Strided};
+use crate::layout::{Batch, Descriptor, I32, Index, Pitched};
 use crate::thread::{self, Epilogue, Registers, Walk};
 use crate::view::{Destination, Shared, View};
 use crate::wave::Unit;
 
-/// The sums that a thread finishes together, so that their loads overlap.
-pub(super) const BATCH: usize = 4;
+/// The most sums that a thread finishes together, so that their loads overlap.
+const BATCH: usize = 16;
 
 type UnitSum<P> = <<P as Product>::Unit as Unit>::Sum;
 type Sum<P> = <<P as Product>::Element as Float>::Sum;
@@ -49,9 +49,10 @@ impl<P: Product> Sums<P> {
             false => spread([rows, columns]).own_slice(gpu, [I32::ZERO; 2]),
             true => spread([columns, rows]).own_slice(gpu, [I32::ZERO; 2]),
         };
-        let strides = order.at(I32::count(tiling.band_pitch()), I32::ONE);
-        let lengths = order.at(rows, columns).map(I32::count);
-        let band = View::<Sum<P>, Shared, _>::new(0, Strided { lengths, strides });
+        let [down, across] = order.at(tiling.band_pitch(), 1);
+        let first = seat[0] * I32::count(down) + seat[1] * I32::count(across);
+        let band = View::<Sum<P>, Shared, _>::new(0, Pitched(down)).advanced(first.get());
+        let count = rows * columns / tiling.threads();
 
         for deal in 0..tiling.tile[0] / rows {
             gpu.barrier();
@@ -59,12 +60,16 @@ impl<P: Product> Sums<P> {
             gpu.barrier();
             let [line, position] = order.at(corner[0] + Index::count(deal * rows), corner[1]);
             let left = (lines - line).min(Index::count(rows.max(columns))).max(Index::ZERO);
-            let count = I32::count(rows * columns / tiling.threads());
-            for nth in count.min(I32::of(left.get()) - seat[0]).steps_of(BATCH) {
-                let (at, mut sums) = ([seat[0] + nth, seat[1]], [Element::zero(); BATCH]);
-                thread::load(gpu, &band, at, [BATCH, 1], Walk::rows(1), &mut sums);
-                let first = [line + Index::of(at[0].get()), position + Index::of(at[1].get())];
-                epilogue.write(gpu, batch, first, sums);
+            for nth in
+                I32::count(count).min(I32::of(left.get()) - seat[0]).steps_of(count.min(BATCH))
+            {
+                let (band, mut sums) =
+                    (band.advanced((nth * I32::count(down)).get()), [Element::zero(); BATCH]);
+                let sums = &mut sums[..count.min(BATCH)];
+                thread::load(gpu, &band, [I32::ZERO; 2], [sums.len(), 1], Walk::rows(1), sums);
+                let at =
+                    [line + Index::of((seat[0] + nth).get()), position + Index::of(seat[1].get())];
+                epilogue.write(gpu, batch, at, sums);
             }
         }
     }

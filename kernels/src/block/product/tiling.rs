@@ -63,10 +63,6 @@ impl Tiling {
             self.rows(0) >= self.unit.rows && self.rows(1) >= 1,
             "the tile is too small to give each wave a whole product"
         );
-        assert!(
-            self.band()[0] * columns >= super::sums::BATCH * self.threads(),
-            "a thread has fewer than four sums in a band"
-        );
         let mut side = 0;
         while side < 2 {
             assert!(self.rows(side) <= MOST_ROWS, "a thread has more than 16 rows of a factor");

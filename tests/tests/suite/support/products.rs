@@ -1,10 +1,22 @@
 //! A GEMM on padded views, and its check against the host.
 
 use tilekit::ndarray::ArrayD;
-use tilekit::{DType, Epilogue, Gemm, GemmPlan, Result, Stream, reference};
+use tilekit::{
+    DType, Epilogue, Gemm, GemmPlan, Instance, Precision, Result, Stream, Tiling, reference,
+};
 
 use super::padded::{Layout, Padded};
 use super::{encode, hash};
+
+/// Allows only `instance`, with the precision that it needs.
+pub fn asking_for(instance: &Instance) -> Gemm {
+    let precision = match (instance.kernel(), instance.types()) {
+        ("gemm_split", _) => Precision::Split,
+        (_, [_, "tf32"]) => Precision::Tf32,
+        _ => Precision::Full,
+    };
+    Gemm::new().tiling(Tiling::of(instance)).precision(precision)
+}
 
 #[derive(Clone, Debug)]
 pub struct Product {

@@ -1,5 +1,7 @@
 //! Each check of the emulator, with a planted fault.
 
+mod asynchronous;
+
 use tilekit_kernels::arch::{Access, Gpu, Space};
 use tilekit_kernels::grid::Grid;
 
@@ -48,6 +50,15 @@ type Kernel = fn(Planted<'_>, u32, u32);
 
 /// The output, or the fault's message.
 fn run(blocks: u32, lanes: usize, kernel: Kernel) -> Result<Vec<u32>, String> {
+    run_with(blocks, lanes, [1, 4 * THREADS as usize], kernel)
+}
+
+fn run_with(
+    blocks: u32,
+    lanes: usize,
+    [cluster, shared_bytes]: [usize; 2],
+    kernel: Kernel,
+) -> Result<Vec<u32>, String> {
     unsafe fn body(gpu: Thread<'_>, args: *const u8) {
         // SAFETY: `run` passes this type.
         let (kernel, input, output) = unsafe { *args.cast::<(Kernel, u64, u64)>() };
@@ -68,11 +79,11 @@ fn run(blocks: u32, lanes: usize, kernel: Kernel) -> Result<Vec<u32>, String> {
         body,
         args: (&raw const args).cast(),
         grid: Grid { width: blocks, height: 1 },
-        cluster: 1,
+        cluster,
         element_bytes: 1,
         threads: THREADS as usize,
         lanes,
-        shared_bytes: 4 * THREADS as usize,
+        shared_bytes,
         operands: &operands,
     };
     // SAFETY: the operands lie in `memory`.

@@ -1,0 +1,141 @@
+//! The checks of asynchronous work. Each kernel is sound until the step numbered `LEFT_OUT` is left out.
+
+use tilekit_kernels::arch::{Engines, Format, Gpu, MatrixUnits, Space, TensorMap};
+use tilekit_kernels::layout::Slab;
+
+use super::{Kernel, Planted, run_with};
+
+const GATE: u32 = 8192;
+
+/// Runs the sound kernel, and then each faulty one, which must give its message.
+#[track_caller]
+fn check(cluster: usize, sound: Kernel, faulty: &[(Kernel, &str)]) -> Vec<u32> {
+    let run = |kernel| run_with(cluster as u32, 32, [cluster, GATE as usize + 8], kernel);
+    for &(kernel, fault) in faulty {
+        let message = run(kernel).unwrap_err();
+        assert!(message.contains(fault), "`{message}` does not say `{fault}`");
+    }
+    run(sound).unwrap()
+}
+
+/// Four lines of 128 bytes.
+fn map(address: u64) -> TensorMap {
+    let (lengths, strides) = ([32, 4, 1, 1, 1], [128; 4]);
+    TensorMap { address, lengths, strides, lines: 4, element_bytes: 4 }
+}
+
+#[test]
+fn a_copy_is_read_only_after_its_wait_and_a_barrier() {
+    fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, _: u32, thread: u32) {
+        if thread == 0 {
+            // SAFETY: the emulator checks it.
+            unsafe {
+                m.gpu.start_copy(
+                    super::Access { bytes: 16, wanted: false, ..m.word(Space::Input, 0) },
+                    0,
+                )
+            };
+            m.gpu.await_copies(usize::from(LEFT_OUT == 1));
+        }
+        if LEFT_OUT != 2 {
+            m.gpu.barrier();
+        }
+        m.load(m.word(Space::Shared, 3));
+    }
+    let early = "comes before the wait for an asynchronous write";
+    check(1, kernel::<0>, &[(kernel::<1>, early), (kernel::<2>, "races with the write")]);
+}
+
+#[test]
+fn a_box_is_read_only_behind_its_gate_in_each_block() {
+    fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, block: u32, thread: u32) {
+        // SAFETY: the emulator checks it.
+        unsafe {
+            if thread == 0 {
+                m.gpu.create_gate(GATE, 1);
+                m.gpu.arrive_expecting(GATE, if LEFT_OUT == 2 { 1024 } else { 512 });
+            }
+            m.gpu.cluster_barrier();
+            if (block, thread) == (0, 0) {
+                m.gpu.load_box(&map(m.input & !15), [0, 1, 0, 0, 0], 0, GATE, Some(0b11));
+            }
+            if LEFT_OUT != 1 || block == 0 {
+                m.gpu.await_gate(GATE, 0);
+            }
+        }
+        m.load(m.word(Space::Shared, thread));
+    }
+    let early =
+        "block 1, thread 0: its read of 4 bytes at shared address 0x0 comes before the wait";
+    check(2, kernel::<0>, &[(kernel::<1>, early), (kernel::<2>, "it waits for ever at")]);
+}
+
+#[test]
+fn a_box_that_leaves_is_published_and_then_left_alone() {
+    fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, _: u32, thread: u32) {
+        // SAFETY: the emulator checks it.
+        (thread == 0).then(|| unsafe { m.gpu.create_gate(GATE, 1) });
+        m.store(m.word(Space::Shared, thread), thread);
+        (LEFT_OUT != 1).then(|| m.gpu.publish());
+        m.gpu.barrier();
+        if thread == 0 {
+            // SAFETY: the emulator checks it.
+            unsafe { m.gpu.store_box(&map(m.output), [0; 5], 0) };
+            (LEFT_OUT < 2).then(|| m.gpu.await_stores(0));
+            (LEFT_OUT != 3).then(|| m.store(m.word(Space::Shared, 9), 0));
+        }
+    }
+    let output = check(
+        1,
+        kernel::<0>,
+        &[
+            (kernel::<1>, "were not published"),
+            (kernel::<2>, "comes before the wait for an asynchronous read"),
+            (kernel::<3>, "it ends before its asynchronous work"),
+        ],
+    );
+    assert!(output.into_iter().eq((0..128).map(|word| word ^ (word / 32 * 4))));
+}
+
+#[test]
+fn a_product_keeps_its_factors_and_its_sums_until_its_wait() {
+    fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, _: u32, thread: u32) {
+        // SAFETY: the emulator checks it.
+        (thread == 0).then(|| unsafe { m.gpu.create_gate(GATE, 1) });
+        (0..16).for_each(|i| m.store(m.word(Space::Shared, 128 * i + thread), 2f32.to_bits()));
+        m.gpu.publish();
+        m.gpu.barrier();
+        let (slab, mut sums) = (Slab { rows: 64, bytes: 4, along_depth: true }, [1.0; 32]);
+        (LEFT_OUT != 1).then(|| m.gpu.begin_products());
+        let descriptors = [slab.descriptor(0, 0, 0); 2];
+        // SAFETY: the emulator checks it.
+        unsafe { m.gpu.start_product::<true, true>(Format::Tf32, descriptors, &mut sums, true) };
+        m.gpu.commit_products();
+        assert!(sums[0].is_nan());
+        m.gpu.await_products(usize::from(LEFT_OUT == 2), &mut sums);
+        m.gpu.barrier();
+        m.store(m.word(Space::Shared, thread), 0);
+        m.store(m.word(Space::Output, thread), sums[31] as u32);
+    }
+    let early = "comes before the wait for an asynchronous read";
+    let faulty: [(Kernel, _); 2] =
+        [(kernel::<1>, "without `begin_products`"), (kernel::<2>, early)];
+    assert_eq!(check(1, kernel::<0>, &faulty), [1 + 8 * 4; 128]);
+}
+
+#[test]
+fn a_block_outlives_the_signals_to_it() {
+    fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, block: u32, thread: u32) {
+        // SAFETY: the emulator checks it.
+        unsafe {
+            (thread == 0).then(|| m.gpu.create_gate(GATE, 1));
+            m.gpu.cluster_barrier();
+            match (block, thread) {
+                (0, 0) if LEFT_OUT != 1 => m.gpu.await_gate(GATE, 0),
+                (1, 0) => m.gpu.arrive(GATE, Some(0)),
+                _ => {}
+            }
+        }
+    }
+    check(2, kernel::<0>, &[(kernel::<1>, "signals block 0 of its cluster, which is not running")]);
+}
