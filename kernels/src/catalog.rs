@@ -218,7 +218,6 @@ catalog! {
     // GEMM on the f64 matrix units: f32 on Hopper, then f64.
     gemm_mma::<f32, f64> { tile: [128, 128, 32], waves: [2, 4], vector: [4, 4] }
     gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
-    gemm_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2, vector: [2, 2] }
     gemm_mma::<f32, f64> { tile: [128, 128, 16], waves: [2, 4] }
     gemm_mma::<f32, f64> { tile: [64, 64, 32], waves: [2, 2], resident: 3 }
     gemm_mma::<f32, f64> { tile: [64, 32, 32], waves: [4, 1], resident: 4 }
@@ -229,7 +228,7 @@ catalog! {
     gemm_mma::<f64, f64> { tile: [64, 64, 16], waves: [2, 2], resident: 2 }
     gemm_mma::<f64, f64> { tile: [64, 16, 32], waves: [4, 1], resident: 3 }
 
-    // GEMM on Hopper's tensor cores. The last for each type takes any size.
+    // GEMM on Hopper's tensor cores. The last for each 16-bit type takes any size.
     gemm_tma::<f16, f16> { tile: [128, 256], cluster: 2 }
     gemm_tma::<f16, f16> { tile: [128, 256] }
     gemm_tma::<f16, f16> { tile: [128, 192] }
@@ -272,7 +271,9 @@ catalog! {
     gemm_fma::<f32> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
     gemm_fma::<f64> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
     gemm_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2, index: 64 }
+    gemm_fma::<f16> { tile: [128, 64, 8], waves: [2, 2], resident: 2 }
     gemm_fma::<f16> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
+    gemm_fma::<bf16> { tile: [128, 64, 8], waves: [2, 2], resident: 2 }
     gemm_fma::<bf16> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
 
     // GEMM with one column, or with little depth.

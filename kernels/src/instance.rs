@@ -19,7 +19,8 @@ pub trait Kernel {
     const THREADS: usize;
     /// Shared memory for a block.
     const SHARED_BYTES: usize = 0;
-    /// The blocks that must fit in a multiprocessor's registers at once, if the tiling counts on it.
+    /// The blocks that must fit in a multiprocessor's registers at once, if the tiling counts on
+    /// it.
     const RESIDENT: Option<usize> = None;
     /// The blocks that run together on Hopper, and reach each other's shared memory.
     const CLUSTER: usize = 1;

@@ -22,6 +22,7 @@ const ATTRIBUTE_MAJOR: c_int = 75;
 const ATTRIBUTE_MINOR: c_int = 76;
 const ATTRIBUTE_F32_PER_F64: c_int = 87;
 const FUNCTION_SHARED_BYTES: c_int = 8;
+const CUDA_12_3: c_int = 12_030;
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_UNTIMED: u32 = 2;
 /// Lets other threads allocate and load while this one captures.
@@ -47,6 +48,8 @@ struct Gpu {
     name: String,
     archs: &'static [Arch],
     machine: Machine,
+    /// Whether its driver can record a launch that starts early.
+    starts_early: bool,
     memory_bytes: usize,
     cache_bytes: usize,
     modules: Mutex<Modules>,
@@ -99,6 +102,7 @@ impl Gpu {
                     multiprocessors: attribute(ATTRIBUTE_MULTIPROCESSORS)? as usize,
                     has_fast_f64: attribute(ATTRIBUTE_F32_PER_F64)? <= 4,
                 },
+                starts_early: out(|version| table.version(version))? >= CUDA_12_3,
                 memory_bytes: out(|bytes| table.device_memory(bytes, device))?,
                 cache_bytes: attribute(ATTRIBUTE_L2_BYTES)? as usize,
                 modules: Mutex::default(),
@@ -224,14 +228,16 @@ impl Backend for Gpu {
         let Loaded { launch, function, arch } = loaded;
         let (Grid { width, height }, instance) = (launch.grid, launch.instance);
         let (threads, shared) = (instance.threads as u32, instance.shared_bytes as u32);
-        let early = (instance.starts_early && *arch == Arch::Sm90a).then_some(LaunchConfig {
-            grid: [width, height, 1],
-            block: [threads, 1, 1],
-            shared_bytes: shared,
-            stream,
-            attributes: &[START_EARLY],
-            attribute_count: 1,
-        });
+        let early = (self.starts_early && instance.starts_early && *arch == Arch::Sm90a).then_some(
+            LaunchConfig {
+                grid: [width, height, 1],
+                block: [threads, 1, 1],
+                shared_bytes: shared,
+                stream,
+                attributes: &[START_EARLY],
+                attribute_count: 1,
+            },
+        );
         (launch.arguments)(binding, &mut |block| {
             let (list, extra, f) = ((&raw const block).cast(), std::ptr::null(), *function);
             driver!(self, |table| {

@@ -73,6 +73,7 @@ macro_rules! table {
 
 table! {
     init = "cuInit"(flags: c_uint);
+    version = "cuDriverGetVersion"(version: *mut c_int);
     device_count = "cuDeviceGetCount"(count: *mut c_int);
     device = "cuDeviceGet"(device: *mut c_int, number: c_int);
     device_name = "cuDeviceGetName"(name: *mut c_char, length: c_int, device: c_int);

@@ -41,7 +41,8 @@ impl<'a> Epilogue<'a> {
         self
     }
 
-    /// Adds a tensor of C's type that broadcasts to C: `[n]` for each column, `[m, 1]` for each row.
+    /// Adds a tensor of C's type that broadcasts to C: `[n]` for each column, `[m, 1]` for each
+    /// row.
     #[must_use]
     pub fn bias(mut self, bias: &'a Tensor) -> Self {
         self.addends[0] = Some(bias);

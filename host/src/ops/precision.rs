@@ -1,7 +1,7 @@
 //! How exactly f32 is multiplied.
 
-/// What a product of f32 may do to gain speed. A plan may still take a more exact way, where that is
-/// as fast or is all that the device has. Other types are not affected.
+/// What a product of f32 may do to gain speed. A plan may still take a more exact way, where that
+/// is as fast or is all that the device has. Other types are not affected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
@@ -9,8 +9,8 @@ pub enum Precision {
     #[default]
     Full,
     /// Each element is split into three bf16 parts for the tensor cores, and the result is as
-    /// accurate as in f32. An infinity in a factor may give NaN where it would give infinity, and an
-    /// element under 2^-110 may be off by 2^-133.
+    /// accurate as in f32. An infinity in a factor may give NaN where it would give infinity, and
+    /// an element under 2^-110 may be off by 2^-133.
     Split,
     /// Each element is cut to 11 significant bits.
     Tf32,

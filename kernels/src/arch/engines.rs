@@ -3,8 +3,8 @@
 use super::Access;
 use super::matrix::absent;
 
-/// A tensor and a box of it, for Hopper's copy engine. In shared memory a box is lines of 128 bytes,
-/// swizzled as [`Slab`](crate::layout::Slab) has them.
+/// A tensor and a box of it, for Hopper's copy engine. In shared memory a box is lines of 128
+/// bytes, swizzled as [`Slab`](crate::layout::Slab) has them.
 ///
 /// The host fills in the fields, and a GPU's driver turns them into its own encoding at launch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,8 +22,8 @@ pub struct TensorMap {
     pub element_bytes: u32,
 }
 
-/// The part of [`Gpu`](super::Gpu) that is asynchronous. Addresses of type `u32` count from the start
-/// of shared memory. Only kernels that are built for an engine may use it.
+/// The part of [`Gpu`](super::Gpu) that is asynchronous. Addresses of type `u32` count from the
+/// start of shared memory. Only kernels that are built for an engine may use it.
 ///
 /// A *gate* is Hopper's `mbarrier`: 8 bytes that count arrivals and copied bytes, and begin a new
 /// phase when all have come.
@@ -97,7 +97,8 @@ pub trait Engines: Copy {
     fn prefetch(self, map: &TensorMap) {}
 
     /// Starts copying the box at `corner` to this block, or to each block of its cluster that has a
-    /// bit in `blocks`. Zeros stand for what is out of bounds. The bytes count at each one's `gate`.
+    /// bit in `blocks`. Zeros stand for what is out of bounds. The bytes count at each one's
+    /// `gate`.
     ///
     /// # Safety
     /// `map` is a launch argument. The store lasts until the gate's phase ends.

@@ -22,15 +22,15 @@ pub const WARPGROUP: usize = 128;
 /// and every lane of a wave makes each call. Only kernels that are built for a unit may use it.
 #[allow(unused_variables)]
 pub trait MatrixUnits: Copy {
-    /// NVIDIA's `mma.sync`: adds a 16x8 product to `sums`, each the bits of one sum. Its depth is 16
-    /// for the 16-bit formats, and otherwise 4.
+    /// NVIDIA's `mma.sync`: adds a 16x8 product to `sums`, each the bits of one sum. Its depth is
+    /// 16 for the 16-bit formats, and otherwise 4.
     #[track_caller]
     fn mma(self, format: Format, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
         absent()
     }
 
-    /// NVIDIA's `ldmatrix`: reads four 8x8 matrices of 16-bit elements from shared memory. Each lane
-    /// gives the address of one row.
+    /// NVIDIA's `ldmatrix`: reads four 8x8 matrices of 16-bit elements from shared memory. Each
+    /// lane gives the address of one row.
     ///
     /// # Safety
     /// As [`Gpu::load`](super::Gpu::load), for 16 bytes.
@@ -45,9 +45,10 @@ pub trait MatrixUnits: Copy {
         absent()
     }
 
-    /// Hopper's `wgmma`: starts a product of 64 rows, `2 * sums.len()` columns and 32 bytes of depth,
-    /// which replaces `sums` unless it `accumulates`. `LEFT` and `RIGHT` say whether each factor lies
-    /// along the depth. The addresses in `descriptors` count from the start of shared memory.
+    /// Hopper's `wgmma`: starts a product of 64 rows, `2 * sums.len()` columns and 32 bytes of
+    /// depth, which replaces `sums` unless it `accumulates`. `LEFT` and `RIGHT` say whether each
+    /// factor lies along the depth. The addresses in `descriptors` count from the start of shared
+    /// memory.
     ///
     /// # Safety
     /// The factors are in bounds. Nothing writes them, or touches `sums`, until it is awaited.
@@ -67,7 +68,8 @@ pub trait MatrixUnits: Copy {
         absent()
     }
 
-    /// Waits until at most `pending` batches, 0 or 1, are running. With 0, `sums` may be read again.
+    /// Waits until at most `pending` batches, 0 or 1, are running. With 0, `sums` may be read
+    /// again.
     #[track_caller]
     fn await_products(self, pending: usize, sums: &mut [f32]) {
         absent()

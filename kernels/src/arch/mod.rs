@@ -30,7 +30,7 @@ pub const SECTOR_BYTES: usize = 32;
 pub enum Space {
     /// Global memory that nothing writes during the launch.
     Input,
-    /// Global memory that the launch may write.
+    /// Global memory that may be written during the launch.
     Output,
     /// The block's shared memory. Addresses count from its start.
     Shared,
@@ -87,7 +87,8 @@ pub trait Gpu: MatrixUnits + Engines {
     fn shuffle(self, value: u32, lane: u32) -> u32;
 
     /// Waits until the launches before this one have ended. A kernel that
-    /// [starts early](crate::instance::Kernel::STARTS_EARLY) calls it before it touches global memory.
+    /// [starts early](crate::instance::Kernel::STARTS_EARLY) calls it before it touches global
+    /// memory.
     fn await_earlier_launches(self) {}
 
     /// Lets the next launch, if it starts early, set up its blocks while this one ends.

@@ -25,8 +25,9 @@ impl RingLayout {
     }
 }
 
-/// One thread's place in a ring of stages of shared memory. Each stage has a gate that opens when it
-/// is full, and one that opens when it is empty again. Producers and consumers each go round in order.
+/// One thread's place in a ring of stages of shared memory. Each stage has a gate that opens when
+/// it is full, and one that opens when it is empty again. Producers and consumers each go round in
+/// order.
 #[derive(Clone, Copy)]
 pub struct Ring {
     layout: RingLayout,
@@ -78,7 +79,8 @@ impl Ring {
     pub fn next_full(&mut self, gpu: impl Gpu) -> Stage {
         // SAFETY: `open` made the gate.
         unsafe { gpu.await_gate(self.stage().full, self.lap) };
-        // The shuffle tells the compiler that the warp agrees, so it keeps one copy of each address.
+        // The shuffle tells the compiler that the warp agrees, so it keeps one copy of each
+        // address.
         let stage = self.advance();
         Stage { address: gpu.shuffle(stage.address, 0), ..stage }
     }
@@ -145,8 +147,9 @@ impl Stage {
         unsafe { gpu.arrive_expecting(self.full, bytes as u32) }
     }
 
-    /// Starts loading this block's part of `slab`, at `offset` in the stage, from the `[row, depth]`
-    /// and the three batch coordinates of `corner`. The map's box is that part of the slab's.
+    /// Starts loading this block's part of `slab`, at `offset` in the stage, from the `[row,
+    /// depth]` and the three batch coordinates of `corner`. The map's box is that part of the
+    /// slab's.
     #[inline]
     pub fn load(
         self,

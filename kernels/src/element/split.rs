@@ -4,7 +4,8 @@ use super::{Conversion, bf16, convert};
 use crate::arch::Gpu;
 
 /// Three parts of each of two values, the largest first. They add up to the value exactly, unless
-/// it is under 2^-110, where the last part passes bf16's smallest. An infinity's later parts are NaN.
+/// it is under 2^-110, where the last part passes bf16's smallest. An infinity's later parts are
+/// NaN.
 ///
 /// The first part is cut, so that it cannot overflow. The second is rounded, so that the third has
 /// either sign, and the products that are left out cancel.

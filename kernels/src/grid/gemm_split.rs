@@ -2,7 +2,8 @@
 //!
 //! Two warpgroups read the factors and split each element into three bf16 parts that add up to it
 //! exactly. Two more multiply the six pairs of parts that reach f32's last place. Tensor cores
-//! truncate as they add, so the smallest pairs go first, and each slab's sum is added on in plain f32.
+//! truncate as they add, so the smallest pairs go first, and each slab's sum is added on in plain
+//! f32.
 
 use core::marker::PhantomData;
 
@@ -82,7 +83,8 @@ impl<C: Tiled<Tiling>> Kernel for Instance<f32, bf16, C> {
 }
 
 impl<C: Tiled<Tiling>> Instance<f32, bf16, C> {
-    /// The work of the warpgroup that reads one factor. It reads a slab before there is room for it.
+    /// The work of the warpgroup that reads one factor. It reads a slab before there is room for
+    /// it.
     #[inline]
     fn load(gpu: impl Gpu, args: &Persistent<f32, C::Index>, mut ring: Ring, side: usize) {
         let squares = Squares::new(gpu, WARPGROUP, WIDTH);

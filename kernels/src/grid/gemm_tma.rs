@@ -1,13 +1,13 @@
-//! GEMM for Hopper. One thread has the copy engine fill a ring of slabs, and warpgroups multiply them
-//! where they lie. Blocks stay and take tile after tile, so the next tile's loads and the last one's
-//! stores both overlap the work between them. The blocks of a cluster share their loads.
+//! GEMM for Hopper. One thread has the copy engine fill a ring of slabs, and warpgroups multiply
+//! them where they lie. Blocks stay and take tile after tile, so the next tile's loads and the last
+//! one's stores both overlap the work between them. The blocks of a cluster share their loads.
 
 use core::marker::PhantomData;
 
 use super::Persistent;
 use super::product::{Part, oriented};
 use crate::arch::{Arch, Gpu, WARPGROUP};
-use crate::block::{Ring, RingLayout, Sharers, Stage};
+use crate::block::{Ring, RingLayout, Stage};
 use crate::element::Float;
 use crate::instance::{Kernel, Tiled, tiling};
 use crate::layout::{Index, Slab};
@@ -98,30 +98,22 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
     /// Where each factor's slab is in a stage.
     const OFFSETS: [usize; 2] = [0, C::TILING.tile[0] * Slab::LINE_BYTES];
 
+    /// The work of the one thread that loads.
     #[inline]
     fn load(gpu: impl Gpu, args: &Persistent<T, C::Index>, mut ring: Ring) {
         let Tiling { tile, cluster, .. } = C::TILING;
         let sharers = [0, 1].map(|side| args.sharers(gpu, cluster, side));
+        let along_depth = |side: usize| args.product.factors[side].along_depth;
+        let slab =
+            |side| Slab { rows: tile[side], bytes: size_of::<T>(), along_depth: along_depth(side) };
         for part in args.parts(gpu, tile, cluster) {
             for depth in part.slabs(Self::DEPTH) {
                 let stage = ring.next_empty(gpu);
                 stage.expect(gpu, C::TILING.ring().stage_bytes);
                 for side in 0..2 {
-                    let (factor, sharers): (_, Sharers) =
-                        (&args.product.factors[side], sharers[side]);
-                    let slab = Slab {
-                        rows: tile[side],
-                        bytes: size_of::<T>(),
-                        along_depth: factor.along_depth,
-                    };
-                    // A map has a broadcast axis as one of length 1.
-                    let batch = |axis| {
-                        part.batch[axis] * i64::from(factor.source.descriptor().strides[axis] != 0)
-                    };
-                    let corner =
-                        [part.corner[side].get(), depth.get(), batch(2), batch(1), batch(0)];
-                    let corner = corner.map(|at| at as i32);
-                    stage.load(gpu, (slab, Self::OFFSETS[side]), &args.maps[side], corner, sharers);
+                    let (to, corner) =
+                        ((slab(side), Self::OFFSETS[side]), args.corner(&part, side, depth));
+                    stage.load(gpu, to, &args.maps[side], corner, sharers[side]);
                 }
             }
         }

@@ -53,6 +53,15 @@ impl<T: Float<Sum = f32>, I: Index> Persistent<T, I> {
         Sharers { log2: stance[1 - side], own: seat[1 - side], mask }
     }
 
+    /// The row, the depth and the batch coordinates of a slab in a factor's map.
+    #[inline]
+    pub fn corner(&self, part: &Part<I>, side: usize, depth: I) -> [i32; 5] {
+        // A map has a broadcast axis as one of length 1.
+        let strides = self.product.factors[side].source.descriptor().strides;
+        let batch = |axis| if strides[axis] == 0 { 0 } else { part.batch[axis] };
+        [part.corner[side].get(), depth.get(), batch(2), batch(1), batch(0)].map(|at| at as i32)
+    }
+
     /// This warp's outlet. The warps' memory starts at `address`.
     #[inline]
     pub fn outlet(&self, gpu: impl Gpu, address: usize) -> Outlet<'_, T, I> {

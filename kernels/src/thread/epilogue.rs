@@ -92,8 +92,8 @@ impl<T: Float, D: Descriptor<2>> Epilogue<T, D> {
         self.addends > 0 || self.scaling.beta != 0.0
     }
 
-    /// The second step, on up to 32 sums, for views that hold `U`. `at` gives each sum's distance from
-    /// `corner`.
+    /// The second step, on up to 32 sums, for views that hold `U`. `at` gives each sum's distance
+    /// from `corner`.
     #[inline]
     pub fn add_terms<U: Float>(
         &self,

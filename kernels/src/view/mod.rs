@@ -22,8 +22,8 @@ pub trait Writable: Memory {}
 /// Global memory that nothing writes during the launch.
 #[derive(Clone, Copy)]
 pub enum Input {}
-/// An input of a kernel that [starts early](crate::instance::Kernel::STARTS_EARLY), which the launch
-/// before may be writing. Loads of an [`Input`] would be moved ahead of the wait for that.
+/// An input of a kernel that [starts early](crate::instance::Kernel::STARTS_EARLY), which the
+/// launch before may be writing. Loads of an [`Input`] would be moved ahead of the wait for that.
 #[derive(Clone, Copy)]
 pub enum Awaited {}
 /// Global memory that the launch writes.

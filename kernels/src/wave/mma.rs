@@ -50,8 +50,8 @@ fn interleave(rows: &[[u32; 2]]) -> Words {
     from_fn(|word| rows[word % rows.len()][word / rows.len() % 2])
 }
 
-/// The 16x8 product of `mma.sync`. In f64 each step is an IEEE fused multiply-add. The other formats
-/// truncate as they add.
+/// The 16x8 product of `mma.sync`. In f64 each step is an IEEE fused multiply-add. The other
+/// formats truncate as they add.
 pub struct Mma<M>(PhantomData<M>);
 
 impl<M: Multiplicand> Unit for Mma<M> {

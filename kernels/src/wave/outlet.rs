@@ -81,8 +81,8 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
         [nth / 2 % 2 * 8, nth / 4 * 8 + nth % 2]
     }
 
-    /// With any epilogue and any output of `U`. This is long, so it is one loop that the sums move up
-    /// through.
+    /// With any epilogue and any output of `U`. This is long, so it is one loop that the sums move
+    /// up through.
     #[inline]
     fn write_any<U: Float>(
         &mut self,
@@ -138,8 +138,8 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
         if gpu.thread().is_multiple_of(32) {
             // The parts of a split take the place of the last batch axis.
             let corner = [column.get(), row.get(), batch[2] + batch[3], batch[1], batch[0]];
-            // SAFETY: the launch vouches for the map, and a piece is awaited before its place is used
-            // again.
+            // SAFETY: the launch vouches for the map, and a piece is awaited before its place is
+            // used again.
             unsafe { gpu.store_box(map, corner.map(|at| at as i32), self.piece) }
         }
         self.piece ^= PIECE_BYTES as u32;

@@ -43,9 +43,9 @@ impl Reader {
     }
 }
 
-/// Starts a warpgroup's product of 64 rows of the left slab, from `row` on, and the whole right one.
-/// They lie at `offsets` in a stage.
-/// It replaces `sums` unless it `accumulates`. `LEFT` and `RIGHT` say which lie along the depth.
+/// Starts a warpgroup's product of 64 rows of the left slab, from `row` on, and the whole right
+/// one. They lie at `offsets` in a stage. It replaces `sums` unless it `accumulates`. `LEFT` and
+/// `RIGHT` say which lie along the depth.
 #[inline]
 pub fn start_product<M: Multiplicand, const LEFT: bool, const RIGHT: bool>(
     gpu: impl Gpu,

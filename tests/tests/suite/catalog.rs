@@ -49,13 +49,21 @@ fn copies([from, to]: [DType; 2], ragged: bool) -> Vec<Copying> {
 }
 
 /// Small integers, so each result is exact. Ragged sizes are odd, or else in whole vectors.
-fn products(dtype: DType, ragged: bool) -> Vec<Product> {
-    let sizes: &[_] = if ragged { &[[131, 35, 43], [136, 40, 72]] } else { &[[128, 256, 64]] };
+fn products(instance: &Instance, dtype: DType, ragged: bool) -> Vec<Product> {
+    let sizes: &[_] = match (instance.kernel(), ragged) {
+        // These have a block for each column, or work for each term.
+        ("gemm_vector", false) => &[[128, 2, 1024]],
+        ("gemm_vector", true) => &[[131, 3, 43], [136, 2, 264]],
+        ("gemm_outer", false) => &[[32, 256, 2]],
+        ("gemm_outer", true) => &[[19, 131, 3]],
+        (_, false) => &[[128, 256, 128]],
+        (_, true) => &[[131, 35, 43], [136, 40, 72]],
+    };
     let orders =
         [[false, false, false], [false, true, false], [true, false, true], [true, true, true]];
     let all =
         sizes.iter().flat_map(|&size| orders.map(|order| Product::new(dtype, size).ordered(order)));
-    all.take(if ragged { 8 } else { 3 }).skip(if ragged { 0 } else { 1 }).collect()
+    all.skip(usize::from(!ragged)).take(if ragged { 8 } else { 2 }).collect()
 }
 
 fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
@@ -71,7 +79,7 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
             .collect(),
         Some("gemm") => {
             let op = asking_for(instance).workspace(1 << 22);
-            products(types[0], ragged)
+            products(instance, types[0], ragged)
                 .iter()
                 .map(|product| product.run(stream, &op).map(drop))
                 .collect()

@@ -105,6 +105,25 @@ fn no_stage_too_many_is_read() {
     }
 }
 
+/// Only such views are both aligned for the copy engine and ragged within a vector.
+#[test]
+fn odd_lengths_in_aligned_lines_keep_their_gaps() {
+    for stream in streams_with_hopper().iter().filter(|one| one.device().arch().lanes() == 32) {
+        for turned in [false, true] {
+            let mut product =
+                Product::new(DType::Bf16, [19, 75, 67]).ordered([turned, turned, false]);
+            for (layout, turned) in product.layouts.iter_mut().zip([turned, turned, false]) {
+                layout.gaps = if turned { vec![0, 5] } else { vec![5, 0] };
+            }
+            each_instance(stream, DType::Bf16, |op| product.run(stream, &op).map(drop));
+            assert_eq!(
+                product.run(stream, &Gemm::new().tiling("tile=64x128".parse().unwrap())).is_ok(),
+                stream.device().arch() == tilekit::Arch::Sm90a
+            );
+        }
+    }
+}
+
 #[test]
 fn with_alpha_or_k_zero_only_beta_times_c_is_left() {
     for (stream, dtype) in streams_with_hopper().iter().flat_map(|s| TYPES.map(|dtype| (s, dtype)))

@@ -10,7 +10,8 @@ use super::tools::run;
 use super::{Builder, Entry};
 
 /// `O3` alone leaves arrays on the stack, because its input has had no optimisation at all. So each
-/// function first has its tiling folded in and its loops unrolled, in half the time of a second `O3`.
+/// function first has its tiling folded in and its loops unrolled, in half the time of a second
+/// `O3`.
 fn passes() -> String {
     let fold = "sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>";
     let unroll = "loop-mssa(loop-rotate),loop(indvars,loop-unroll-full),sroa,early-cse<memssa>,\

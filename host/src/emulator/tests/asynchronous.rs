@@ -1,4 +1,5 @@
-//! The checks of asynchronous work. Each kernel is sound until the step numbered `LEFT_OUT` is left out.
+//! The checks of asynchronous work. Each kernel is sound until the step numbered `LEFT_OUT` is left
+//! out.
 
 use tilekit_kernels::arch::{Engines, Format, Gpu, MatrixUnits, Space, TensorMap};
 use tilekit_kernels::layout::Slab;

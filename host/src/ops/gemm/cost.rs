@@ -82,10 +82,11 @@ impl Pace {
         Self { slab, finish: 3000.0, resident: 1.0, ahead: 16.0 }
     }
 
-    pub fn vector(tiling: &gemm_vector::Tiling, is_coalesced: bool) -> Self {
-        let reads = (tiling.tile()[0] * tiling.tile()[1] / tiling.vector) as f64;
+    pub fn vector(tiling: &gemm_vector::Tiling, element_bytes: usize, is_coalesced: bool) -> Self {
+        // Each column reads the whole matrix again, at best from the cache.
+        let bytes = (tiling.tile()[0] * tiling.tile()[1] * element_bytes) as f64;
         Self {
-            slab: reads * if is_coalesced { 0.1 } else { 1.0 },
+            slab: bytes / if is_coalesced { 30.0 } else { 4.0 },
             finish: 200.0,
             resident: 6.0,
             ahead: 1.0,

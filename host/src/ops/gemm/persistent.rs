@@ -55,7 +55,10 @@ impl Product {
         if splits > 1 {
             (whole.batch[2], matrix.batch_strides[2]) = (splits, self.rows()[0] * self.rows()[1]);
         }
-        whole.map(matrix, STRIP).filter(|_| splits == 1 || self.batch[2] == 1)
+        // Lines that end within a vector are left to stores that are sure to keep the gap after
+        // them.
+        let is_whole = matrix.vectorises(WIDEST_ACCESS / matrix.element_bytes);
+        whole.map(matrix, STRIP).filter(|_| is_whole && (splits == 1 || self.batch[2] == 1))
     }
 
     /// The map that loads a factor's slabs, each block of its sharers taking a part.

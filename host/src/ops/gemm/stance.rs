@@ -1,4 +1,5 @@
-//! The ways in which each kernel can take a product, with its factors on the sides that they are on.
+//! The ways in which each kernel can take a product, with its factors on the sides that they are
+//! on.
 
 use tilekit_kernels::block::squares::SIDE;
 use tilekit_kernels::grid::{gemm_async, gemm_outer, gemm_split, gemm_tma, gemm_vector, product};
@@ -25,7 +26,7 @@ impl Product {
         } else if let Some(tiling) = instance.tiling_as::<gemm_vector::Tiling>() {
             let ([rows, slab], own) = (tiling.tile(), [tiling.along_depth == 1, true]);
             self.reads_in([tiling.vector, 1], own)?;
-            let pace = Pace::vector(tiling, own[0] == along_depth[0]);
+            let pace = Pace::vector(tiling, self.dtype.bytes(), own[0] == along_depth[0]);
             return Ok(vec![(Division { along_depth: own, ..of([rows, 1, slab]) }, pace)]);
         }
 
@@ -63,7 +64,7 @@ impl Product {
     fn in_boxes(&self, tiling: &gemm_tma::Tiling, alone: Division) -> Stances {
         require(
             (0..2).all(|side| self.factor_map(&alone, side).is_some()),
-            "the copy engine needs lines that are contiguous, aligned to 16 bytes and in rising order",
+            "the copy engine needs contiguous lines, aligned to 16 bytes and in rising order",
         )?;
         require(
             self.dtype.bytes() == 2 || alone.along_depth == [true; 2],

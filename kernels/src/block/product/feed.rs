@@ -79,10 +79,9 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
         (self.line, self.position) = (self.line + down, self.position + across);
     }
 
-    /// Writes the fetched slab to shared memory, and fetches another if there `is_more`. That will go
-    /// `further` elements on.
+    /// Writes the fetched slab to shared memory. The next will go `further` elements on.
     #[inline]
-    pub fn pass_on(&mut self, gpu: impl Gpu, further: i64, is_more: bool) {
+    pub fn stash(&mut self, gpu: impl Gpu, further: i64) {
         let (corner, slice @ [lines, vector]) = ([I32::ZERO; 2], Self::SLICE);
         if self.factor.along_depth {
             // The thread's lines are neighbouring rows, so they go out as vectors too.
@@ -94,8 +93,5 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
             thread::store(gpu, &self.staged, corner, slice, Walk::rows(vector), &self.registers);
         }
         self.staged = self.staged.advanced(further);
-        if is_more {
-            self.fetch(gpu);
-        }
     }
 }

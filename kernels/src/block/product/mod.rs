@@ -1,8 +1,8 @@
 //! The product of two tiles, over any depth.
 //!
 //! The factors are read through descriptors, so the same loop serves a matrix in any order, or an
-//! image seen as its columns. Each slab of the depth goes from global memory to registers, to one of
-//! two stages of shared memory, and on to a [`Unit`].
+//! image seen as its columns. Each slab of the depth goes from global memory to registers, to one
+//! of two stages of shared memory, and on to a [`Unit`].
 
 mod feed;
 mod fragments;
@@ -54,17 +54,25 @@ pub fn multiply<P: Product, I: Index>(
     let mut right = Feed::<P, _, 1>::new(gpu, right, corner[1], depths.start);
     let mut sources = [Fragments::<P>::source(gpu, 0), Fragments::<P>::source(gpu, 1)];
     let (mut sums, mut other_stage) = (Sums::zeros(), P::TILING.stage_length() as i64);
-
     let mut fragments = Fragments::<P>::zeros();
     let has_slab = |nth: usize, depth: I| depth + I::count(nth * slab) < length;
 
     left.fetch(gpu);
     right.fetch(gpu);
-    left.pass_on(gpu, other_stage, has_slab(1, I::ZERO));
-    right.pass_on(gpu, other_stage, has_slab(1, I::ZERO));
-    // A matrix unit idles if all its waves feed at once, so where one block has it to itself, half of
-    // them feed later. Plain units cannot wait: LLVM sinks their arithmetic past the branch, and all
-    // that it reads then stays in registers.
+    // The slab `nth` on from `depth` goes to shared memory, and the one after it sets out. Both
+    // factors are stashed first, because a wait for one load is a wait for all that have begun.
+    let mut feed = |nth: usize, depth: I, other_stage: i64| {
+        left.stash(gpu, other_stage);
+        right.stash(gpu, other_stage);
+        if has_slab(nth + 1, depth) {
+            left.fetch(gpu);
+            right.fetch(gpu);
+        }
+    };
+    feed(0, I::ZERO, other_stage);
+    // A matrix unit idles if all its waves feed at once, so where one block has it to itself, half
+    // of them feed later. Plain units cannot wait: LLVM sinks their arithmetic past the branch, and
+    // all that it reads then stays in registers.
     let takes_turns = P::Unit::SHAPE.depth > 1 && P::TILING.threads() > 128;
     let is_late = takes_turns && gpu.thread() >= P::TILING.threads() as u32 / 2;
 
@@ -77,8 +85,7 @@ pub fn multiply<P: Product, I: Index>(
             last.multiply(gpu, &mut sums);
             let is_turn = if is_late { step == steps / 2 } else { step == 0 };
             if is_turn && has_slab(1, depth) {
-                left.pass_on(gpu, other_stage, has_slab(2, depth));
-                right.pass_on(gpu, other_stage, has_slab(2, depth));
+                feed(1, depth, other_stage);
             }
         }
         sources = sources.map(|source| source.advanced(-other_stage));

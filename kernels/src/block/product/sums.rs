@@ -1,6 +1,6 @@
 //! A thread's sums, and their way out of the block.
 
-use super::{Factor, Product};
+use super::Product;
 use crate::arch::{Gpu, WIDEST_ACCESS};
 use crate::block;
 use crate::element::{Element, Float, Real};
@@ -14,6 +14,12 @@ const BATCH: usize = 16;
 
 type UnitSum<P> = <<P as Product>::Unit as Unit>::Sum;
 type Sum<P> = <<P as Product>::Element as Float>::Sum;
+
+/// `[line, position]` from `[row, column]`.
+#[inline]
+fn turn<T>(is_turned: bool, [row, column]: [T; 2]) -> [T; 2] {
+    if is_turned { [column, row] } else { [row, column] }
+}
 
 /// One thread's part of a block's sums.
 pub struct Sums<P: Product>(P::Registers<UnitSum<P>>);
@@ -31,8 +37,8 @@ impl<P: Product> Sums<P> {
         &mut self.0.as_mut()[(row * P::TILING.rows(1) + column) * count..][..count]
     }
 
-    /// Finishes the tile at `corner`, whose rows are among the epilogue's `lines`, or its positions if
-    /// `is_turned`. It goes through shared memory a band at a time, so that neighbouring threads
+    /// Finishes the tile at `corner`, whose rows are among the epilogue's `lines`, or its positions
+    /// if `is_turned`. It goes through shared memory a band at a time, so that neighbouring threads
     /// write neighbouring positions. Every thread of the block calls it.
     #[inline]
     pub fn finish<D: Descriptor<2>>(
@@ -43,33 +49,31 @@ impl<P: Product> Sums<P> {
         is_turned: bool,
     ) {
         let (tiling, [rows, columns]) = (P::TILING, P::TILING.band());
-        let order = Factor { source: (), along_depth: !is_turned };
         let spread = |tile| block::Tiling::across(tiling.threads(), tile, 1);
-        let seat = match is_turned {
+        // This thread has `count` lines of each band, at one position.
+        let count = rows * columns / tiling.threads();
+        let [down, across] = match is_turned {
             false => spread([rows, columns]).own_slice(gpu, [I32::ZERO; 2]),
             true => spread([columns, rows]).own_slice(gpu, [I32::ZERO; 2]),
         };
-        let [down, across] = order.at(tiling.band_pitch(), 1);
-        let first = seat[0] * I32::count(down) + seat[1] * I32::count(across);
-        let band = View::<Sum<P>, Shared, _>::new(0, Pitched(down)).advanced(first.get());
-        let count = rows * columns / tiling.threads();
+        let [pitch, step] = turn(is_turned, [tiling.band_pitch(), 1]);
+        let own = View::<Sum<P>, Shared, _>::new(0, Pitched(pitch));
+        let own = own.advanced((across * I32::count(step)).get());
 
         for deal in 0..tiling.tile[0] / rows {
             gpu.barrier();
             self.put(gpu, deal);
             gpu.barrier();
-            let [line, position] = order.at(corner[0] + Index::count(deal * rows), corner[1]);
-            let left = (lines - line).min(Index::count(rows.max(columns))).max(Index::ZERO);
-            for nth in
-                I32::count(count).min(I32::of(left.get()) - seat[0]).steps_of(count.min(BATCH))
-            {
-                let (band, mut sums) =
-                    (band.advanced((nth * I32::count(down)).get()), [Element::zero(); BATCH]);
-                let sums = &mut sums[..count.min(BATCH)];
-                thread::load(gpu, &band, [I32::ZERO; 2], [sums.len(), 1], Walk::rows(1), sums);
-                let at =
-                    [line + Index::of((seat[0] + nth).get()), position + Index::of(seat[1].get())];
-                epilogue.write(gpu, batch, at, sums);
+            let [line, position] =
+                turn(is_turned, [corner[0] + Index::count(deal * rows), corner[1]]);
+            let position = position + Index::of(across.get());
+            let left = (lines - line).max(Index::ZERO).min(Index::count(rows.max(columns)));
+            let wanted = I32::count(count).min(I32::of(left.get()) - down);
+            for first in wanted.steps_of(count.min(BATCH)).map(|nth| down + nth) {
+                let (mut sums, slice) = ([Element::zero(); BATCH], [count.min(BATCH), 1]);
+                thread::load(gpu, &own, [first, I32::ZERO], slice, Walk::rows(1), &mut sums);
+                let at = [line + Index::of(first.get()), position];
+                epilogue.write(gpu, batch, at, &mut sums[..slice[0]]);
             }
         }
     }
