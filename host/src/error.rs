@@ -65,7 +65,11 @@ pub enum Error {
     #[non_exhaustive]
     NotAsPlanned { operand: &'static str, planned: Box<TensorDesc>, found: Box<TensorDesc> },
 
-    #[error("the plan was made {} a {operand}, but it was run {} one", if *.planned { "with" } else { "without" }, if *.planned { "without" } else { "with" })]
+    #[error(
+        "the plan was made {} a {operand}, but it was run {} one",
+        if *.planned { "with" } else { "without" },
+        if *.planned { "without" } else { "with" }
+    )]
     #[non_exhaustive]
     OperandNotAsPlanned { operand: &'static str, planned: bool },
 

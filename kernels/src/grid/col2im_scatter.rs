@@ -3,12 +3,12 @@
 use core::marker::PhantomData;
 
 pub use super::matrix::Tiling;
-use super::matrix::{B, Matrix};
+use super::matrix::{B, E, Matrix};
 use crate::arch::Gpu;
 use crate::block;
 use crate::element::{AtomicAdd, Element};
 use crate::instance::{Kernel, Tiled};
-use crate::layout::{Descriptor, Strided};
+use crate::layout::{Descriptor, Index, Strided};
 use crate::view::{Input, Output, View};
 
 /// The arguments.
@@ -26,8 +26,17 @@ pub struct Args<T, I> {
 /// The kernel for elements `T` and tiling `C`.
 pub struct Instance<T, C>(PhantomData<(T, C)>);
 
+impl<T, C: Tiled<Tiling>> Instance<T, C> {
+    /// A tile whose slices would take half of a thread's registers goes in two parts.
+    const PARTS: usize = if C::TILING.registers() * size_of::<T>() >= 512 { 2 } else { 1 };
+}
+
 impl<T, C: Tiled<Tiling>> block::Copier<2> for Instance<T, C> {
-    const TILING: block::Tiling<2> = C::TILING.copy(C::TILING.vector, 1);
+    const TILING: block::Tiling<2> = {
+        let mut part = C::TILING.copy(C::TILING.vector, 1);
+        (part.tile[E], part.slice[E]) = (part.tile[E] / Self::PARTS, part.slice[E] / Self::PARTS);
+        part
+    };
     type Registers<E: Element> = C::Registers<E>;
 }
 
@@ -38,7 +47,10 @@ impl<T: AtomicAdd, C: Tiled<Tiling>> Kernel for Instance<T, C> {
     fn run(gpu: impl Gpu, Args { columns, image, matrix }: &Self::Args) {
         let columns = columns.map(|columns| matrix.of_columns(columns).contiguous::<B>());
         let image = image.map(|image| matrix.of_image(image)).atomic();
-        let tile = matrix.tiles.origin(gpu, C::TILING.tile);
-        block::copy::<Self, _, _, _>(gpu, (&columns, tile), (&image, tile));
+        let [e, b] = matrix.tiles.origin(gpu, C::TILING.tile);
+        for part in 0..Self::PARTS {
+            let corner = [e + Index::count(part * C::TILING.tile[E] / Self::PARTS), b];
+            block::copy::<Self, _, _, _>(gpu, (&columns, corner), (&image, corner));
+        }
     }
 }

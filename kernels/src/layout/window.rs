@@ -84,7 +84,7 @@ impl<I: Index> Cover<I> {
         let (mut window, mut phase) = self.stride.divide(pixel + self.pad);
         let mut tap = phase;
         // Only a window that is both strided and dilated has to search for its first tap.
-        if self.dilation != [I::ZERO, I::ONE] {
+        if self.dilation[0] != I::ZERO || self.dilation[1] != I::ONE {
             tap = I::ZERO;
             while phase != I::ZERO && tap < self.step[0] {
                 (tap, window, phase) =

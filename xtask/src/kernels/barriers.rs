@@ -46,7 +46,7 @@ pub fn check(builder: &Builder, arch: Arch) -> Result<()> {
         args_bytes: 16,
         args_alignment: 8,
     };
-    builder.compile(arch, &[&probe])?;
+    builder.compile(arch, &[&probe])?.remove(0)?;
     let file = builder.work(arch).join(&probe.name);
     let barriers = match arch.vendor() {
         Vendor::Nvidia => {

@@ -84,7 +84,8 @@ impl Builder {
         Ok(Self { root: root.to_owned(), tools, sources, entries: entries.0 })
     }
 
-    /// Rebuilds what is out of date, and drops the images of instances that are gone.
+    /// Rebuilds what is out of date, and drops the images of instances that are gone. An instance
+    /// that is refused does not hold up the others of its architecture.
     pub fn build(&self, archs: &[Arch], only: &str) -> Result<()> {
         let chosen = self.matching(only)?;
         archs.par_iter().try_for_each(|&arch| {
@@ -96,8 +97,13 @@ impl Builder {
                 .copied()
                 .filter(|entry| !self.is_current(arch, &store, entry))
                 .collect();
+            let mut failures = Vec::new();
             for family in stale.chunk_by(|a, b| a.family == b.family) {
                 for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
+                    let Ok(image) = image.map_err(|error| failures.push(format!("{error:#}")))
+                    else {
+                        continue;
+                    };
                     let (registers, shared) = (image.registers, entry.shared_bytes);
                     println!("{arch:8}{registers:4} registers{shared:7} B shared  {}", entry.name);
                     store.insert(entry, image);
@@ -105,6 +111,7 @@ impl Builder {
                 store.save()?;
             }
             store.save()?;
+            ensure!(failures.is_empty(), "{}", failures.join("\n"));
             println!("{arch}: {} built, {} up to date", stale.len(), chosen.len() - stale.len());
             Ok(())
         })
@@ -137,6 +144,7 @@ impl Builder {
             let chosen = built_for(arch, chosen.iter().copied());
             for family in chosen.chunk_by(|a, b| a.family == b.family) {
                 for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
+                    let image = image?;
                     let same = store.get(&entry.name).is_some_and(|old| old.code == image.code);
                     ensure!(same, "{} for {arch} differs from the committed image", entry.name);
                 }
@@ -166,7 +174,7 @@ impl Builder {
     }
 
     /// Compiles `entries` as one crate, and lowers each to an image of its own.
-    fn compile(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Image>> {
+    fn compile(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Result<Image>>> {
         let ir = assembly::mark_convergent(&frontend::compile(self, arch, entries)?);
         let module = lower::link(self, arch, &ir, entries)?;
         let finish = |entry: &Entry| {
@@ -179,13 +187,6 @@ impl Builder {
             })
         };
         let context = |entry: &Entry| format!("{} for {arch}", entry.name);
-        let results: Vec<_> =
-            entries.par_iter().map(|entry| finish(entry).with_context(|| context(entry))).collect();
-        let failures: Vec<_> = results
-            .iter()
-            .filter_map(|result| Some(format!("{:#}", result.as_ref().err()?)))
-            .collect();
-        ensure!(failures.is_empty(), "{}", failures.join("\n"));
-        results.into_iter().collect()
+        Ok(entries.par_iter().map(|entry| finish(entry).with_context(|| context(entry))).collect())
     }
 }

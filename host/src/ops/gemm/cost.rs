@@ -3,6 +3,7 @@
 use tilekit_kernels::grid::{
     gemm_async, gemm_outer, gemm_split, gemm_sum, gemm_vector, product as tiled,
 };
+use tilekit_kernels::layout::Slab;
 
 use super::launches::Division;
 use super::persistent::clusters;
@@ -12,8 +13,9 @@ use crate::backend::Machine;
 use crate::ops::tiles;
 
 const CLOCKS_PER_MICROSECOND: f64 = 1980.0;
-/// What memory delivers to each multiprocessor.
+/// What memory and the cache deliver to each multiprocessor.
 const BYTES_PER_CLOCK: f64 = 10.0;
+const CACHED_BYTES_PER_CLOCK: f64 = 55.0;
 /// A round of loads that nothing overlaps, in clocks.
 const LATENCY: f64 = 1690.0;
 /// The fixed cost of adding up a split, in clocks.
@@ -28,9 +30,15 @@ pub struct Pace {
     resident: f64,
     /// The slabs that it has on their way at once.
     ahead: f64,
+    /// What it reads from the cache for each slab, where that can be its limit.
+    cached_bytes: f64,
 }
 
 impl Pace {
+    /// One block at a time, with one slab on its way.
+    const ALONE: Self =
+        Self { slab: 0.0, finish: 0.0, resident: 1.0, ahead: 1.0, cached_bytes: 0.0 };
+
     pub fn tiled(instance: &Instance, tiling: &tiled::Tiling, machine: &Machine) -> Self {
         let [rows, columns, slab] = tiling.tile.map(|length| length as f64);
         let products_per_clock = match (instance.kernel(), instance.types()) {
@@ -46,17 +54,23 @@ impl Pace {
             slab: slab * (rows * columns / products_per_clock + 0.069 * reads + 0.023 * fragments),
             finish: 0.45 * rows * columns,
             resident: tiling.resident as f64,
-            ahead: 1.0,
+            ..Self::ALONE
         }
     }
 
     pub fn boxes(product: &Product, division: &Division) -> Self {
-        let ([rows, columns, _], [down, across]) =
-            (division.tile.map(|n| n as f64), division.cluster.map(|n| n as f64));
-        // The copy engine is slower over a line that is out of bounds than over one that it loads.
-        let empty = |side: usize| (division.tile[side] as i64 - product.rows()[side]).max(0) as f64;
-        let loading =
-            0.15 * (rows / across + columns / down) + 4.0 * (empty(0) / across + empty(1) / down);
+        let [rows, columns, _] = division.tile.map(|length| length as f64);
+        let [down, across] = division.cluster.map(|blocks| blocks as f64);
+        let (mut loading, mut cached_bytes) = (0.0, 0.0);
+        for (side, sharers) in [across, down].into_iter().enumerate() {
+            let (factor, lines) = (product.factors[side], division.tile[side] as f64 / sharers);
+            // The copy engine is slower over a line that is out of bounds than over one it loads.
+            loading += 0.15 * lines + 4.0 * (lines - factor.lengths[0] as f64 / sharers).max(0.0);
+            // A line that starts within one of the cache's reads two of them.
+            let pitch = factor.strides[usize::from(!division.along_depth[side])] as usize;
+            let is_aligned = (pitch * factor.element_bytes).is_multiple_of(Slab::LINE_BYTES);
+            cached_bytes += lines * if is_aligned { 128.0 } else { 256.0 };
+        }
         let in_step = if down * across > 2.0 { 1.2 } else { 1.0 };
         let storing = if product.output_map(1).is_some() { 0.08 } else { 0.2 };
         Self {
@@ -64,6 +78,7 @@ impl Pace {
             finish: storing * rows * columns + 250.0 * (down * across - 1.0),
             resident: 1.0,
             ahead: 16.0,
+            cached_bytes,
         }
     }
 
@@ -74,12 +89,13 @@ impl Pace {
             finish: 0.2 * rows * columns,
             resident: tiling.resident as f64,
             ahead: tiling.stages as f64,
+            ..Self::ALONE
         }
     }
 
     pub fn split(tiling: &gemm_split::Tiling) -> Self {
         let slab = if tiling.vector == 1 { 6500.0 } else { 4900.0 };
-        Self { slab, finish: 3000.0, resident: 1.0, ahead: 16.0 }
+        Self { slab, finish: 3000.0, ahead: 16.0, ..Self::ALONE }
     }
 
     pub fn vector(tiling: &gemm_vector::Tiling, element_bytes: usize, is_coalesced: bool) -> Self {
@@ -89,13 +105,13 @@ impl Pace {
             slab: bytes / if is_coalesced { 30.0 } else { 4.0 },
             finish: 200.0,
             resident: 6.0,
-            ahead: 1.0,
+            ..Self::ALONE
         }
     }
 
     pub fn outer(tiling: &gemm_outer::Tiling) -> Self {
         let entries = (tiling.block().tile[0] * tiling.block().tile[1]) as f64;
-        Self { slab: 0.08 * entries, finish: 0.2 * entries, resident: 6.0, ahead: 1.0 }
+        Self { slab: 0.08 * entries, finish: 0.2 * entries, resident: 6.0, ..Self::ALONE }
     }
 }
 
@@ -107,7 +123,9 @@ pub fn microseconds(product: &Product, division: &Division, pace: &Pace, machine
     let each = (parts / clusters(machine, division.cluster.iter().product()) as f64).ceil();
     let slabs = (chunk / tile[2] as i64) as f64;
 
-    let busy = each * (slabs * pace.slab + pace.finish);
+    let blocks = parts * (division.cluster[0] * division.cluster[1]) as f64;
+    let reading = blocks * slabs * pace.cached_bytes / CACHED_BYTES_PER_CLOCK / multiprocessors;
+    let busy = (each * slabs * pace.slab).max(reading) + each * pace.finish;
     let waiting = (each / pace.resident).ceil() * slabs * (LATENCY + 0.74 * pace.slab) / pace.ahead;
     let read = product.members() as f64 * (rows + columns) as f64 * product.depth() as f64;
     let moving = (read + product.len() as f64) * product.dtype.bytes() as f64

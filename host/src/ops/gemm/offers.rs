@@ -14,6 +14,8 @@ use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling, instances};
 /// More parts than this take longer to add up than they save.
 const MOST_SPLITS: i64 = 512;
 
+const NO_SPLIT: &str = "it adds up a split, for which there is too little depth or workspace";
+
 /// A product, and what its plan may use.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -50,17 +52,13 @@ impl Problem for Request<'_> {
     }
 
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
-        // The plan is then named for its second launch, so its first may hold no surprise.
+        // A plan that is named for its second launch does not show a loss of precision in its
+        // first.
         let precision = if self.sum.is_some() { Precision::Full } else { self.options.precision };
-        match (instance.kernel(), instance.types(), precision) {
-            (_, [_, "tf32"], given) => {
-                require(given == Precision::Tf32, "it needs tf32 precision")?
-            }
-            ("gemm_split", _, given) => {
-                require(given == Precision::Split, "it needs split precision")?
-            }
-            _ => {}
-        }
+        let (is_tf32, is_split) =
+            (instance.types().contains(&"tf32"), instance.kernel() == "gemm_split");
+        require(!is_tf32 || precision == Precision::Tf32, "it needs tf32 precision")?;
+        require(!is_split || precision == Precision::Split, "it needs split precision")?;
         if instance.kernel() == "gemm_sum" {
             let request = Self { sum: Some(instance), ..*self };
             let (_, launches) = choose(&request, &Tiling::new()).map_err(|_| NO_SPLIT)?;
@@ -73,8 +71,6 @@ impl Problem for Request<'_> {
         }
     }
 }
-
-const NO_SPLIT: &str = "it adds up a split, for which there is too little depth or workspace";
 
 impl Request<'_> {
     fn is_of_its_type(&self, instance: &Instance) -> bool {
