@@ -189,8 +189,9 @@ impl Table {
         // The unsigned types of 2 and 4 bytes are numbers 1 and 2.
         let dtype = element_bytes as c_int / 2;
         let sides = [Slab::LINE_BYTES as u32 / element_bytes, lines, 1, 1, 1];
+        let steps = [1; 5];
         let (lengths, strides, sides, steps) =
-            (lengths.as_ptr(), strides.as_ptr(), sides.as_ptr(), [1; 5].as_ptr());
+            (lengths.as_ptr(), strides.as_ptr(), sides.as_ptr(), steps.as_ptr());
         let (swizzle, fetch) = (SWIZZLE_OF_128_BYTES, FETCH_256_BYTES);
         // SAFETY: the arrays have the lengths that rank 5 needs.
         unsafe {

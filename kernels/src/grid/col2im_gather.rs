@@ -141,6 +141,14 @@ pub struct Instance<T, C>(PhantomData<(T, C)>);
 impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
     type Args = Args<T, C::Index>;
     const THREADS: usize = C::TILING.threads;
+    /// Left to itself, ptxas fits these batches into fewer registers by waiting for each load
+    /// before it starts the next.
+    const RESIDENT: Option<usize> = match C::TILING.registers() * size_of::<T::Sum>() {
+        _ if C::TILING.vector > C::TILING.along_w() || C::TILING.index == 64 => None,
+        32 | 64 => Some(4),
+        128 => Some(2),
+        _ => None,
+    };
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         let Tiling { threads, planes, taps: [rows, columns], vector, .. } = C::TILING;
