@@ -60,6 +60,10 @@ fn bad_flags_are_refused() {
         (format!("gemm {geometry} --size 2"), "cannot be used with"),
         (format!("gemm {geometry} --dtype f64"), "--dtype is f64, but the geometry has f32"),
         (format!("gemm {}", geometry.replace("lda4", "lda3")), "lda 3, which is less than k, 4"),
+        (
+            "gemm --size 8 --dtype bf16 --arch sm_75 --tiling gemm_tma_bf16_bf16_t64x64".into(),
+            "it is not built for this architecture",
+        ),
         ("copy --shape 4 --relu".into(), "only gemm takes"),
         ("run x.txt --threads 0".into(), "--threads"),
     ] {

@@ -48,10 +48,16 @@ impl Problem for Request<'_> {
 
     fn considers(&self, instance: &Instance) -> bool {
         let may_be_sum = self.sum.is_none() && self.options.tiling != Tiling::new();
-        self.is_of_its_type(instance) && (may_be_sum || instance.kernel() != "gemm_sum")
+        // One that is asked for by name gets to say that it is for another architecture.
+        let is_within_reach =
+            instance.is_built_for(self.arch) || self.options.tiling == Tiling::of(instance);
+        self.is_of_its_type(instance)
+            && is_within_reach
+            && (may_be_sum || instance.kernel() != "gemm_sum")
     }
 
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+        require(instance.is_built_for(self.arch), "it is not built for this architecture")?;
         // A plan that is named for its second launch does not show a loss of precision in its
         // first.
         let precision = if self.sum.is_some() { Precision::Full } else { self.options.precision };
@@ -74,9 +80,7 @@ impl Problem for Request<'_> {
 
 impl Request<'_> {
     fn is_of_its_type(&self, instance: &Instance) -> bool {
-        instance.kernel().starts_with("gemm_")
-            && instance.types()[0] == self.product.dtype.name()
-            && instance.is_built_for(self.arch)
+        instance.kernel().starts_with("gemm_") && instance.types()[0] == self.product.dtype.name()
     }
 
     /// The offer with the factors on the sides that they are on.
