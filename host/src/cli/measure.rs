@@ -65,7 +65,11 @@ pub fn run(
     let dtype = job.output.desc.dtype();
     let file = options.output.as_ref().map(|path| Output::new(path, dtype)).transpose()?;
     let checks = options.check != Some(Check::None);
-    job.plan(device, Tiling::new())?;
+    // A case that cannot be planned is refused before anything is allocated.
+    match &options.tiling {
+        Some(Tilings::Best(tiling)) => job.plan(device, tiling.clone())?,
+        _ => job.plan(device, Tiling::new())?,
+    };
     // The device is asked first, so that a case too large for it fails before any slow work.
     let stream = device.stream()?;
     let mut set = Set::new(&stream, &job)?;

@@ -60,6 +60,7 @@ impl Product {
     ) -> Result<(Args<(), I>, impl Bind<I> + use<I>), &'static str> {
         let Division { along_depth, chunk, .. } = division;
         let (splits, factors) = (self.splits(chunk), self.factors);
+        let (epilogue, written) = self.epilogue(splits);
         let args = Args {
             parts: self.parts(division)?,
             factors: from_fn(|side| Factor {
@@ -67,9 +68,9 @@ impl Product {
                 along_depth: along_depth[side],
             }),
             is_turned: self.output.is_column_major(),
-            epilogue: self.epilogue(splits),
+            epilogue,
         };
-        let (written, has_terms) = (self.epilogue_operands(splits), self.depth() > 0);
+        let has_terms = self.depth() > 0;
         Ok((args, move |args: &mut Args<(), I>, binding: &Binding| {
             for (factor, matrix) in args.factors.iter_mut().zip(factors) {
                 factor.source.bind(binding.operands[matrix.operand].address);
@@ -95,12 +96,12 @@ impl Product {
         let [outer, middle, inner] = self.batch;
         let tiles = Tiles::new([outer, middle, inner, lines, positions], [1, 1, 1, down, across]);
         let member = Strided::new([splits, lines, positions], [lines * positions, positions, 1]);
+        let (epilogue, written) = self.epilogue(1);
         let args = gemm_sum::Args::<(), I> {
             tiles: tiles.ok_or(TOO_MANY_BLOCKS)?,
             parts: View::new(0, Batched { strides: part.batch_bytes(0), member }),
-            epilogue: self.epilogue(1),
+            epilogue,
         };
-        let written = self.epilogue_operands(1);
         Ok(Launch::new(instance, args.tiles.grid, args, move |args, binding| {
             args.parts.bind(binding.operands[WORKSPACE].address);
             bind(&mut args.epilogue, written, binding);
@@ -153,28 +154,21 @@ impl Product {
         }
     }
 
-    /// The output and then the addends. Parts go to the workspace without any.
-    fn epilogue_matrices(&self, splits: i64) -> Vec<Matrix> {
+    /// An epilogue, and the places in a binding of its views: the output, the addends, and then the
+    /// last again. Parts go to the workspace without addends.
+    fn epilogue<I: Index>(&self, splits: i64) -> (Epilogue<(), Strided<I, 2>>, [usize; 3]) {
         let addends = self.addends.iter().flatten().filter(|_| splits == 1);
         let turned = addends.map(|addend| addend.transposed_if(self.output.is_column_major()));
-        [self.written(splits)].into_iter().chain(turned).collect()
-    }
-
-    /// Their places in a binding. The last repeats.
-    fn epilogue_operands(&self, splits: i64) -> [usize; 3] {
-        let matrices = self.epilogue_matrices(splits);
-        from_fn(|nth| matrices[nth.min(matrices.len() - 1)].operand)
-    }
-
-    fn epilogue<I: Index>(&self, splits: i64) -> Epilogue<(), Strided<I, 2>> {
-        let matrices = self.epilogue_matrices(splits);
+        let given: Vec<_> = [self.written(splits)].into_iter().chain(turned).collect();
+        let matrices: [_; 3] = from_fn(|nth| given[nth.min(given.len() - 1)]);
         let split_stride = if splits > 1 { self.rows()[0] * self.rows()[1] } else { 0 };
-        Epilogue {
+        let epilogue = Epilogue {
             scaling: Scaling::NONE,
-            addends: matrices.len() as u32 - 1,
+            addends: given.len() as u32 - 1,
             is_wide: matrices[0].element_bytes > self.dtype.bytes(),
-            views: from_fn(|nth| matrices[nth.min(matrices.len() - 1)].view(split_stride)),
-        }
+            views: matrices.map(|matrix| matrix.view(split_stride)),
+        };
+        (epilogue, matrices.map(|matrix| matrix.operand))
     }
 }
 
