@@ -13,8 +13,8 @@ from peers import TYPES
 from safetensors.torch import load_file, save_file
 
 FLOATS = ["f32", "f64", "f16", "bf16"]
-Problem = tuple[str, torch.Tensor, torch.Tensor]
-"""A case line, its input, and PyTorch's result."""
+Problem = tuple[str, list[torch.Tensor], torch.Tensor]
+"""A case line, its inputs, and PyTorch's result."""
 
 
 def joined(numbers: list[int]) -> str:
@@ -34,22 +34,69 @@ def windowed(rng: random.Random) -> list[Problem]:
     columns = torch.randint_like(unfolded, -99, 100)
     folded = F.fold(columns, size, taps, dilation, pad, stride)
     return [
-        (f"im2col {flags}", image, unfolded.to(dtype)),
-        (f"col2im --image {joined(shape)} {flags}", columns.to(dtype), folded.to(dtype)),
+        (f"im2col {flags}", [image], unfolded.to(dtype)),
+        (f"col2im --image {joined(shape)} {flags}", [columns.to(dtype)], folded.to(dtype)),
     ]
+
+
+def convolution(rng: random.Random) -> Problem:
+    """Any pass of a plain or a transposed one, on small integers too."""
+    dtype, rank, transposed = (
+        TYPES[rng.choice(FLOATS)],
+        rng.choice([1, 2, 2, 3]),
+        rng.random() < 0.3,
+    )
+    limits = [(1, 5), (1, 3), (1, 2), (0, 3), (0, 3), (9, [200, 40, 12][rank - 1])]
+    taps, stride, dilation, pad, end, size = (
+        [rng.randint(*each) for _ in range(rank)] for each in limits
+    )
+    groups = rng.choice([1, 1, 1, 2, 3, 16])
+    c, k = (rng.choice([1, 1, 3, 4, 8] if groups > 3 else [1, 3, 8, 20, 32, 72]) for _ in "ck")
+    shapes = [[rng.randint(1, 4), groups * c, *size], [groups * k, c, *taps]]
+    if transposed:
+        shapes[1][:2] = groups * c, k
+    x, w = (torch.randint(-3, 4, shape).double().requires_grad_() for shape in shapes)
+    flags = f"--image {joined(shapes[0])} --filter {joined(taps)} --stride {joined(stride)}"
+    flags += f" --dilation {joined(dilation)} --pad {joined(pad)} --pad-end {joined(end)}"
+    flags += f" --groups {groups} --layout {rng.choice(['nchw', 'nhwc'])}"
+    flags += f" --precision {rng.choice(['full', 'split', 'tf32'])}"
+    pads = [each for axis in reversed(range(rank)) for each in (pad[axis], end[axis])]
+    if transposed:
+        extra = [rng.randrange(max(each)) for each in zip(stride, dilation, strict=True)]
+        flags = f"conv-transpose {flags} --output-pad {joined(extra)}"
+        y = getattr(F, f"conv_transpose{rank}d")(x, w, None, stride, 0, extra, groups, dilation)
+        y = F.pad(y, [-each for each in pads])
+    else:
+        flags = f"conv {flags}"
+        y = getattr(F, f"conv{rank}d")(F.pad(x, pads), w, None, stride, 0, dilation, groups)
+    dy, bias = torch.randint_like(y, -3, 4), torch.randint(-9, 10, [groups * k]).double()
+    dx, dw = torch.autograd.grad(y, (x, w), dy)
+    more, inputs, result = rng.choice(
+        [
+            ("", [x, w], y),
+            ("--relu", [x, w, bias], (y + bias.view(-1, *[1] * rank)).relu()),
+            ("--pass data", [dy, w], dx),
+            ("--pass weights", [x, dy], dw),
+        ]
+    )
+    return f"{flags} {more}", [each.detach().to(dtype) for each in inputs], result.to(dtype)
 
 
 def copy(rng: random.Random) -> Problem:
     to = rng.choice([*FLOATS, "f8e4m3", "f8e5m2"])
     source = torch.randn([rng.randint(1, 24) for _ in range(rng.randint(1, 4))]) * 20
     order = rng.sample(range(source.ndim), source.ndim)
-    return f"copy --permute {joined(order)} --to {to}", source, source.permute(order).to(TYPES[to])
+    return (
+        f"copy --permute {joined(order)} --to {to}",
+        [source],
+        source.permute(order).to(TYPES[to]),
+    )
 
 
 def save(tensor: torch.Tensor, stem: Path, rng: random.Random) -> Path:
     """In any of the ways that NumPy and safetensors store it."""
     if tensor.dtype == torch.bfloat16 or rng.random() < 0.3:
-        save_file({"x": tensor}, stem.with_suffix(".safetensors"))
+        save_file({"x": tensor.contiguous()}, stem.with_suffix(".safetensors"))
         return stem.with_suffix(".safetensors")
     array = tensor.numpy()
     array = array.astype(array.dtype.newbyteorder(">" if rng.random() < 0.5 else "<"))
@@ -68,13 +115,15 @@ def main() -> None:
     args, rng = parser.parse_args(), random.Random(0)
     torch.manual_seed(0)
     problems = [each for _ in range(args.count) for each in [*windowed(rng), copy(rng)]]
+    problems += [convolution(rng) for _ in range(2 * args.count)]
     with tempfile.TemporaryDirectory() as folder:
         lines, outputs = [], []
-        for number, (line, source, expected) in enumerate(problems):
+        for number, (line, inputs, expected) in enumerate(problems):
             suffix = "npy" if expected.dtype in (torch.float16, torch.float32) else "safetensors"
             outputs.append(Path(folder, f"out{number}.{suffix}"))
-            path = save(source, Path(folder, f"in{number}"), rng)
-            lines.append(f"{line} --input {path} --output {outputs[-1]}\n")
+            paths = [save(x, Path(folder, f"in{number}-{i}"), rng) for i, x in enumerate(inputs)]
+            given = " ".join(f"--input {path}" for path in paths)
+            lines.append(f"{line} {given} --output {outputs[-1]}\n")
         command = [args.tilekit, "run", "-"]
         table = subprocess.check_output(command, input="".join(lines), text=True)
         for (line, _, expected), output in zip(problems, outputs, strict=True):

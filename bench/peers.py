@@ -1,6 +1,7 @@
 """What PyTorch does for a case line, and how long it takes."""
 
 import argparse
+import functools
 import math
 import re
 import statistics
@@ -62,6 +63,7 @@ def parse(line: str) -> argparse.Namespace:
     for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets", "precision"):
         parser.add_argument("--" + name)
     parser.add_argument("--out-channels", type=int)
+    parser.add_argument("--pass", dest="gives", default="forward")
     parser.add_argument("--groups", type=int, default=1)
     return parser.parse_args(line.split())
 
@@ -101,7 +103,8 @@ def gemm(case: argparse.Namespace) -> Peer:
 def windowed(case: argparse.Namespace) -> Peer:
     dtype, (n, channels, *size) = TYPES[case.dtype], case.image
     axes = zip(size, case.pad, case.dilation, case.filter, case.stride, strict=True)
-    windows = math.prod((s + 2 * p - d * (f - 1) - 1) // step + 1 for s, p, d, f, step in axes)
+    outputs = [(s + 2 * p - d * (f - 1) - 1) // step + 1 for s, p, d, f, step in axes]
+    windows = math.prod(outputs)
     window = {"dilation": case.dilation, "padding": case.pad, "stride": case.stride}
     form = torch.channels_last if case.layout == "nhwc" else torch.contiguous_format
 
@@ -110,12 +113,17 @@ def windowed(case: argparse.Namespace) -> Peer:
 
     if case.op == "conv":
         weights = (case.out_channels, channels // case.groups, *case.filter)
-        elements = math.prod(case.image) + math.prod(weights) + n * case.out_channels * windows
+        shapes = (case.image, weights, (n, case.out_channels, *outputs))
+        work = sum(map(math.prod, shapes)) * dtype.itemsize, 2 * n * windows * math.prod(weights)
+        if case.gives == "forward":
+            forward = functools.partial(F.conv2d, groups=case.groups, **window)
+            return Peer(forward, laid_out(case.image, weights), *work)
+        wanted = [case.gives == "data", case.gives == "weights", False]
+        rest = (None, case.stride, case.pad, case.dilation, False, [0, 0], case.groups, wanted)
         return Peer(
-            lambda x, w: F.conv2d(x, w, groups=case.groups, **window),
-            laid_out(case.image, weights),
-            elements * dtype.itemsize,
-            2 * n * windows * math.prod(weights),
+            lambda x, w, dy: torch.ops.aten.convolution_backward(dy, x, w, *rest),
+            laid_out(*shapes),
+            *work,
         )
     columns = (n, channels * math.prod(case.filter), windows)
     moved = (math.prod(columns) + math.prod(case.image)) * dtype.itemsize

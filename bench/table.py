@@ -51,11 +51,12 @@ def moves(rows: list[Row]) -> tuple[str, str]:
 
 
 def products(rows: list[Row]) -> tuple[str, str]:
-    """The same for GEMM."""
+    """The same for GEMM and convolution."""
+    peer = "cuDNN" if rows[0]["case"].startswith("conv") else "cuBLAS"
     speedups = [row["speedup"]["torch"] for row in rows]
     figures = [statistics.geometric_mean(speedups), statistics.median(speedups), min(speedups)]
     short = table(
-        ["Speed-up over cuBLAS", "Geometric mean", "Median", "Worst"],
+        [f"Speed-up over {peer}", "Geometric mean", "Median", "Worst"],
         [[f"{len(rows)} cases", *(f"{figure:.2f}x" for figure in figures)]],
     )
     cells = [
@@ -64,7 +65,7 @@ def products(rows: list[Row]) -> tuple[str, str]:
         + [f"{speedup:.2f}x"]
         for row, speedup in zip(rows, speedups, strict=True)
     ]
-    return short, table(["Case", "µs", "TFLOP/s", "cuBLAS", "Speed-up"], cells)
+    return short, table(["Case", "µs", "TFLOP/s", peer, "Speed-up"], cells)
 
 
 def section(rows: list[Row], run: Row) -> str:

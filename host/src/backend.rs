@@ -72,6 +72,16 @@ impl Launch {
         });
         Self { instance, grid, arguments, workspace_bytes: 0, maps: Vec::new() }
     }
+
+    /// A launch from one tensor to another, with those at these places of a larger binding.
+    pub fn between(self, places: [usize; 2]) -> Self {
+        let inner = self.arguments;
+        let arguments: Arc<Arguments> = Arc::new(move |binding, launch| {
+            let operands = places.iter().map(|&place| binding.operands[place].clone()).collect();
+            inner(&Binding { operands, scaling: Scaling::NONE }, launch)
+        });
+        Self { arguments, ..self }
+    }
 }
 
 /// A launch with its function loaded.

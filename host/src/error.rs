@@ -88,6 +88,14 @@ pub enum Error {
     #[non_exhaustive]
     Addend { operand: &'static str, found: Vec<usize>, result: Vec<usize> },
 
+    #[error("{groups} groups do not divide {in_channels} input and {out_channels} output channels")]
+    #[non_exhaustive]
+    Groups { groups: usize, in_channels: usize, out_channels: usize },
+
+    #[error("the {algorithm} algorithm cannot {task}")]
+    #[non_exhaustive]
+    Algorithm { algorithm: &'static str, task: &'static str },
+
     #[error("the geometry {problem}")]
     #[non_exhaustive]
     Geometry { problem: String },
@@ -149,6 +157,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::UnsupportedType { .. }
+            | Self::Algorithm { .. }
             | Self::TilingNotBuilt { .. }
             | Self::TilingDoesNotApply { .. }
             | Self::NoImage { .. }

@@ -1,4 +1,4 @@
-//! GPU kernels written in Rust, with no vendor toolkit: GEMM, col2im, im2col, N-d copies and
+//! GPU kernels written in Rust, with no vendor toolkit: GEMM, convolution, col2im, im2col, N-d copies and
 //! conversions.
 //!
 //! ```
@@ -46,7 +46,7 @@ pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
 pub use ops::{
-    Col2Im, Col2ImAlgorithm, Columns, CopyOp, Epilogue, Gemm, GemmGeometry, GemmPlan, Im2Col, Plan,
+    Col2Im, Col2ImAlgorithm, Columns, Conv, ConvAlgorithm, ConvPass, ConvPlan, CopyOp, Epilogue, Gemm, GemmGeometry, GemmPlan, Im2Col, Plan,
     Precision, Window,
 };
 pub use stream::Stream;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, Instance, Result};
+use crate::{Arch, Error, Instance, Result};
 
 /// Which instances a plan may choose from: one by name, or those with certain parameters.
 ///
@@ -37,6 +37,12 @@ impl Tiling {
     pub(crate) fn allows(&self, instance: &Instance) -> bool {
         self.name.as_ref().is_none_or(|name| name == instance.name())
             && self.parameters.iter().all(|asked| instance.parameters.contains(asked))
+    }
+
+    /// Whether a plan for `arch` considers `instance`. One that is asked for by name gets to say that
+    /// it is for another architecture.
+    pub(crate) fn reaches(&self, instance: &Instance, arch: Arch) -> bool {
+        instance.is_built_for(arch) || self.name.as_deref() == Some(instance.name())
     }
 
     /// The error for a tiling that allows none of `built`.

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::case::needed;
+use super::conv::ConvArgs;
 use super::failure::{Failure, Outcome};
 use super::gemm::GemmArgs;
-use crate::{Arch, Col2ImAlgorithm, Columns, DType, Precision, Rounding, Selector, Tiling, Window};
+use crate::{Arch, Col2ImAlgorithm, Columns, ConvAlgorithm, DType, Precision, Rounding, Selector, Tiling, Window};
 
 /// GPU kernels written in Rust. With no command, it runs `check`.
 #[derive(Parser)]
@@ -37,7 +39,7 @@ pub enum Command {
     Devices,
     /// Lists the built instances with their parameters
     Tilings {
-        #[arg(value_name = "OP", ignore_case = true, value_parser = ["col2im", "im2col", "copy", "gemm"])]
+        #[arg(value_name = "OP", ignore_case = true, value_parser = ["col2im", "im2col", "copy", "gemm", "conv"])]
         operation: Option<String>,
     },
     /// Runs a case for each line of the files; `-` alone runs standard input as it arrives
@@ -58,18 +60,28 @@ pub enum Case {
     #[command(name = "col2im")]
     Col2Im {
         #[command(flatten)]
-        window: WindowArgs,
+        columns: ColumnsArgs,
         /// Add to the image rather than overwrite it
         #[arg(long)]
         accumulate: bool,
     },
     /// Lays an image's windows out as columns. Inputs: image
     #[command(name = "im2col")]
-    Im2Col(WindowArgs),
+    Im2Col(ColumnsArgs),
     /// Copies, permutes and converts. Inputs: source
     Copy(CopyArgs),
     /// C = alpha op(A) op(B) + beta C. Inputs: a, b [, c]
     Gemm(GemmArgs),
+    /// Convolves, or gives a gradient. Inputs: image, weights [, bias]
+    Conv(ConvArgs),
+    /// As conv, transposed. The weights are [C, K/groups, filter]
+    ConvTranspose {
+        #[command(flatten)]
+        conv: ConvArgs,
+        /// Pixels added at the end of each axis of the output
+        #[arg(long, value_parser = list, default_value = "0")]
+        output_pad: List,
+    },
 }
 
 #[derive(Clone, Args)]
@@ -79,7 +91,7 @@ pub struct WindowArgs {
     pub image: Option<List>,
     /// Taps along each axis. In any list, one number serves every axis
     #[arg(long, value_parser = list)]
-    filter: List,
+    filter: Option<List>,
     /// The distance between windows
     #[arg(long, value_parser = list, default_value = "1")]
     stride: List,
@@ -92,18 +104,23 @@ pub struct WindowArgs {
     /// Padding at the end of each axis [default: as --pad]
     #[arg(long, value_parser = list)]
     pad_end: Option<List>,
+}
+
+#[derive(Clone, Args)]
+pub struct ColumnsArgs {
+    #[command(flatten)]
+    pub window: WindowArgs,
     /// The order of the column matrix: neb, eb or be
     #[arg(long, value_parser = columns, default_value = "neb")]
-    columns: Columns,
+    pub columns: Columns,
 }
 
 impl WindowArgs {
-    pub fn window(&self) -> Window {
-        let window = Window::new(&self.filter).stride(&self.stride).dilation(&self.dilation);
-        window
-            .pad(&self.pad)
-            .pad_end(self.pad_end.as_ref().unwrap_or(&self.pad))
-            .columns(self.columns)
+    /// `filter` is what a file gives.
+    pub fn window(&self, filter: Option<&[usize]>) -> Outcome<Window> {
+        let window = Window::new(needed("--filter", self.filter.as_deref().or(filter))?);
+        let window = window.stride(&self.stride).dilation(&self.dilation).pad(&self.pad);
+        Ok(window.pad_end(self.pad_end.as_ref().unwrap_or(&self.pad)))
     }
 }
 
@@ -142,19 +159,21 @@ pub struct Options {
     /// The image's memory order on the device [default: nchw]
     #[arg(long, global = true, ignore_case = true)]
     pub layout: Option<Layout>,
-    /// For col2im: gather or scatter [default: gather]
+    /// For col2im: gather or scatter [default: gather]. For the convolutions: direct, implicit or
+    /// im2col [default: the faster of the first two]
     #[arg(long, global = true, value_name = "NAME", value_parser = algorithm)]
-    pub algorithm: Option<Col2ImAlgorithm>,
-    /// For gemm in f32: full, split or tf32 [default: full]
+    pub algorithm: Option<Algorithm>,
+    /// For products in f32: full, split or tf32 [default: full]
     #[arg(long, global = true, value_parser = precision)]
     pub precision: Option<Precision>,
-    /// For gemm: add a tensor that broadcasts to the result [default: random, one for each column]
+    /// For products: add a tensor that broadcasts to the result [default: random, one for each
+    /// column or channel]
     #[arg(long, global = true, value_name = "FILE")]
     pub bias: Option<Option<String>>,
-    /// For gemm: add another, after the bias [default: random, of the result's shape]
+    /// For products: add another, after the bias [default: random, of the result's shape]
     #[arg(long, global = true, value_name = "FILE")]
     pub residual: Option<Option<String>>,
-    /// For gemm: make negative results 0
+    /// For products: make negative results 0
     #[arg(long, global = true)]
     pub relu: bool,
     /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that
@@ -212,6 +231,12 @@ impl Options {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Algorithm {
+    Col2Im(Col2ImAlgorithm),
+    Conv(ConvAlgorithm),
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Layout {
     Nchw,
@@ -241,7 +266,7 @@ pub fn list(text: &str) -> Result<List, String> {
     if text.is_empty() { Ok(Vec::new()) } else { text.split(['x', 'X', ',']).map(number).collect() }
 }
 
-fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
     let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
     found.map(|choice| choice.1).ok_or_else(|| format!("it is one of {}", names()))
@@ -263,8 +288,9 @@ fn rounding(text: &str) -> Result<Rounding, String> {
     one_of(text, &[("nearest", Rounding::Nearest), ("zero", Rounding::TowardZero)])
 }
 
-fn algorithm(text: &str) -> Result<Col2ImAlgorithm, String> {
-    one_of(text, &[("gather", Col2ImAlgorithm::Gather), ("scatter", Col2ImAlgorithm::Scatter)])
+fn algorithm(text: &str) -> Result<Algorithm, String> {
+    one_of(text, &[("gather", Algorithm::Col2Im(Col2ImAlgorithm::Gather)), ("scatter", Algorithm::Col2Im(Col2ImAlgorithm::Scatter)),
+    ("direct", Algorithm::Conv(ConvAlgorithm::Direct)), ("implicit", Algorithm::Conv(ConvAlgorithm::Implicit)), ("im2col", Algorithm::Conv(ConvAlgorithm::Im2Col))])
 }
 
 fn precision(text: &str) -> Result<Precision, String> {

@@ -1,20 +1,24 @@
 //! From a case's flags and files to a problem.
 
-use super::args::{Case, CopyArgs, Layout, Options, WindowArgs};
+use std::cell::OnceCell;
+
+use super::args::{Algorithm, Case, ColumnsArgs, CopyArgs, Layout, Options};
+use super::conv::Convolution;
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::files;
 use super::gemm::Multiplication;
 use crate::{
-    Col2Im, Col2ImAlgorithm, CopyOp, DType, Device, Error, Gemm, GemmPlan, Im2Col, Instance, Plan,
+    Col2Im, Conv, ConvPass, ConvPlan, CopyOp, DType, Device, Error, Gemm, GemmPlan, Im2Col, Instance, Plan,
     Result, Rounding, Stream, Tensor, TensorDesc, Tiling, Window,
 };
 
 pub enum Operation {
-    Col2Im { window: Window, accumulate: bool, algorithm: Option<Col2ImAlgorithm> },
+    Col2Im { window: Window, accumulate: bool, algorithm: Option<Algorithm> },
     Im2Col { window: Window },
     Copy { order: Vec<usize>, rounding: Rounding, saturate: bool },
     Gemm(Multiplication),
+    Conv(Box<Convolution>),
 }
 
 /// A tensor, with the strides that it has on the device.
@@ -57,33 +61,16 @@ pub struct Job {
 
 impl Job {
     pub fn new(case: &Case, options: &Options) -> Outcome<Self> {
-        let (most, is_gemm) = match case {
-            Case::Gemm(_) => (3, true),
-            Case::Col2Im { accumulate: true, .. } => (2, false),
-            _ => (1, false),
-        };
-        if options.input.len() > most {
-            let given = options.input.len();
-            return Err(Failure::input(format!("this case takes {most} --input, not {given}")));
-        } else if options.algorithm.is_some() && !matches!(case, Case::Col2Im { .. }) {
-            return Err(Failure::input("only col2im has a choice of --algorithm"));
-        } else if !is_gemm
-            && (options.precision.is_some()
-                || options.bias.is_some()
-                || options.residual.is_some()
-                || options.relu)
-        {
-            return Err(Failure::input(
-                "only gemm takes --precision, --bias, --residual and --relu",
-            ));
-        }
+        check_options(case, options)?;
         let files: Vec<_> =
             options.input.iter().map(|name| files::read(name)).collect::<Outcome<_>>()?;
         let dtype = options.dtype.or(files.first().map(|file| file.dtype)).unwrap_or(DType::F32);
 
         let (operation, input, output) = match case {
             Case::Gemm(args) => return args.job(files, dtype, options),
-            Case::Col2Im { window: args, accumulate } => {
+            Case::Conv(args) => return args.job(None, files, dtype, options),
+            Case::ConvTranspose { conv, output_pad } => return conv.job(Some(output_pad), files, dtype, options),
+            Case::Col2Im { columns: args, accumulate } => {
                 let (window, image, columns) = windowed(args, files.get(1), dtype, options)?;
                 let (accumulate, algorithm) = (*accumulate, options.algorithm);
                 (Operation::Col2Im { window, accumulate, algorithm }, columns, image)
@@ -107,7 +94,11 @@ impl Job {
         let plan = match &self.operation {
             Operation::Col2Im { window, accumulate, algorithm } => {
                 let op = Col2Im::new(window.clone()).accumulate(*accumulate).tiling(tiling);
-                algorithm.iter().copied().fold(op, Col2Im::algorithm).plan(device, input, output)
+                match algorithm {
+                    Some(Algorithm::Col2Im(algorithm)) => op.algorithm(*algorithm),
+                    _ => op,
+                }
+                .plan(device, input, output)
             }
             Operation::Im2Col { window } => {
                 Im2Col::new(window.clone()).tiling(tiling).plan(device, input, output)
@@ -120,6 +111,11 @@ impl Job {
                 let op = gemm.options(&self.inputs).workspace(Stream::SCRATCH_BYTES).tiling(tiling);
                 let plan = op.plan(device, input, &self.inputs[1].seen, output)?;
                 return Ok(Ready::Gemm(gemm, Box::new((op, plan))));
+            }
+            Operation::Conv(conv) => {
+                let op = conv.options().workspace(Stream::SCRATCH_BYTES).tiling(tiling);
+                let plan = op.plan(device, input, &self.inputs[1].seen, output)?;
+                return Ok(Ready::Conv(conv, Box::new((op, plan, OnceCell::new()))));
             }
         };
         Ok(Ready::Unary(Box::new(plan?)))
@@ -139,13 +135,17 @@ impl Job {
         inputs + self.output.desc.bytes() * (1 + usize::from(self.accumulates()))
     }
 
-    /// The products in each entry of the result.
-    pub fn depth(&self) -> usize {
-        if let Operation::Gemm(gemm) = &self.operation { gemm.size[2] } else { 0 }
+    /// Those that the whole result adds up.
+    pub fn products(&self) -> u128 {
+        match &self.operation {
+            Operation::Gemm(gemm) => gemm.size[2] as u128 * self.output.desc.len() as u128,
+            Operation::Conv(conv) => conv.products,
+            _ => 0,
+        }
     }
 
     pub fn flops(&self) -> u128 {
-        2 * self.depth() as u128 * self.output.desc.len() as u128
+        2 * self.products()
     }
 }
 
@@ -154,6 +154,8 @@ pub enum Ready<'a> {
     Unary(Box<Plan>),
     /// It runs as one call. The plan is the same as that call makes.
     Gemm(&'a Multiplication, Box<(Gemm, GemmPlan)>),
+    /// So does this, unless a column matrix needs a larger workspace, which its first run makes.
+    Conv(&'a Convolution, Box<(Conv, ConvPlan, OnceCell<Tensor>)>),
 }
 
 impl Ready<'_> {
@@ -161,11 +163,16 @@ impl Ready<'_> {
         match self {
             Self::Unary(plan) => plan.instance(),
             Self::Gemm(_, planned) => planned.1.instance(),
+            Self::Conv(_, planned) => planned.1.instance(),
         }
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        if let Self::Gemm(_, planned) = self { planned.1.workspace_bytes() } else { 0 }
+        match self {
+ Self::Unary(_) => 0,
+ Self::Gemm(_, planned) => planned.1.workspace_bytes(),
+ Self::Conv(_, planned) => planned.1.workspace_bytes(),
+}
     }
 
     pub fn run(&self, stream: &Stream, inputs: &[Tensor], output: &mut Tensor) -> Result<()> {
@@ -174,21 +181,56 @@ impl Ready<'_> {
             Self::Gemm(gemm, planned) => {
                 planned.0.run(stream, &inputs[0], &inputs[1], output, &gemm.epilogue(inputs))
             }
+            Self::Conv(conv, planned) => {
+                let ((op, plan, own), epilogue) = (&**planned, conv.fusion.epilogue(inputs));
+                if plan.workspace_bytes() <= Stream::SCRATCH_BYTES {
+                    return op.run(stream, &inputs[0], &inputs[1], output, &epilogue);
+                } else if own.get().is_none() {
+                    own.set(stream.zeros::<u8>([plan.workspace_bytes()])?).ok();
+                }
+                plan.run(stream, &inputs[0], &inputs[1], output, &epilogue, own.get().cloned().as_mut())
+            }
         }
     }
 }
 
-fn shape<'a>(
-    flag: &str,
-    given: Option<&'a [usize]>,
-    file: Option<&'a Data>,
-) -> Outcome<&'a [usize]> {
-    let shape = given.or(file.map(|file| file.shape.as_slice()));
-    shape.ok_or_else(|| Failure::input(format!("{flag} is needed when no file gives that shape")))
+fn check_options(case: &Case, options: &Options) -> Outcome<()> {
+    let (most, is_product, is_conv) = match case {
+        Case::Gemm(_) => (3, true, false),
+        Case::Conv(conv) | Case::ConvTranspose { conv, .. } => {
+            (2 + usize::from(conv.pass == ConvPass::Forward), true, true)
+        }
+        Case::Col2Im { accumulate: true, .. } => (2, false, false),
+        _ => (1, false, false),
+    };
+    let Options { input, algorithm, precision, bias, residual, relu, .. } = options;
+    let problem = match algorithm {
+        _ if input.len() > most => format!("this case takes {most} --input, not {}", input.len()),
+        Some(Algorithm::Col2Im(_)) if !matches!(case, Case::Col2Im { .. }) => {
+            "only col2im has --algorithm gather and scatter".into()
+        }
+        Some(Algorithm::Conv(_)) if !is_conv => {
+            "only the convolutions have --algorithm direct, implicit and im2col".into()
+        }
+        _ if !is_product && (precision.is_some() || bias.is_some() || residual.is_some() || *relu) => {
+            "only gemm and the convolutions take --precision, --bias, --residual and --relu".into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Failure::input(problem))
+}
+
+/// What `flag` or a file gives.
+pub fn needed<T>(flag: &str, given: Option<T>) -> Outcome<T> {
+    given.ok_or_else(|| Failure::input(format!("{flag} is needed when no file gives that shape")))
+}
+
+fn shape<'a>(flag: &str, given: Option<&'a [usize]>, file: Option<&'a Data>) -> Outcome<&'a [usize]> {
+    needed(flag, given.or(file.map(|file| file.shape.as_slice())))
 }
 
 /// A tensor of `[N, C, spatial...]`, in the memory order that the options ask for.
-fn laid_out(dtype: DType, shape: &[usize], options: &Options) -> Result<TensorDesc> {
+pub fn laid_out(dtype: DType, shape: &[usize], options: &Options) -> Result<TensorDesc> {
     let (mut stored, rank) = (shape.to_vec(), shape.len());
     if options.layout != Some(Layout::Nhwc) || rank < 3 {
         return TensorDesc::new(dtype, shape);
@@ -201,12 +243,13 @@ fn laid_out(dtype: DType, shape: &[usize], options: &Options) -> Result<TensorDe
 
 /// The window, the image and the columns.
 fn windowed(
-    args: &WindowArgs,
+    args: &ColumnsArgs,
     file: Option<&Data>,
     dtype: DType,
     options: &Options,
 ) -> Outcome<(Window, TensorDesc, TensorDesc)> {
-    let (window, image) = (args.window(), shape("--image", args.image.as_deref(), file)?);
+    let window = args.window.window(None)?.columns(args.columns);
+    let image = shape("--image", args.window.image.as_deref(), file)?;
     let columns = TensorDesc::new(dtype, window.columns_shape(image)?)?;
     Ok((window, laid_out(dtype, image, options)?, columns))
 }

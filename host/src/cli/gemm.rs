@@ -6,7 +6,7 @@ use super::args::{List, Options, dtype, list};
 use super::case::{Job, Operand, Operation};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
-use super::files;
+use super::fusion::{Fusion, Sum};
 use crate::{DType, Epilogue, Gemm, GemmGeometry, Precision, Result, Tensor, TensorDesc};
 
 #[derive(Clone, Args)]
@@ -59,9 +59,7 @@ pub struct Multiplication {
     pub flags: [bool; 4],
     pub alpha: f64,
     pub beta: f64,
-    relu: bool,
-    /// The places of the bias and the residual among the inputs.
-    addends: [Option<usize>; 2],
+    fusion: Fusion,
     precision: Precision,
     splits: usize,
 }
@@ -90,22 +88,15 @@ impl GemmArgs {
         let output = matrix(2, &c)?;
 
         let (&[m, k], n) = (geometry.a().shape(), c.shape()[1]) else { unreachable!("a matrix") };
-        let mut addend = |flag: &Option<Option<String>>, random: &[usize]| {
-            let Some(name) = flag else { return Ok(None) };
-            let file = name.as_deref().map(files::read).transpose()?;
-            let desc = TensorDesc::new(to, file.as_ref().map_or(random, |file| &file.shape))?;
-            inputs.push(Operand::new(desc, file.zip(name.as_ref()))?);
-            Outcome::Ok(Some(inputs.len() - 1))
-        };
-        let addends =
-            [addend(&options.bias, &[n])?, addend(&options.residual, output.desc.shape())?];
+        let (shape, names) = (output.desc.shape(), [&options.bias, &options.residual]);
+        let describe = |shape: &[usize]| TensorDesc::new(to, shape);
+        let fusion = Fusion::new(names, (shape, shape.len() - 1), describe, &mut inputs, options)?;
         let multiplication = Multiplication {
             size: [m, n, k],
             flags,
             alpha: self.alpha,
             beta: self.beta,
-            relu: options.relu,
-            addends,
+            fusion,
             precision: options.precision.unwrap_or_default(),
             splits: self.splits.unwrap_or(0) as usize,
         };
@@ -152,23 +143,16 @@ fn batched(matrix: &TensorDesc, batch: &[usize]) -> Result<TensorDesc> {
 
 impl Multiplication {
     pub fn options(&self, inputs: &[Operand]) -> Gemm {
-        let [bias, residual] = self.addends.map(|place| place.map(|place| &inputs[place].seen));
-        let op = bias
-            .into_iter()
-            .fold(Gemm::new().precision(self.precision).splits(self.splits), Gemm::bias);
-        residual.into_iter().fold(op, Gemm::residual)
+        let op = Gemm::new().precision(self.precision).splits(self.splits);
+        self.fusion.planned(op, inputs, [Gemm::bias, Gemm::residual])
     }
 
     pub fn epilogue<'a>(&self, inputs: &'a [Tensor]) -> Epilogue<'a> {
-        let [bias, residual] = self.addends.map(|place| place.map(|place| &inputs[place]));
-        let epilogue = Epilogue::new().alpha(self.alpha).beta(self.beta).relu(self.relu);
-        residual
-            .into_iter()
-            .fold(bias.into_iter().fold(epilogue, Epilogue::bias), Epilogue::residual)
+        self.fusion.epilogue(inputs).alpha(self.alpha).beta(self.beta)
     }
 
-    /// The result's entry at `index`, and the sum of the magnitudes of its terms.
-    pub fn entry(&self, index: &[usize], inputs: &[Data], initial: Option<&Data>) -> (f64, f64) {
+    /// The result's entry at `index`.
+    pub fn entry(&self, index: &[usize], inputs: &[Data], initial: Option<&Data>) -> Sum {
         let (batch, &[row, column]) = index.split_last_chunk().expect("C is a matrix");
         // The position of a factor's first term, and the distance to the next.
         let line = |data: &Data, at: usize, is_along_depth: bool| {
@@ -182,16 +166,13 @@ impl Multiplication {
         let (a, b) =
             (line(&inputs[0], row, !self.flags[0]), line(&inputs[1], column, self.flags[1]));
         let term = |p: usize| inputs[0].number(a.0 + p * a.1) * inputs[1].number(b.0 + p * b.1);
-        let add = |(sum, size): (f64, f64), term: f64| (sum + term, size + term.abs());
-        let (sum, size) = (0..self.size[2]).map(term).fold((0.0, 0.0), add);
+        let Sum { value, magnitude } = (0..self.size[2]).map(term).fold(Sum::default(), Sum::plus);
 
-        let has_product = self.alpha != 0.0 && self.size[2] > 0;
-        let scaled =
-            if has_product { (self.alpha * sum, self.alpha.abs() * size) } else { (0.0, 0.0) };
-        let addends = self.addends.iter().flatten().map(|&place| &inputs[place]);
-        let terms = initial.map(|c| self.beta * c.value(index)).into_iter();
-        let terms = terms.chain(addends.map(|data| data.number(data.broadcast_position(index))));
-        let (value, size) = terms.fold(scaled, add);
-        (if self.relu && value < 0.0 { 0.0 } else { value }, size)
+        let scaled = match self.alpha != 0.0 && self.size[2] > 0 {
+            true => Sum { value: self.alpha * value, magnitude: self.alpha.abs() * magnitude },
+            false => Sum::default(),
+        };
+        let sum = initial.map_or(scaled, |c| scaled.plus(self.beta * c.value(index)));
+        self.fusion.finish(sum, index, inputs)
     }
 }

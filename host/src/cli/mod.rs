@@ -3,9 +3,11 @@
 mod args;
 mod case;
 mod case_file;
+mod conv;
 mod data;
 mod failure;
 mod files;
+mod fusion;
 mod gemm;
 mod guarded;
 mod list;

@@ -4,7 +4,9 @@ use rayon::prelude::*;
 
 use super::args::{Check, Options};
 use super::case::{Job, Operation};
+use super::conv::Convolution;
 use super::data::{Data, mix};
+use super::fusion::Sum;
 use super::gemm::Multiplication;
 use super::guarded::POISON;
 use crate::reference::{self, Touches};
@@ -32,7 +34,8 @@ impl Verdict {
 /// What one element of the result should be.
 enum Expected {
     Bits(u64),
-    Sum { value: f64, magnitude: f64, terms: f64 },
+    /// With the number of its terms.
+    Sum(Sum, usize),
 }
 
 enum Rule<'a> {
@@ -40,6 +43,7 @@ enum Rule<'a> {
     Pick(Touches),
     Convert { order: &'a [usize], rounding: Rounding, saturate: bool },
     Product(&'a Multiplication),
+    Convolution(&'a Convolution),
 }
 
 pub struct Checker<'a> {
@@ -69,11 +73,13 @@ impl<'a> Checker<'a> {
                 Rule::Convert { order, rounding: *rounding, saturate: *saturate }
             }
             Operation::Gemm(gemm) => Rule::Product(gemm),
+            Operation::Conv(conv) => Rule::Convolution(conv),
         };
         let is_large = sources[0].len().max(job.output.desc.len()) > FULL_UP_TO
-            || job.flops() / 2 > PRODUCTS_UP_TO;
+            || job.products() > PRODUCTS_UP_TO;
         let samples = options.check.map_or(is_large, |check| check == Check::Sample);
-        let count = PRODUCTS_UP_TO as usize / 16 / job.depth().max(1);
+        let depth = job.products() / job.output.desc.len().max(1) as u128;
+        let count = (PRODUCTS_UP_TO / 16 / depth.max(1)) as usize;
         let samples = samples.then_some(count.clamp(*SAMPLES.start(), *SAMPLES.end()));
         Ok(Self { rule, sources, initial, samples, is_seeded })
     }
@@ -101,8 +107,9 @@ impl<'a> Checker<'a> {
         let found = reference::value(dtype, bits);
         let (value, is_close) = match self.expected(&index, dtype) {
             Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
-            Expected::Sum { value, magnitude, terms } => {
-                let flushes = matches!(instance.kernel(), "col2im_scatter" | "gemm_split");
+            Expected::Sum(Sum { value, magnitude }, terms) => {
+                let terms = terms as f64;
+                let flushes = matches!((instance.kernel(), instance.types()), ("col2im_scatter", _) | ("gemm_split" | "conv_gather", ["f32", _]));
                 let flushed = if flushes { terms * f64::from(f32::MIN_POSITIVE) } else { 0.0 };
                 let slack = self.tolerance(instance, dtype, terms) * magnitude + flushed;
                 (value, is_near(dtype, found, value, slack))
@@ -127,16 +134,14 @@ impl<'a> Checker<'a> {
         match &self.rule {
             Rule::Sum(touches) => {
                 let first = self.initial.map_or(0.0, |image| image.value(index));
-                let (mut value, mut magnitude, mut terms) = (first, first.abs(), 1.0);
-                touches.entries(index, |entry| {
-                    let term = source.value(entry);
-                    (value, magnitude, terms) = (value + term, magnitude + term.abs(), terms + 1.0);
-                });
-                Expected::Sum { value, magnitude, terms }
+                let (mut sum, mut terms) = (Sum::default().plus(first), 1);
+                touches.entries(index, |entry| (sum, terms) = (sum.plus(source.value(entry)), terms + 1));
+                Expected::Sum(sum, terms)
             }
-            Rule::Product(gemm) => {
-                let (value, magnitude) = gemm.entry(index, self.sources, self.initial);
-                Expected::Sum { value, magnitude, terms: gemm.size[2] as f64 }
+            Rule::Product(gemm) => Expected::Sum(gemm.entry(index, self.sources, self.initial), gemm.size[2]),
+            Rule::Convolution(conv) => {
+                let (sum, terms) = conv.entry(index, self.sources);
+                Expected::Sum(sum, terms)
             }
             Rule::Pick(touches) => Expected::Bits(
                 touches.pixel(index).map_or(0, |pixel| source.bits(source.position(&pixel))),
@@ -155,7 +160,7 @@ impl<'a> Checker<'a> {
         let (seeded, unit, truncates) = match (instance.kernel(), instance.types()) {
             _ if dtype == DType::F64 => (1e-14, -53, false),
             (_, [_, "tf32"]) => (2e-3, -24, true),
-            ("gemm_tma" | "gemm_async" | "gemm_sum", ["f16" | "bf16", ..]) => (4e-6, -24, true),
+            ("gemm_tma" | "gemm_async" | "gemm_sum" | "conv_vector" | "conv_gather" | "conv_async", ["f16" | "bf16", ..]) => (4e-6, -24, true),
             _ => (1e-6, -24, false),
         };
         let built_up = 4.0 * terms.sqrt() + if truncates { terms / 8.0 } else { 0.0 };

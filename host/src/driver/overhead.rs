@@ -20,7 +20,7 @@ fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
     let (mut c, epilogue) = (stream.zeros::<f32>([64, 64])?, Epilogue::new());
     let plan = Gemm::new().plan(stream.device(), a.desc(), b.desc(), c.desc())?;
 
-    let [Loaded { launch, function, .. }] = &plan.prepared.launches[..] else {
+    let [Loaded { launch, function, .. }] = &plan.0.prepared.launches[..] else {
         panic!("one launch")
     };
     let operands = [&a, &b, &c].map(|tensor| tensor.operand(true)).into_iter();

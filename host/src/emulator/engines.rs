@@ -123,6 +123,20 @@ impl Engines for Thread<'_> {
         self.checked(|cluster| cluster.arrive(self.number, cluster.gate((block, gate))?, 0));
     }
 
+    unsafe fn arrive_after_copies(self, gate: u32) {
+        self.checked(|cluster| {
+            let gate = cluster.gate((self.block, gate))?;
+            let stamp = cluster.order.stamp_of_gate(gate);
+            for access in std::mem::take(&mut cluster.lanes[self.number].copies.open) {
+                cluster.mark(self.block, access, |cell| {
+                    (cell.history.writer, cell.is_arriving) = (stamp, false)
+                });
+                cluster.gates[gate].unpublished.push(access);
+            }
+            cluster.arrive(self.number, gate, 0)
+        });
+    }
+
     unsafe fn arrive_expecting(self, gate: u32, bytes: u32) {
         self.checked(|cluster| {
             cluster.arrive(self.number, cluster.gate((self.block, gate))?, bytes.into())

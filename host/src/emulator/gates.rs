@@ -1,5 +1,7 @@
 //! Hopper's `mbarrier`.
 
+use tilekit_kernels::arch::Access;
+
 use super::cluster::{Checked, Cluster};
 use super::races::Knowledge;
 
@@ -16,6 +18,8 @@ pub struct Gate {
     /// What the arrivals so far knew, and what they knew when it last opened.
     gathered: Knowledge,
     opened: Knowledge,
+    /// The threads' copies that it has counted, which the first thread through it may publish.
+    pub unpublished: Vec<Access>,
 }
 
 impl Cluster {
@@ -55,8 +59,9 @@ impl Cluster {
 
     /// Lets `thread` through, if the phase of that parity has ended.
     pub fn pass(&mut self, thread: usize, number: usize, parity: u32) -> bool {
-        let gate = &self.gates[number];
+        let gate = &mut self.gates[number];
         if gate.parity != parity {
+            self.lanes[thread].unpublished.append(&mut gate.unpublished);
             self.order.known[thread].learn(&gate.opened);
         }
         gate.parity != parity

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::plan::Call;
-use crate::{Gemm, GemmPlan, Plan, Result, TensorDesc};
+use crate::{Conv, ConvPlan, Gemm, GemmPlan, Plan, Result, TensorDesc};
 
 /// Planning again is cheap once the module is loaded, so a full cache just starts afresh.
 const CAPACITY: usize = 1024;
@@ -15,6 +15,7 @@ const CAPACITY: usize = 1024;
 pub struct Caches {
     pub(super) unary: Cache<(Call, [TensorDesc; 2]), Plan>,
     pub(super) gemm: Cache<(Gemm, [TensorDesc; 3]), GemmPlan>,
+    pub(super) conv: Cache<(Conv, [TensorDesc; 3]), ConvPlan>,
 }
 
 pub(super) struct Cache<K, P>(RwLock<HashMap<K, Arc<P>>>);

@@ -2,13 +2,21 @@
 
 use tilekit_kernels::thread::Scaling;
 
-use crate::Tensor;
+use crate::{Error, Result, Tensor, TensorDesc};
 
 /// The names of [`Epilogue::addends`].
 pub(super) const ADDENDS: [&str; 2] = ["bias", "residual"];
 
+/// The bias (0) or the residual (1) with the shape of `result`, whose type it has.
+pub(super) fn broadcast_addend(which: usize, addend: &TensorDesc, result: &TensorDesc) -> Result<TensorDesc> {
+    let operand = ADDENDS[which];
+    Error::check_type(operand, result.dtype(), addend.dtype())?;
+    let refusal = |_| Error::Addend { operand, found: addend.shape().into(), result: result.shape().into() };
+    addend.broadcast(result.shape()).map_err(refusal)
+}
+
 /// `C = relu(alpha * product + beta * C + bias + residual)`, in f32 (f64 for f64), rounded once to
-/// the type of C.
+/// the type of C. For a convolution, C is the result of its pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Epilogue<'a> {
     pub(super) scaling: Scaling,
@@ -27,6 +35,11 @@ impl<'a> Epilogue<'a> {
         Self { scaling: Scaling::NONE, addends: [None; 2] }
     }
 
+    /// What a plan for it is told of the bias and the residual.
+    pub(super) fn descs(&self) -> [Option<TensorDesc>; 2] {
+        self.addends.map(|addend| addend.map(|addend| addend.desc().clone()))
+    }
+
     /// Scales the product. With 0, what the factors hold does not matter, NaN included.
     #[must_use]
     pub fn alpha(mut self, alpha: f64) -> Self {
@@ -42,7 +55,7 @@ impl<'a> Epilogue<'a> {
     }
 
     /// Adds a tensor of C's type that broadcasts to C: `[n]` for each column, `[m, 1]` for each
-    /// row.
+    /// row. A convolution takes a bias of rank 1 as one number for each channel.
     #[must_use]
     pub fn bias(mut self, bias: &'a Tensor) -> Self {
         self.addends[0] = Some(bias);

@@ -50,6 +50,25 @@ impl<const R: usize> Side<R> {
     }
 }
 
+/// The (length, stride) of two axes and then three spatial ones, the first of which may be made up.
+pub fn five_axes(desc: &TensorDesc) -> [(i64, i64); 5] {
+    let mut axes: Vec<_> = desc.axes().collect();
+    while axes.len() < 5 {
+        axes.insert(2, (1, 0));
+    }
+    from_fn(|axis| axes[axis])
+}
+
+/// Whether 32-bit indices are enough for a window's tensors.
+pub fn is_narrow<'a>(tensors: impl IntoIterator<Item = &'a TensorDesc>, sweeps: &[Sweep]) -> bool {
+    let fits = |desc: &TensorDesc| {
+        (desc.span().end - desc.span().start).max(desc.len() as i64) <= NARROW_LIMIT
+    };
+    // A batch of taps may overhang the filter by several times its span.
+    let is_small = |sweep: &Sweep| sweep.padded as i64 <= NARROW_LIMIT / 16;
+    tensors.into_iter().all(fits) && sweeps.iter().all(is_small)
+}
+
 /// A validated window problem, widened to three spatial axes.
 #[derive(Clone, Copy)]
 pub struct Geometry {
@@ -67,22 +86,7 @@ impl Geometry {
         Error::check_shape("columns", &window.columns_shape(image.shape())?, columns.shape())?;
         Error::check_type("columns", image.dtype(), columns.dtype())?;
 
-        let mut sweeps = window.sweeps(image.shape())?;
-        let mut pixels: Vec<_> = image.axes().collect();
-        while sweeps.len() < 3 {
-            sweeps.insert(
-                0,
-                Sweep { filter: 1, stride: 1, dilation: 1, pad: 0, padded: 1, windows: 1 },
-            );
-            pixels.insert(2, (1, 0));
-        }
-        // A stride or dilation that is never taken may be huge. Bound it.
-        let sweeps: [Sweep; 3] = from_fn(|axis| {
-            let sweep = sweeps[axis];
-            let dilation = if sweep.filter == 1 { 1 } else { sweep.dilation };
-            Sweep { stride: sweep.stride.min(sweep.padded), dilation, ..sweep }
-        });
-
+        let (sweeps, pixels) = (Sweep::three(&window.sweeps(image.shape())?), five_axes(image));
         let mut entries = [pixels[0], pixels[1], (0, 0), (0, 0), (0, 0), (0, 0), (0, 0), (0, 0)];
         for (axis, sweep) in sweeps.iter().enumerate() {
             (entries[2 + axis].0, entries[5 + axis].0) =
@@ -100,17 +104,12 @@ impl Geometry {
             }
         }
 
-        let fits = |desc: &TensorDesc| {
-            (desc.span().end - desc.span().start).max(desc.len() as i64) <= NARROW_LIMIT
-        };
-        // A batch of taps may overhang the filter by several times its span.
-        let is_small = |sweep: &Sweep| sweep.padded as i64 <= NARROW_LIMIT / 16;
         Ok(Self {
             dtype: image.dtype(),
-            image: Side::new(from_fn(|axis| pixels[axis]), image),
+            image: Side::new(pixels, image),
             columns: Side::new(entries, columns),
             sweeps,
-            is_narrow: fits(image) && fits(columns) && sweeps.iter().all(is_small),
+            is_narrow: is_narrow([image, columns], &sweeps),
         })
     }
 

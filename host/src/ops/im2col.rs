@@ -37,11 +37,7 @@ impl Im2Col {
 
     /// Validates the problem, chooses an instance and loads it.
     pub fn plan(&self, device: &Device, image: &TensorDesc, columns: &TensorDesc) -> Result<Plan> {
-        let geometry = Geometry::new(&self.window, image, columns)?;
-        // With no padding, the columns are a strided view of the image.
-        let view =
-            geometry.as_copy().map(|axes| Transfer::new(axes, image, columns, Conversion::DEFAULT));
-        Plan::new(device, &Unfolding { geometry, view }, &self.tiling, image, columns)
+        Plan::new(device, &Unfolding::new(&self.window, image, columns)?, &self.tiling, image, columns)
     }
 }
 
@@ -52,8 +48,8 @@ impl Stream {
     }
 }
 
-struct Unfolding {
-    geometry: Geometry,
+pub(super) struct Unfolding {
+    pub geometry: Geometry,
     view: Option<Transfer>,
 }
 
@@ -86,6 +82,14 @@ impl Problem for Unfolding {
 }
 
 impl Unfolding {
+    pub fn new(window: &Window, image: &TensorDesc, columns: &TensorDesc) -> Result<Self> {
+        let geometry = Geometry::new(window, image, columns)?;
+        // With no padding, the columns are a strided view of the image.
+        let view =
+            geometry.as_copy().map(|axes| Transfer::new(axes, image, columns, Conversion::DEFAULT));
+        Ok(Self { geometry, view })
+    }
+
     fn plain<I: Index>(&self, instance: &'static Instance, tiling: &plain::Tiling) -> Verdict {
         let (matrix, cost) = self.geometry.matrix(tiling)?;
         let args = plain::Args::<(), I> {

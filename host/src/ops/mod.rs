@@ -11,9 +11,11 @@ macro_rules! launch {
     };
 }
 
+mod binary;
 mod cache;
 mod choose;
 mod col2im;
+mod conv;
 mod copy;
 mod epilogue;
 mod gemm;
@@ -26,6 +28,8 @@ mod window;
 
 pub(crate) use cache::Caches;
 pub use col2im::{Col2Im, Col2ImAlgorithm};
+pub(crate) use conv::Role;
+pub use conv::{Conv, ConvAlgorithm, ConvPass, ConvPlan};
 pub use copy::CopyOp;
 pub use epilogue::Epilogue;
 pub use gemm::{Gemm, GemmGeometry, GemmPlan};

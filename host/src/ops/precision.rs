@@ -1,5 +1,8 @@
 //! How exactly f32 is multiplied.
 
+use super::choose::require;
+use crate::Instance;
+
 /// What a product of f32 may do to gain speed. A plan may still take a more exact way, where that
 /// is as fast or is all that the device has. Other types are not affected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,4 +17,15 @@ pub enum Precision {
     Split,
     /// Each element is cut to 11 significant bits.
     Tf32,
+}
+
+impl Precision {
+    /// Refuses an instance that is less exact.
+    pub(super) fn admits(self, instance: &Instance) -> Result<(), &'static str> {
+        match instance.types() {
+            ["f32", "tf32"] => require(self == Self::Tf32, "it needs tf32 precision"),
+            ["f32", "bf16"] => require(self == Self::Split, "it needs split precision"),
+            _ => Ok(()),
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! The sliding window, and the shape of its columns.
 
+use std::ops::Range;
+
 use crate::tensor::SIZE_LIMIT;
 use crate::{Error, Result};
 
@@ -97,31 +99,35 @@ impl Window {
         })
     }
 
+    /// The spatial sizes of the image whose windows have those of `windows`, `[N, C, spatial...]`,
+    /// with `extra` pixels at the end of each axis.
+    pub(crate) fn covered(&self, windows: &[usize], extra: &[usize]) -> Result<Vec<usize>> {
+        let size = |axis: usize| {
+            let [filter, stride, dilation, pad, pad_end] = self.along(windows, axis)?;
+            let more = pick("output pad", extra, 0, windows, axis)?;
+            if more >= stride.max(dilation) {
+                return Err(refuse("output pad", extra, "it must be under the stride or the dilation"));
+            } else if windows[2 + axis] == 0 {
+                return Err(refuse("image", windows, "a transposed convolution needs at least one pixel"));
+            }
+            let (last, span) = (windows[2 + axis] - 1, dilation as u128 * (filter - 1) as u128 + 1);
+            let whole = last as u128 * stride as u128 + span + more as u128;
+            if whole >= SIZE_LIMIT {
+                let what = format!("the output size {whole} along {}", name(windows, axis));
+                return Err(Error::TooLarge { what });
+            }
+            let left = (whole as usize).checked_sub(pad + pad_end).filter(|&left| left > 0);
+            let rule = format!("with the end pad it leaves none of {whole} along {}", name(windows, axis));
+            left.ok_or_else(|| refuse("pad", &self.pad, rule))
+        };
+        spatial_axes(windows)?.map(size).collect()
+    }
+
     /// Validates the window along each spatial axis of `image`.
     pub(crate) fn sweeps(&self, image: &[usize]) -> Result<Vec<Sweep>> {
-        let refuse =
-            |what, found: &[usize], rule: String| Error::Window { what, found: found.into(), rule };
-        if !(3..=5).contains(&image.len()) {
-            return Err(refuse("image", image, "an image is N, C and 1 to 3 spatial sizes".into()));
-        }
-        let rank = image.len() - 2;
         let sweep = |axis: usize| {
-            let pick = |what, list: &[usize], least| match list {
-                _ if list.len() != 1 && list.len() != rank => {
-                    Err(refuse(what, list, format!("image {image:?} needs one number or {rank}")))
-                }
-                _ if list.iter().any(|&n| n < least || n > i64::MAX as usize) => {
-                    Err(refuse(what, list, format!("it must be from {least} to 2^63 - 1")))
-                }
-                _ => Ok(list[axis % list.len()]),
-            };
-            let (filter, stride) =
-                (pick("filter", &self.filter, 1)?, pick("stride", &self.stride, 1)?);
-            let (dilation, pad) =
-                (pick("dilation", &self.dilation, 1)?, pick("pad", &self.pad, 0)?);
-            let pad_end = pick("end pad", self.pad_end.as_ref().unwrap_or(&self.pad), 0)?;
-
-            let name = ['D', 'H', 'W'][3 - rank + axis];
+            let [filter, stride, dilation, pad, pad_end] = self.along(image, axis)?;
+            let name = name(image, axis);
             let padded = image[2 + axis] as u128 + pad as u128 + pad_end as u128;
             let span = dilation as u128 * (filter - 1) as u128 + 1;
             if padded >= SIZE_LIMIT {
@@ -140,6 +146,57 @@ impl Window {
             let (padded, windows) = (padded as usize, (padded - span) as usize / stride + 1);
             Ok(Sweep { filter, stride, dilation, pad, padded, windows })
         };
-        (0..rank).map(sweep).collect()
+        spatial_axes(image)?.map(sweep).collect()
+    }
+
+    /// The filter, the stride, the dilation and the two pads along a spatial axis of `image`.
+    fn along(&self, image: &[usize], axis: usize) -> Result<[usize; 5]> {
+        Ok([
+            pick("filter", &self.filter, 1, image, axis)?,
+            pick("stride", &self.stride, 1, image, axis)?,
+            pick("dilation", &self.dilation, 1, image, axis)?,
+            pick("pad", &self.pad, 0, image, axis)?,
+            pick("end pad", self.pad_end.as_ref().unwrap_or(&self.pad), 0, image, axis)?,
+        ])
+    }
+}
+
+impl Sweep {
+    /// Three sweeps, of which those that `sweeps` lacks come first and do nothing. A stride or
+    /// dilation that is never taken may be huge, so this bounds it.
+    pub fn three(sweeps: &[Self]) -> [Self; 3] {
+        let mut all = [Self { filter: 1, stride: 1, dilation: 1, pad: 0, padded: 1, windows: 1 }; 3];
+        for (to, &sweep) in all[3 - sweeps.len()..].iter_mut().zip(sweeps) {
+            let dilation = if sweep.filter == 1 { 1 } else { sweep.dilation };
+            *to = Self { stride: sweep.stride.min(sweep.padded), dilation, ..sweep };
+        }
+        all
+    }
+}
+
+fn refuse(what: &'static str, found: &[usize], rule: impl Into<String>) -> Error {
+    Error::Window { what, found: found.into(), rule: rule.into() }
+}
+
+fn spatial_axes(image: &[usize]) -> Result<Range<usize>> {
+    match image.len() {
+        3..=5 => Ok(0..image.len() - 2),
+        _ => Err(refuse("image", image, "an image is N, C and 1 to 3 spatial sizes")),
+    }
+}
+
+fn name(image: &[usize], axis: usize) -> char {
+    ['D', 'H', 'W'][5 - image.len() + axis]
+}
+
+/// The number in `list` for a spatial axis of `image`.
+fn pick(what: &'static str, list: &[usize], least: usize, image: &[usize], axis: usize) -> Result<usize> {
+    let rank = image.len() - 2;
+    if list.len() != 1 && list.len() != rank {
+        Err(refuse(what, list, format!("image {image:?} needs one number or {rank}")))
+    } else if list.iter().any(|&n| n < least || n > i64::MAX as usize) {
+        Err(refuse(what, list, format!("it must be from {least} to 2^63 - 1")))
+    } else {
+        Ok(list[axis % list.len()])
     }
 }

@@ -55,7 +55,8 @@ pub trait Engines: Copy {
         absent()
     }
 
-    /// Lets the copy engine and the warpgroup products see what this thread wrote to shared memory.
+    /// Lets the copy engine and the warpgroup products see what this thread wrote to shared memory,
+    /// and the copies that it has awaited at a gate.
     fn publish(self) {
         absent()
     }
@@ -73,6 +74,14 @@ pub trait Engines: Copy {
     /// # Safety
     /// It is a gate, and its block is running.
     unsafe fn arrive(self, gate: u32, block: Option<u32>) {
+        absent()
+    }
+
+    /// Arrives at a gate once the copies that this thread has started are done.
+    ///
+    /// # Safety
+    /// It is a gate.
+    unsafe fn arrive_after_copies(self, gate: u32) {
         absent()
     }
 

@@ -14,6 +14,8 @@ pub struct RingLayout {
     pub gates: usize,
     /// The warps of a block that fill a stage, and those that read it.
     pub warps: [usize; 2],
+    /// Whether stages are filled by the threads' asynchronous copies.
+    pub is_copied: bool,
     /// The blocks of a cluster. They go through their stages in step, so each may fill the others'.
     pub cluster: usize,
 }
@@ -53,7 +55,7 @@ impl Ring {
             let (stage, [producers, consumers]) = (ring.stage(), layout.warps);
             // SAFETY: the layout sets these bytes aside.
             unsafe {
-                gpu.create_gate(stage.full, producers as u32);
+                gpu.create_gate(stage.full, producers as u32 * if layout.is_copied { 32 } else { 1 });
                 gpu.create_gate(stage.empty(), (consumers * layout.cluster) as u32);
             }
             gpu.publish();
@@ -79,6 +81,9 @@ impl Ring {
     pub fn next_full(&mut self, gpu: impl Gpu) -> Stage {
         // SAFETY: `open` made the gate.
         unsafe { gpu.await_gate(self.stage().full, self.lap) };
+        if self.layout.is_copied {
+            gpu.publish();
+        }
         // The shuffle tells the compiler that the warp agrees, so it keeps one copy of each
         // address.
         let stage = self.advance();
@@ -138,6 +143,13 @@ impl Stage {
             // SAFETY: `open` made the gate.
             unsafe { gpu.arrive(self.full, None) }
         }
+    }
+
+    /// For each of a producer's threads: it has started the copies of its part.
+    #[inline]
+    pub fn copying(self, gpu: impl Gpu) {
+        // SAFETY: `open` made the gate.
+        unsafe { gpu.arrive_after_copies(self.full) }
     }
 
     /// For the one thread that loads boxes: the stage is full once `bytes` have come.

@@ -1,31 +1,25 @@
 //! f32 GEMM on Hopper's bf16 tensor cores.
 //!
 //! Two warpgroups read the factors and split each element into three bf16 parts that add up to it
-//! exactly. Two more multiply the six pairs of parts that reach f32's last place. Tensor cores
-//! truncate as they add, so the smallest pairs go first, and each slab's sum is added on in plain
-//! f32.
+//! exactly. Two more multiply the parts.
 
 use core::marker::PhantomData;
 
 use super::Persistent;
-use super::product::{Part, oriented};
+use super::product::oriented;
 use crate::arch::{Arch, Gpu, WARPGROUP};
 use crate::block::squares::{SIDE, Squares};
+use crate::block::warpgroup::{self, PARTS, SPLIT_WIDTH as WIDTH};
 use crate::block::{Ring, RingLayout};
-use crate::element::{bf16, split};
+use crate::element::bf16;
 use crate::instance::{Kernel, Tiled, tiling};
-use crate::layout::{I32, Index, Slab};
+use crate::layout::{Index, Slab};
 use crate::thread::{self, Walk};
-use crate::view::Destination;
-use crate::wave::{self, OUTLET_BYTES};
+use crate::wave::OUTLET_BYTES;
 
 /// The rows of each factor in a block's tile.
 pub const ROWS: usize = 128;
 const SLAB_BYTES: usize = ROWS * Slab::LINE_BYTES;
-/// The elements that a thread splits together.
-const WIDTH: usize = 4;
-/// Which part of the left factor meets which of the right, the smallest products first.
-const PAIRS: [[usize; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
 
 /// A stage holds the left factor's three parts, and then the right one's.
 const RING: RingLayout = RingLayout {
@@ -33,6 +27,7 @@ const RING: RingLayout = RingLayout {
     stage_bytes: 6 * SLAB_BYTES,
     gates: 12 * SLAB_BYTES + 8 * OUTLET_BYTES,
     warps: [8, 8],
+    is_copied: false,
     cluster: 1,
 };
 
@@ -89,7 +84,7 @@ impl<C: Tiled<Tiling>> Instance<f32, bf16, C> {
     fn load(gpu: impl Gpu, args: &Persistent<f32, C::Index>, mut ring: Ring, side: usize) {
         let squares = Squares::new(gpu, WARPGROUP, WIDTH);
         let (slice, walk) = ([squares.pieces(), WIDTH], Walk::rows(C::TILING.vector));
-        for part in args.parts(gpu, [ROWS; 2], 1) {
+        args.parts(gpu, [ROWS; 2], 1).for_each(|part| {
             let factor = args.product.factors[side].map(|all| all.member(part.batch));
             let row = if side == 0 { part.corner[0] } else { part.corner[1] };
             for depth in part.slabs(SIDE) {
@@ -101,61 +96,25 @@ impl<C: Tiled<Tiling>> Instance<f32, bf16, C> {
                 }
                 let stage = ring.next_empty(gpu);
                 for nth in 0..elements.len() {
-                    for piece in 0..squares.pieces() {
-                        let [a, b, c, d] =
-                            core::array::from_fn(|i| elements[nth][piece * WIDTH + i]);
-                        let (first, second) = (split(gpu, [a, b]), split(gpu, [c, d]));
-                        for part in 0..3 {
-                            let slab = stage.address + ((3 * side + part) * SLAB_BYTES) as u32;
-                            let (to, at) =
-                                (squares.destination(slab, nth), [piece, 0].map(I32::count));
-                            to.write(gpu, at, [first[part], second[part]].as_flattened());
-                        }
-                    }
+                    let slabs = (stage.address + (PARTS * side * SLAB_BYTES) as u32, ROWS);
+                    warpgroup::write_parts(gpu, &squares, slabs, nth, &elements[nth]);
                 }
                 stage.filled(gpu);
             }
-        }
+        });
     }
 
     /// The work of the warpgroup whose rows start at `row`.
     #[inline]
     fn compute(gpu: impl Gpu, args: &Persistent<f32, C::Index>, mut ring: Ring, row: u32) {
         let mut outlet = args.outlet(gpu, RING.stages * RING.stage_bytes);
-        for part in args.parts(gpu, [ROWS; 2], 1) {
+        args.parts(gpu, [ROWS; 2], 1).for_each(|part| {
             let mut sums = [0.0; ROWS / 2];
-            oriented!(args.product, Self::multiply(gpu, &part, &mut ring, row, &mut sums));
+            let (depths, rows) = (&part.depths, (row, ROWS));
+            oriented!(args.product, warpgroup::multiply_parts<_>(gpu, &mut ring, depths, rows, &mut sums));
             let strip = part.corner[0] + Index::of((gpu.thread() / 32 * 16).into());
             outlet.write(gpu, part.batch, [strip, part.corner[1]], &mut sums);
-        }
+        });
         outlet.close(gpu);
-    }
-
-    #[inline]
-    fn multiply<const LEFT: bool, const RIGHT: bool>(
-        gpu: impl Gpu,
-        part: &Part<C::Index>,
-        ring: &mut Ring,
-        row: u32,
-        sums: &mut [f32; ROWS / 2],
-    ) {
-        let mut of_slab = [0.0; ROWS / 2];
-        for _ in part.slabs(SIDE) {
-            let stage = ring.next_full(gpu);
-            gpu.begin_products();
-            for pair in 0..PAIRS.len() {
-                let slabs = (
-                    stage.address,
-                    [PAIRS[pair][0], 3 + PAIRS[pair][1]].map(|nth| nth * SLAB_BYTES),
-                );
-                wave::start_product::<bf16, LEFT, RIGHT>(gpu, slabs, row, &mut of_slab, pair > 0);
-            }
-            gpu.commit_products();
-            gpu.await_products(0, &mut of_slab);
-            ring.release(gpu, stage);
-            for i in 0..sums.len() {
-                sums[i] += of_slab[i];
-            }
-        }
     }
 }

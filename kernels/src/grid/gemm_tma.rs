@@ -5,14 +5,14 @@
 use core::marker::PhantomData;
 
 use super::Persistent;
-use super::product::{Part, oriented};
+use super::product::oriented;
 use crate::arch::{Arch, Gpu, WARPGROUP};
-use crate::block::{Ring, RingLayout, Stage};
+use crate::block::{Ring, RingLayout, warpgroup};
 use crate::element::Float;
 use crate::instance::{Kernel, Tiled, tiling};
 use crate::layout::{Index, Slab};
 use crate::thread::Registers;
-use crate::wave::{self, Multiplicand, OUTLET_BYTES};
+use crate::wave::{Multiplicand, OUTLET_BYTES};
 
 tiling! {
     /// A block's tile. The left factor's rows are the output's lines.
@@ -36,7 +36,7 @@ impl Tiling {
         let stage_bytes = (self.tile[0] + self.tile[1]) * Slab::LINE_BYTES;
         let stages = (SHARED_BYTES - warps * OUTLET_BYTES) / stage_bytes;
         let gates = stages * stage_bytes + warps * OUTLET_BYTES;
-        RingLayout { stages, stage_bytes, gates, warps: [1, warps], cluster }
+        RingLayout { stages, stage_bytes, gates, warps: [1, warps], is_copied: false, cluster }
     }
 
     /// Sums that a thread holds.
@@ -106,7 +106,7 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
         let along_depth = |side: usize| args.product.factors[side].along_depth;
         let slab =
             |side| Slab { rows: tile[side], bytes: size_of::<T>(), along_depth: along_depth(side) };
-        for part in args.parts(gpu, tile, cluster) {
+        args.parts(gpu, tile, cluster).for_each(|part| {
             for depth in part.slabs(Self::DEPTH) {
                 let stage = ring.next_empty(gpu);
                 stage.expect(gpu, C::TILING.ring().stage_bytes);
@@ -116,7 +116,7 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
                     stage.load(gpu, to, &args.maps[side], corner, sharers[side]);
                 }
             }
-        }
+        });
         ring.close(gpu);
     }
 
@@ -125,48 +125,18 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
     fn compute(gpu: impl Gpu, args: &Persistent<T, C::Index>, mut ring: Ring, row: u32) {
         let (Tiling { tile, cluster, .. }, layout) = (C::TILING, C::TILING.ring());
         let mut outlet = args.outlet(gpu, layout.stages * layout.stage_bytes);
-        for part in args.parts(gpu, tile, cluster) {
-            let mut sums = C::Registers::<f32>::zeros();
-            if part.depths.is_empty() {
+        args.parts(gpu, tile, cluster).for_each(|part| {
+            let (mut sums, depths, rows) = (C::Registers::zeros(), &part.depths, (row, tile[0]));
+            if depths.is_empty() {
                 // Only the epilogue is left.
             } else if size_of::<T>() == 2 {
-                oriented!(args.product, Self::multiply(gpu, &part, &mut ring, row, sums.as_mut()));
+                oriented!(args.product, warpgroup::multiply<M, _>(gpu, &mut ring, depths, rows, sums.as_mut()));
             } else {
-                Self::multiply::<true, true>(gpu, &part, &mut ring, row, sums.as_mut());
+                warpgroup::multiply::<M, _, true, true>(gpu, &mut ring, depths, rows, sums.as_mut());
             }
             let strip = part.corner[0] + Index::of((gpu.thread() / 32 * 16).into());
             outlet.write(gpu, part.batch, [strip, part.corner[1]], sums.as_mut());
-        }
+        });
         outlet.close(gpu);
-    }
-
-    /// Each slab's product starts before the last has ended, so the tensor cores never drain. There
-    /// is at least one slab: a path around the loop would make ptxas run the products one by one.
-    #[inline]
-    fn multiply<const LEFT: bool, const RIGHT: bool>(
-        gpu: impl Gpu,
-        part: &Part<C::Index>,
-        ring: &mut Ring,
-        row: u32,
-        sums: &mut [f32],
-    ) {
-        let (mut depth, mut last) = (part.depths.start, Stage::default());
-        loop {
-            let stage = ring.next_full(gpu);
-            let slabs = (stage.address, Self::OFFSETS);
-            gpu.begin_products();
-            wave::start_product::<M, LEFT, RIGHT>(gpu, slabs, row, sums, true);
-            gpu.commit_products();
-            gpu.await_products(1, sums);
-            if depth > part.depths.start {
-                ring.release(gpu, last);
-            }
-            (depth, last) = (depth + Index::count(Self::DEPTH), stage);
-            if depth >= part.depths.end {
-                break;
-            }
-        }
-        gpu.await_products(0, sums);
-        ring.release(gpu, last);
     }
 }

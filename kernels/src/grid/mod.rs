@@ -6,6 +6,14 @@
 
 pub mod col2im_gather;
 pub mod col2im_scatter;
+pub mod conv;
+pub mod conv_async;
+pub mod conv_direct;
+pub mod conv_fma;
+pub mod conv_gather;
+pub mod conv_hopper;
+pub mod conv_mma;
+pub mod conv_vector;
 pub mod copy_any;
 pub mod copy_box;
 pub mod copy_gather;
@@ -27,6 +35,7 @@ pub mod im2col_plain;
 pub mod matrix;
 mod persistent;
 pub mod product;
+pub mod staged;
 mod tiles;
 
 pub use persistent::Persistent;

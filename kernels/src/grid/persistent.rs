@@ -1,16 +1,16 @@
-//! The arguments of Hopper's GEMM kernels, whose blocks stay and take one part after another.
+//! The arguments of Hopper's kernels, whose blocks stay and take one part after another.
 
 use super::product::{Args, Part};
 use crate::arch::{Gpu, TensorMap};
 use crate::block::Sharers;
 use crate::element::Float;
-use crate::layout::Index;
+use crate::layout::{Index, Matrix, Strided};
 use crate::wave::Outlet;
 
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Persistent<T, I> {
+pub struct Persistent<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
     /// The two factors and the output. One that is not used has a box of no lines.
     pub maps: [TensorMap; 3],
     /// Whether the copy engine writes the output.
@@ -20,10 +20,10 @@ pub struct Persistent<T, I> {
     /// A cluster's blocks along each factor, as powers of two.
     pub stance: [u32; 2],
     /// Its parts are those of whole clusters.
-    pub product: Args<T, I>,
+    pub product: Args<T, I, F, O>,
 }
 
-impl<T: Float<Sum = f32>, I: Index> Persistent<T, I> {
+impl<T: Float<Sum = f32>, I: Index, F: Copy, O: Matrix<Index = I>> Persistent<T, I, F, O> {
     /// This block's parts, for clusters of `cluster` blocks that each take a `tile`.
     #[inline]
     pub fn parts(
@@ -64,7 +64,7 @@ impl<T: Float<Sum = f32>, I: Index> Persistent<T, I> {
 
     /// This warp's outlet. The warps' memory starts at `address`.
     #[inline]
-    pub fn outlet(&self, gpu: impl Gpu, address: usize) -> Outlet<'_, T, I> {
+    pub fn outlet(&self, gpu: impl Gpu, address: usize) -> Outlet<'_, T, O> {
         Outlet::new(
             gpu,
             &self.product.epilogue,

@@ -1,30 +1,28 @@
-//! What the GEMM kernels share: their arguments, and which part of the product is a block's own.
+//! What the GEMM and convolution kernels share: their arguments, and which part of the product is a block's own.
 
 use core::ops::Range;
 
 use super::Tiles;
 use crate::arch::Gpu;
-use crate::block::product::{self, Factor, Product};
+use crate::block::product::{self, Factor, Lines, Product};
 use crate::instance::tiling;
 use crate::layout::{Batch, Batched, Divisor, Index, Strided};
 use crate::thread::Epilogue;
 use crate::view::{Awaited, View};
 
-/// A batch of matrices to read.
-pub type Matrices<T, I> = View<T, Awaited, Batched<Strided<I, 2>>>;
-
-/// The arguments of a product of two factors, each `[row, depth]`.
+/// The arguments of a product of two factors, each `[row, depth]`. They are read through
+/// descriptors `F`, and the output is written through an `O`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Args<T, I> {
+pub struct Args<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
     /// The division of the work.
     pub parts: Parts<I>,
     /// The left and the right factor.
-    pub factors: [Factor<Matrices<T, I>>; 2],
+    pub factors: [Factor<View<T, Awaited, Batched<F>>>; 2],
     /// Whether the left factor's rows are the output's positions, and not its lines.
     pub is_turned: bool,
     /// What becomes of the sums.
-    pub epilogue: Epilogue<T, Strided<I, 2>>,
+    pub epilogue: Epilogue<T, O>,
 }
 
 /// The parts of a product.
@@ -69,43 +67,45 @@ impl<I: Index> Parts<I> {
     /// This block's part, in a launch with a block for each. A spare block has none.
     #[inline]
     pub fn own(&self, gpu: impl Gpu, tile: [usize; 2]) -> Option<Part<I>> {
-        self.get(self.tiles.number(gpu), tile.map(I::count))
+        let number = self.tiles.number(gpu);
+        self.tiles.get(number).map(|at| self.part(at, tile.map(I::count)))
     }
 
-    /// The parts of one of `teams` that take them in turn.
+    /// The parts of one of `teams` that take them in turn. Go through them with `for_each`: a
+    /// `for` loop leaves ptxas holding the last part while it finds the next.
     #[inline]
     pub fn share(&self, team: u32, teams: u32, tile: [I; 2]) -> impl Iterator<Item = Part<I>> {
         let mut next = I::of(team.into());
         core::iter::from_fn(move || {
             let number = next;
             next = number + I::of(teams.into());
-            self.get(number, tile)
+            (number < self.tiles.total()).then_some(number)
         })
+        .map(move |number| self.part(self.tiles.at(number), tile))
     }
 
     #[inline]
-    fn get(&self, number: I, tile: [I; 2]) -> Option<Part<I>> {
-        let [outer, middle, inner, split, number] = self.tiles.get(number)?;
+    fn part(&self, [outer, middle, inner, split, number]: [I; 5], tile: [I; 2]) -> Part<I> {
         let (band, within) = self.band.divide(number);
         let (column, row) = self.heights[usize::from(band == self.last_band)].divide(within);
         let start = split * self.chunk;
-        Some(Part {
+        Part {
             batch: [outer.get(), middle.get(), inner.get(), split.get()],
             corner: [(band * self.heights[0].get() + row) * tile[0], column * tile[1]],
             depths: start..start + self.chunk.min(self.depth - start),
-        })
+        }
     }
 }
 
-/// Calls `function::<LEFT, RIGHT>`, with whether each factor of `args` lies along the depth. Matrix
+/// Calls `function::<types, LEFT, RIGHT>`, with whether each factor of `args` lies along the depth. Matrix
 /// instructions take that as a constant, so each pairing has a main loop of its own.
 macro_rules! oriented {
-    ($args:expr, Self::$function:ident $arguments:tt) => {
+    ($args:expr, $($function:ident)::+ $(<$($type:ty),+>)? ($($argument:expr),* $(,)?)) => {
         match ($args.factors[0].along_depth, $args.factors[1].along_depth) {
-            (true, true) => Self::$function::<true, true> $arguments,
-            (true, false) => Self::$function::<true, false> $arguments,
-            (false, true) => Self::$function::<false, true> $arguments,
-            (false, false) => Self::$function::<false, false> $arguments,
+            (true, true) => $($function)::+::<$($($type,)+)? true, true>($($argument),*),
+            (true, false) => $($function)::+::<$($($type,)+)? true, false>($($argument),*),
+            (false, true) => $($function)::+::<$($($type,)+)? false, true>($($argument),*),
+            (false, false) => $($function)::+::<$($($type,)+)? false, false>($($argument),*),
         }
     };
 }
@@ -145,8 +145,9 @@ pub(super) fn run<P: Product, I: Index>(gpu: impl Gpu, args: &Args<P::Element, I
     let Some(Part { batch, corner, depths }) = args.parts.own(gpu, [rows, columns]) else { return };
     let factor = |side: usize| args.factors[side].map(|all| all.member(batch));
     gpu.await_earlier_launches();
-    let sums = product::multiply::<P, I>(gpu, factor(0), factor(1), corner, depths);
+    let left = Lines::<P, _, 0>::new(gpu, factor(0), corner[0], depths.start);
+    let right = Lines::<P, _, 1>::new(gpu, factor(1), corner[1], depths.start);
+    let sums = product::multiply::<P, I>(gpu, left, right, depths.end - depths.start);
     gpu.admit_next_launch();
-    let lines = args.epilogue.views[0].descriptor().member.lengths[0];
-    sums.finish(gpu, (&args.epilogue, lines), (batch, corner), args.is_turned);
+    sums.finish(gpu, &args.epilogue, (batch, corner), args.is_turned);
 }

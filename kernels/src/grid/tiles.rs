@@ -64,6 +64,18 @@ impl<I: Index, const R: usize> Tiles<I, R> {
     /// The tile of that number, counted in tiles along each axis, if there is one.
     #[inline]
     pub fn get(&self, number: I) -> Option<[I; R]> {
-        (number < self.counts.total()).then(|| self.counts.split(number))
+        (number < self.total()).then(|| self.at(number))
+    }
+
+    /// How many tiles there are.
+    #[inline]
+    pub fn total(&self) -> I {
+        self.counts.total()
+    }
+
+    /// As [`get`](Self::get), for a number under the total.
+    #[inline]
+    pub fn at(&self, number: I) -> [I; R] {
+        self.counts.split(number)
     }
 }

@@ -19,6 +19,7 @@ mod run;
 mod slab;
 mod strided;
 mod transform;
+mod unfolded;
 mod window;
 
 pub use axes::{Axes, MAX_RANK};
@@ -28,6 +29,7 @@ pub use run::{Bundle, Run};
 pub use slab::Slab;
 pub use strided::{Pitched, Scrambled, Staggered, Strided, Swizzled};
 pub use transform::{Contiguous, Embed, Merge, Pad, Permute, Slice, Unmerge, along};
+pub use unfolded::{Course, Flattened, Frame, Merged, Shift, Unfolded};
 pub use window::{Cover, Pairs, Slide, unfold};
 
 /// Where a coordinate lies.
@@ -140,6 +142,15 @@ pub trait Descriptor<const R: usize>: Copy {
         const { assert!(AXIS < R, "the contiguous axis is past the descriptor's rank") };
         Contiguous(self)
     }
+}
+
+/// A descriptor of rank 2 that knows its lengths.
+pub trait Matrix: Descriptor<2> {
+    /// Whether its rows are evenly spaced, and so cost little to find.
+    const HAS_EVEN_ROWS: bool;
+
+    /// Its rows and its columns.
+    fn lengths(&self) -> [Self::Index; 2];
 }
 
 impl<D: Descriptor<R>, const R: usize> Descriptor<R> for &D {

@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::{Descriptor, I32, Index, Place};
+use super::{Descriptor, I32, Index, Matrix, Place};
 use crate::arch::{SECTOR_BYTES, WIDEST_ACCESS};
 
 /// A length and a signed stride for each axis.
@@ -39,6 +39,15 @@ impl<I: Index, const R: usize> Descriptor<R> for Strided<I, R> {
     fn starting_at(self, corner: [I; R]) -> impl Descriptor<R, Index = I> {
         let lengths = from_fn(|axis| self.lengths[axis] - corner[axis]);
         Rest { start: self.place(corner).offset, rest: Self { lengths, ..self } }
+    }
+}
+
+impl<I: Index> Matrix for Strided<I, 2> {
+    const HAS_EVEN_ROWS: bool = true;
+
+    #[inline]
+    fn lengths(&self) -> [I; 2] {
+        self.lengths
     }
 }
 

@@ -1,9 +1,11 @@
 //! From finished sums to the result.
 
-use super::{Walk, store};
+use core::array::from_fn;
+
+use super::{Walk, coordinate, store};
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float, Real};
-use crate::layout::{Batch, Batched, Descriptor, Index};
+use crate::layout::{Batch, Batched, Descriptor, Index, Matrix};
 use crate::view::{Output, Source, View};
 
 /// The part of an [`Epilogue`] that may change from one launch of a plan to the next.
@@ -33,49 +35,78 @@ pub struct Epilogue<T, D> {
     pub addends: u32,
     /// Whether the views hold `T::Sum` rather than `T`.
     pub is_wide: bool,
-    /// The output and then the addends, each `[line, position]`. The output's positions are the
-    /// closer in memory.
+    /// The output and then the addends, with the same axes. As matrices they are `[line,
+    /// position]`, and the output's positions are the closer in memory.
     pub views: [View<T, Output, Batched<D>>; 3],
 }
 
-impl<T: Float, D: Descriptor<2>> Epilogue<T, D> {
+impl<T: Float, D: Copy> Epilogue<T, D> {
     /// Whether the result is of `T::Sum`, and that is not `T`.
     #[inline]
     pub fn widens(&self) -> bool {
         size_of::<T>() < size_of::<T::Sum>() && self.is_wide
     }
 
+    /// The output's lines and positions.
+    #[inline]
+    pub fn lengths(&self) -> [D::Index; 2]
+    where
+        D: Matrix,
+    {
+        self.views[0].descriptor().member.lengths()
+    }
+
     /// The output from `corner` on, if it holds `U`.
     #[inline]
-    pub fn output<U>(
+    pub fn output<U, const R: usize>(
         &self,
         batch: Batch,
-        corner: [D::Index; 2],
-    ) -> View<U, Output, impl Descriptor<2, Index = D::Index>> {
+        corner: [D::Index; R],
+    ) -> View<U, Output, impl Descriptor<R, Index = D::Index>>
+    where
+        D: Descriptor<R>,
+    {
         self.views[0].cast::<U>().member(batch).map(|all| (*all).starting_at(corner))
     }
 
-    /// Finishes and writes one position of up to 32 lines from `first` on.
+    /// Finishes and writes up to 32 sums along the first axis, from `first` on.
     #[inline]
-    pub fn write(&self, gpu: impl Gpu, batch: Batch, first: [D::Index; 2], sums: &mut [T::Sum]) {
-        let (start, walk, how) = ([Index::ZERO; 2], Walk::rows(1), Conversion::DEFAULT);
+    pub fn write<const R: usize>(
+        &self,
+        gpu: impl Gpu,
+        batch: Batch,
+        first: [D::Index; R],
+        sums: &mut [T::Sum],
+    ) where
+        D: Descriptor<R>,
+    {
+        let slice = (from_fn(|axis| if axis == 0 { sums.len() } else { 1 }), Walk::rows(1));
         self.scale(sums);
         if self.widens() {
-            self.add_terms::<T::Sum>(gpu, batch, first, |line| [line, 0], sums);
-            self.activate(sums);
-            store(gpu, &self.output::<T::Sum>(batch, first), start, [sums.len(), 1], walk, sums);
+            self.write_scaled::<T::Sum, R, 0>(gpu, batch, first, slice, sums);
         } else {
-            self.add_terms::<T>(gpu, batch, first, |line| [line, 0], sums);
-            self.activate(sums);
-            store(
-                gpu,
-                &self.output::<T>(batch, first).converting(how),
-                start,
-                [sums.len(), 1],
-                walk,
-                sums,
-            );
+            self.write_scaled::<T, R, 0>(gpu, batch, first, slice, sums);
         }
+    }
+
+    /// All but the first step, on a slice of up to 32 sums at `corner`, for views that hold `U`. Any
+    /// vectors run along `AXIS`.
+    #[inline]
+    pub fn write_scaled<U: Float, const R: usize, const AXIS: usize>(
+        &self,
+        gpu: impl Gpu,
+        batch: Batch,
+        corner: [D::Index; R],
+        (slice, walk): ([usize; R], Walk<R>),
+        sums: &mut [T::Sum],
+    ) where
+        D: Descriptor<R>,
+    {
+        let at = |nth| coordinate(nth, slice, Walk::<R>::rows(1).order);
+        self.add_terms::<U, R>(gpu, batch, corner, at, sums);
+        self.activate(sums);
+        let output = self.output::<U, R>(batch, corner).map(|all| (*all).contiguous::<AXIS>());
+        store(gpu, &output.converting(Conversion::DEFAULT), [Index::ZERO; R], slice, walk, sums);
     }
 
     /// The first step: alpha.
@@ -95,14 +126,16 @@ impl<T: Float, D: Descriptor<2>> Epilogue<T, D> {
     /// The second step, on up to 32 sums, for views that hold `U`. `at` gives each sum's distance
     /// from `corner`.
     #[inline]
-    pub fn add_terms<U: Float>(
+    pub fn add_terms<U: Float, const R: usize>(
         &self,
         gpu: impl Gpu,
         batch: Batch,
-        corner: [D::Index; 2],
-        at: impl Fn(usize) -> [usize; 2],
+        corner: [D::Index; R],
+        at: impl Fn(usize) -> [usize; R],
         sums: &mut [T::Sum],
-    ) {
+    ) where
+        D: Descriptor<R>,
+    {
         let beta = self.scaling.beta;
         for view in u32::from(beta == 0.0)..self.addends + 1 {
             let factor = Real::of(if view == 0 { beta } else { 1.0 });

@@ -1,10 +1,12 @@
 //! One thread's work.
 
+mod convolve;
 mod copy;
 mod epilogue;
 mod transpose;
 mod walk;
 
+pub use convolve::{Stencil, convolve};
 pub use copy::{Copier, Tiling, copy, load, store, store_in_run};
 pub use epilogue::{Epilogue, Scaling};
 pub use transpose::{transpose, transpose_2x2};

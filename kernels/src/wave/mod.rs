@@ -12,7 +12,7 @@ mod slab;
 
 pub use fma::Fma;
 pub use mma::{Mma, Multiplicand};
-pub use outlet::{OUTLET_BYTES, Outlet};
+pub use outlet::{OUTLET_BYTES, Outlet, STRIP};
 pub use slab::{Reader, start_product};
 
 use crate::arch::{Arch, Gpu};

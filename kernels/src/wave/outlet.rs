@@ -2,33 +2,33 @@
 
 use crate::arch::{Gpu, TensorMap};
 use crate::element::{Conversion, Element, Float};
-use crate::layout::{Batch, Descriptor, I32, Index, Slab, Strided};
+use crate::layout::{Batch, Descriptor, I32, Index, Matrix, Slab};
 use crate::thread::Epilogue;
 use crate::view::{Destination, Shared, Source, View};
 
 /// The rows of a strip of sums.
-const ROWS: usize = 16;
-const PIECE_BYTES: usize = ROWS * Slab::LINE_BYTES;
+pub const STRIP: usize = 16;
+const PIECE_BYTES: usize = STRIP * Slab::LINE_BYTES;
 /// The shared memory of each warp's [`Outlet`].
 pub const OUTLET_BYTES: usize = 2 * PIECE_BYTES;
 
 /// Writes strips of 16 rows. Each lane holds two neighbouring sums of every 8x8 square, the squares
 /// going down and then across. A strip leaves in pieces 128 bytes wide, through shared memory, so
 /// that whole lines are written together.
-pub struct Outlet<'a, T, I> {
-    epilogue: &'a Epilogue<T, Strided<I, 2>>,
+pub struct Outlet<'a, T, D> {
+    epilogue: &'a Epilogue<T, D>,
     /// The output, if the copy engine can write it. The warp then goes on while a piece leaves.
     map: Option<&'a TensorMap>,
     /// Where the next piece goes: one of two places, in turn.
     piece: u32,
 }
 
-impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
+impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
     /// The warps' memory starts at `address`, a multiple of [`OUTLET_BYTES`].
     #[inline]
     pub fn new(
         gpu: impl Gpu,
-        epilogue: &'a Epilogue<T, Strided<I, 2>>,
+        epilogue: &'a Epilogue<T, D>,
         map: Option<&'a TensorMap>,
         address: usize,
     ) -> Self {
@@ -67,7 +67,7 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
     }
 
     const fn slab<U>() -> Slab {
-        Slab { rows: ROWS, bytes: size_of::<U>(), along_depth: true }
+        Slab { rows: STRIP, bytes: size_of::<U>(), along_depth: true }
     }
 
     /// This lane's first sum of a piece.
@@ -92,12 +92,11 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
         sums: &mut [f32],
     ) {
         let (width, [down, across]) = (Self::slab::<U>().depth(), Self::seat(gpu).map(Index::of));
-        let columns = self.epilogue.views[0].descriptor().member.lengths[1];
-        for past in (columns - first).min(Index::count(2 * sums.len())).steps_of(width) {
+        for past in (self.epilogue.lengths()[1] - first).min(Index::count(2 * sums.len())).steps_of(width) {
             let (column, piece) = (first + past, &mut sums[..width / 2]);
             let own = [row + down, column + across];
             self.epilogue.scale(piece);
-            self.epilogue.add_terms::<U>(gpu, batch, own, Self::past_seat, piece);
+            self.epilogue.add_terms::<U, 2>(gpu, batch, own, Self::past_seat, piece);
             self.stage::<U>(gpu, piece);
             match self.map {
                 Some(map) => self.send_box(gpu, map, batch, [row, column]),
@@ -114,7 +113,7 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
     fn staged<U>(
         &self,
         corner: [i64; 2],
-    ) -> View<U, Shared, impl Descriptor<2, Index = I32> + use<T, I, U>> {
+    ) -> View<U, Shared, impl Descriptor<2, Index = I32> + use<T, I, D, U>> {
         View::new(0, Self::slab::<U>().beyond(self.piece, corner.map(I32::of)))
     }
 
@@ -148,15 +147,24 @@ impl<'a, T: Float<Sum = f32>, I: Index> Outlet<'a, T, I> {
     #[inline]
     fn send_elements<U: Element>(&mut self, gpu: impl Gpu, batch: Batch, [row, column]: [I; 2]) {
         let (lane, runs) = (i64::from(gpu.thread() % 32), Self::slab::<U>().depth() / 32);
-        let output = self.epilogue.output::<U>(batch, [row, column + Index::of(lane)]);
-        let (staged, mut elements) = (self.staged::<U>([0, lane]), [[U::zero()]; 2 * ROWS]);
         let at = |nth: usize| [nth / runs, nth % runs * 32];
+        // Rows that are costly to find would fill the registers, so they go a few at a time. The
+        // count is the same for the whole block, or ptxas would take the warps to have diverged.
+        let (rows, left) = match D::HAS_EVEN_ROWS {
+            true => (STRIP, I::count(STRIP)),
+            false => (4, self.epilogue.lengths()[0].min(I::count(STRIP))),
+        };
         gpu.wave_barrier();
-        for nth in 0..ROWS * runs {
-            staged.read(gpu, at(nth).map(I32::count), &mut elements[nth]);
-        }
-        for nth in 0..ROWS * runs {
-            output.write(gpu, at(nth).map(Index::count), &elements[nth]);
+        for first in left.steps_of(rows) {
+            let output = self.epilogue.output::<U, 2>(batch, [row + first, column + Index::of(lane)]);
+            let mut elements = [[U::zero()]; 2 * STRIP];
+            for nth in 0..rows * runs {
+                let [line, position] = at(nth).map(I32::count);
+                self.staged::<U>([0, lane]).read(gpu, [I32::of(first.get()) + line, position], &mut elements[nth]);
+            }
+            for nth in 0..rows * runs {
+                output.write(gpu, at(nth).map(Index::count), &elements[nth]);
+            }
         }
         self.piece ^= PIECE_BYTES as u32;
     }

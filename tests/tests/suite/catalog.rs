@@ -1,10 +1,11 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
-use tilekit::{Col2Im, Columns, DType, Error, Instance, Result, Stream, Tiling, Window, instances};
+use tilekit::{Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window, instances};
 
+use crate::support::layers::Layer;
 use crate::support::padded::Layout;
 use crate::support::problems::{Copying, Windowed};
-use crate::support::products::{Product, asking_for};
+use crate::support::products::{Product, asking_for, precision};
 use crate::support::{on_gpu, streams, streams_with_hopper};
 
 /// A source and a destination type that `instance` serves.
@@ -66,6 +67,34 @@ fn products(instance: &Instance, dtype: DType, ragged: bool) -> Vec<Product> {
     all.skip(usize::from(!ragged)).take(if ragged { 8 } else { 2 }).collect()
 }
 
+/// Small integers again, in each pass and layout. Ragged sizes are odd, or else in whole vectors.
+fn layers(instance: &Instance, ragged: bool) -> Vec<Layer> {
+    let same = |filter: usize| Window::new([filter]).pad([filter / 2]);
+    let layers = match (instance.kernel(), ragged) {
+        ("conv_direct", false) => vec![
+            Layer::new(same(3), &[2, 8, 8, 8], 32, 8),
+            Layer::new(same(3), &[2, 8, 8, 8], 8, 8),
+            Layer::new(same(3).stride([2]), &[1, 8, 8, 8], 8, 8),
+            Layer::new(same(7), &[1, 8, 28, 4], 8, 8),
+        ],
+        ("conv_direct", true) => vec![
+            Layer::new(same(3), &[3, 6, 5, 7], 10, 2),
+            Layer::new(same(3), &[3, 24, 5, 12], 24, 24),
+            Layer::new(same(3).stride([2]), &[3, 8, 9, 5], 8, 8),
+            Layer::new(same(7), &[2, 8, 9, 12], 8, 8),
+        ],
+        (_, false) => vec![Layer::new(Window::new([1, 2]).pad_end([0, 1]), &[2, 64, 8, 8], 128, 1)],
+        (_, true) => vec![
+            Layer::new(same(3).stride([2, 1]), &[3, 5, 9, 11], 7, 1),
+            Layer::new(same(3).stride([1, 2]), &[3, 16, 7, 13], 48, 2),
+        ],
+    };
+    let passes = [ConvPass::Forward, ConvPass::Data, ConvPass::Weights];
+    let count = if ragged || instance.kernel() == "conv_direct" { 3 } else { 1 };
+    let all = layers.into_iter().flat_map(|layer| [layer.clone().channels_last(), layer]);
+    all.flat_map(|layer| passes[..count].iter().map(move |&pass| layer.clone().pass(pass))).collect()
+}
+
 fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
     let (types, tiling) = (types(instance), || Tiling::of(instance));
     let fold = |problem: &Windowed| {
@@ -84,6 +113,13 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
                 .map(|product| product.run(stream, &op).map(drop))
                 .collect()
         }
+        Some("conv") => {
+            let run = |layer: &Layer| {
+                let op = layer.op().tiling(tiling()).precision(precision(instance));
+                layer.product(types[0]).run(stream, &op.workspace(1 << 22)).map(drop)
+            };
+            layers(instance, ragged).iter().map(run).collect()
+        }
         _ => {
             copies(types, ragged).iter().map(|copy| copy.run(stream, tiling()).map(drop)).collect()
         }
@@ -91,7 +127,7 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
 }
 
 fn walk(operation: &str) {
-    let streams = if operation.starts_with("gemm") { streams_with_hopper() } else { streams() };
+    let streams = if matches!(operation, "gemm" | "conv") { streams_with_hopper() } else { streams() };
     for instance in instances().iter().filter(|instance| instance.kernel().starts_with(operation)) {
         let mut able: Vec<_> =
             streams.iter().filter(|stream| instance.is_built_for(stream.device().arch())).collect();
@@ -134,11 +170,16 @@ fn every_gemm_instance_runs() {
 }
 
 #[test]
+fn every_conv_instance_runs() {
+    walk("conv");
+}
+
+#[test]
 fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
     assert!(instances().len() <= 300);
     for instance in instances() {
         assert!(
-            ["col2im_", "im2col_", "copy_", "gemm_"]
+            ["col2im_", "im2col_", "copy_", "gemm_", "conv_"]
                 .iter()
                 .any(|op| instance.kernel().starts_with(op))
         );

@@ -1,27 +1,19 @@
 //! `tilekit gemm` and `tilekit run --threads`.
 
-use ndarray_npy::{ReadNpyExt, WriteNpyExt};
+use ndarray_npy::ReadNpyExt;
 use tilekit::ndarray::{ArrayD, array};
 
 use crate::support::command::Folder;
 
-fn save(folder: &Folder, name: &str, array: &impl WriteNpyExt) {
-    let mut bytes = Vec::new();
-    array.write_npy(&mut bytes).unwrap();
-    folder.write(name, bytes);
-}
-
 #[test]
 fn files_give_the_sizes_the_batch_and_the_epilogue() {
     let folder = Folder::new();
-    save(
-        &folder,
-        "a.npy",
+    folder.save("a.npy",
         &array![[[1f32, 2.], [3., 4.], [5., 6.]], [[0., 1.], [1., 0.], [0., 0.]]],
     );
-    save(&folder, "b.npy", &array![[1f32], [10.], [100.]]);
-    save(&folder, "c.npy", &array![[[2f32], [4.]], [[6.], [8.]]]);
-    save(&folder, "bias.npy", &array![[1f32], [-20.]]);
+    folder.save("b.npy", &array![[1f32], [10.], [100.]]);
+    folder.save("c.npy", &array![[[2f32], [4.]], [[6.], [8.]]]);
+    folder.save("bias.npy", &array![[1f32], [-20.]]);
     let result = |flags: &str| {
         folder.run(&format!("gemm --input a.npy --input b.npy --output o.npy {flags}")).passes();
         ArrayD::<f32>::read_npy(&folder.read("o.npy")[..]).unwrap()
@@ -64,7 +56,7 @@ fn bad_flags_are_refused() {
             "gemm --size 8 --dtype bf16 --arch sm_75 --tiling gemm_tma_bf16_bf16_t64x64".into(),
             "it is not built for this architecture",
         ),
-        ("copy --shape 4 --relu".into(), "only gemm takes"),
+        ("copy --shape 4 --relu".into(), "only gemm and the convolutions take"),
         ("run x.txt --threads 0".into(), "--threads"),
     ] {
         let flags: String = flags;

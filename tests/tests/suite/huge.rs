@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 use tilekit::half::f16;
 use tilekit::ndarray::Array1;
-use tilekit::{Col2Im, CopyOp, DType, Im2Col, Plan, TensorDesc, Window};
+use tilekit::{Col2Im, CopyOp, DType, Epilogue, Im2Col, Plan, TensorDesc, Window};
 
 use crate::support::{device, download, hash, on_gpu, stream, upload};
 
@@ -117,4 +117,17 @@ fn products_past_2_to_the_32_entries_are_right_at_every_edge() {
             assert!(results[0]["instance"].as_str().unwrap().ends_with("_i64"));
         }
     }
+}
+
+#[test]
+fn a_convolution_reaches_pixels_2_to_the_31_apart() {
+    let stream = stream();
+    let buffer = stream.zeros::<f16>([(1 << 31) + 3]).unwrap();
+    let mut image = buffer.strided([1, 2, 3], [0, 1 << 31, 1], 0).unwrap();
+    let values = |all: &[u8]| all.iter().map(|&value| f16::from(value)).collect::<Vec<_>>();
+    stream.copy(&upload(&stream, &[1, 2, 3], &values(&[1, 2, 3, 4, 5, 6])), &mut image).unwrap();
+    let weights = upload(&stream, &[1, 2, 2], &values(&[1, 2, 3, 4]));
+    let mut output = stream.zeros::<f16>([1, 1, 3]).unwrap();
+    stream.conv(&image, &weights, &mut output, &Window::new([2]).pad_end([1]), &Epilogue::new()).unwrap();
+    assert_eq!(download::<f16>(&stream, &output), values(&[37, 47, 21]));
 }

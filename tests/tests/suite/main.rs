@@ -3,6 +3,9 @@
 mod catalog;
 mod cli;
 mod columns;
+mod conv;
+mod conv_cli;
+mod conv_errors;
 mod conversions;
 mod copies;
 mod errors;

@@ -48,6 +48,29 @@ fn a_copy_is_read_only_after_its_wait_and_a_barrier() {
 }
 
 #[test]
+fn a_copy_that_counts_at_a_gate_is_awaited_there_and_then_published() {
+    fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, _: u32, thread: u32) {
+        // SAFETY: the emulator checks it.
+        unsafe {
+            (thread == 0).then(|| m.gpu.create_gate(GATE, 32));
+            m.gpu.barrier();
+            if thread < 32 {
+                let zeros = super::Access { bytes: 16, wanted: false, ..m.word(Space::Input, 0) };
+                m.gpu.start_copy(zeros, 16 * thread);
+                m.gpu.arrive_after_copies(GATE);
+            } else if thread == 32 {
+                (LEFT_OUT != 1).then(|| m.gpu.await_gate(GATE, 0));
+                (LEFT_OUT != 2).then(|| m.gpu.publish());
+                m.gpu.store_box(&map(m.output), [0; 5], 0);
+                m.gpu.await_stores(0);
+            }
+        }
+    }
+    let early = "comes before the wait for an asynchronous write";
+    check(1, kernel::<0>, &[(kernel::<1>, early), (kernel::<2>, "were not published")]);
+}
+
+#[test]
 fn a_box_is_read_only_behind_its_gate_in_each_block() {
     fn kernel<const LEFT_OUT: u8>(m: Planted<'_>, block: u32, thread: u32) {
         // SAFETY: the emulator checks it.

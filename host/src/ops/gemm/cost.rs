@@ -5,9 +5,9 @@ use tilekit_kernels::grid::{
 };
 use tilekit_kernels::layout::Slab;
 
-use super::launches::Division;
 use super::persistent::clusters;
 use super::product::Product;
+use super::size::{Division, Size};
 use crate::Instance;
 use crate::backend::Machine;
 use crate::ops::tiles;
@@ -24,28 +24,28 @@ const SECOND_LAUNCH: f64 = 3700.0;
 /// How fast one block goes, in its multiprocessor's clocks.
 pub struct Pace {
     /// The clocks that it keeps the multiprocessor busy for each slab, and once for its result.
-    slab: f64,
-    finish: f64,
+    pub slab: f64,
+    pub finish: f64,
     /// The blocks that share a multiprocessor.
-    resident: f64,
+    pub resident: f64,
     /// The slabs that it has on their way at once.
-    ahead: f64,
+    pub ahead: f64,
     /// What it reads from the cache for each slab, where that can be its limit.
-    cached_bytes: f64,
+    pub cached_bytes: f64,
 }
 
 impl Pace {
     /// One block at a time, with one slab on its way.
-    const ALONE: Self =
+    pub const ALONE: Self =
         Self { slab: 0.0, finish: 0.0, resident: 1.0, ahead: 1.0, cached_bytes: 0.0 };
 
     pub fn tiled(instance: &Instance, tiling: &tiled::Tiling, machine: &Machine) -> Self {
         let [rows, columns, slab] = tiling.tile.map(|length| length as f64);
-        let products_per_clock = match (instance.kernel(), instance.types()) {
-            ("gemm_mma", [_, "tf32"]) => 600.0,
-            ("gemm_mma", _) if machine.has_fast_f64 => 217.0,
-            ("gemm_fma", ["f64"]) if machine.has_fast_f64 => 64.0,
-            ("gemm_fma", [dtype]) if *dtype != "f64" => 115.0,
+        let products_per_clock = match (instance.kernel().ends_with("_mma"), instance.types()) {
+            (true, [_, "tf32"]) => 600.0,
+            (true, _) if machine.has_fast_f64 => 217.0,
+            (false, ["f64"]) if machine.has_fast_f64 => 64.0,
+            (false, [dtype]) if *dtype != "f64" => 115.0,
             _ => 2.0,
         };
         let reads = rows / tiling.vector[0] as f64 + columns / tiling.vector[1] as f64;
@@ -115,11 +115,11 @@ impl Pace {
     }
 }
 
-pub fn microseconds(product: &Product, division: &Division, pace: &Pace, machine: &Machine) -> f64 {
-    let ([rows, columns], Division { tile, chunk, .. }) = (product.rows(), *division);
-    let (splits, multiprocessors) = (product.splits(chunk), machine.multiprocessors as f64);
-    let [down, across] = product.tiles(division);
-    let parts = (product.members() * down * across) as f64 * splits as f64;
+pub fn microseconds(size: &Size, division: &Division, pace: &Pace, machine: &Machine) -> f64 {
+    let Division { tile, chunk, .. } = *division;
+    let (splits, multiprocessors) = (size.splits(chunk), machine.multiprocessors as f64);
+    let [down, across] = size.tiles(division);
+    let parts = (size.members() * down * across) as f64 * splits as f64;
     let each = (parts / clusters(machine, division.cluster.iter().product()) as f64).ceil();
     let slabs = (chunk / tile[2] as i64) as f64;
 
@@ -127,17 +127,21 @@ pub fn microseconds(product: &Product, division: &Division, pace: &Pace, machine
     let reading = blocks * slabs * pace.cached_bytes / CACHED_BYTES_PER_CLOCK / multiprocessors;
     let busy = (each * slabs * pace.slab).max(reading) + each * pace.finish;
     let waiting = (each / pace.resident).ceil() * slabs * (LATENCY + 0.74 * pace.slab) / pace.ahead;
-    let read = product.members() as f64 * (rows + columns) as f64 * product.depth() as f64;
-    let moving = (read + product.len() as f64) * product.dtype.bytes() as f64
-        / BYTES_PER_CLOCK
-        / multiprocessors;
+    overall(size, splits, [busy, waiting], machine)
+}
+
+/// The time in microseconds of a launch that keeps each multiprocessor `busy` and `waiting` for
+/// those clocks, with that of adding up its `splits`.
+pub fn overall(size: &Size, splits: i64, [busy, waiting]: [f64; 2], machine: &Machine) -> f64 {
+    let bytes_per_clock = BYTES_PER_CLOCK * machine.multiprocessors as f64;
+    let moving = (size.read + size.len() as f64) * size.dtype.bytes() as f64 / bytes_per_clock;
     let clocks = (busy.powi(3) + waiting.powi(3) + moving.powi(3)).cbrt();
     let summing = match splits {
         1 => 0.0,
         _ => {
             SECOND_LAUNCH
                 + 10.0 * splits as f64
-                + product.workspace_bytes(splits) as f64 / BYTES_PER_CLOCK / multiprocessors
+                + size.workspace_bytes(splits) as f64 / bytes_per_clock
         }
     };
     (clocks + summing) / CLOCKS_PER_MICROSECOND
@@ -145,11 +149,11 @@ pub fn microseconds(product: &Product, division: &Division, pace: &Pace, machine
 
 /// The rounds of loads that adding up the parts takes.
 pub fn of_summing(
-    product: &Product,
+    size: &Size,
     splits: i64,
     tiling: &gemm_sum::Tiling,
     machine: &Machine,
 ) -> f64 {
-    let threads = product.len() as f64 / tiling.lines as f64;
+    let threads = size.len() as f64 / tiling.lines as f64;
     (threads / (1024 * machine.multiprocessors) as f64).ceil() * tiles(splits, tiling.parts) as f64
 }

@@ -4,44 +4,42 @@ use std::array::from_fn;
 
 use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::block::product::Factor;
-use tilekit_kernels::grid::product::{Args, Parts};
+use tilekit_kernels::grid::product::Args;
 use tilekit_kernels::grid::{Tiles, gemm_sum};
-use tilekit_kernels::layout::{Batched, Divisor, Index, Strided};
+use tilekit_kernels::layout::{Batched, Index, Strided};
 use tilekit_kernels::thread::{Epilogue, Scaling};
 use tilekit_kernels::view::View;
 
-use super::plan::WORKSPACE;
 use super::product::{Matrix, Product};
+use super::size::Division;
 use crate::Instance;
 use crate::backend::{Binding, Launch};
-use crate::ops::choose::{NARROW_LIMIT, TOO_MANY_BLOCKS, require};
-use crate::ops::tiles;
-
-/// The most rows in a band. About as many rows as columns then run together.
-const BAND_ROWS: usize = 2048;
+use crate::ops::binary::{WORKSPACE, bind_epilogue};
+use crate::ops::choose::TOO_MANY_BLOCKS;
 
 /// What gives a product's arguments their tensors.
-pub trait Bind<I>: Fn(&mut Args<(), I>, &Binding) + Send + Sync + 'static {}
-impl<I, F: Fn(&mut Args<(), I>, &Binding) + Send + Sync + 'static> Bind<I> for F {}
+pub trait Bind<A>: Fn(&mut A, &Binding) + Send + Sync + 'static {}
+impl<A, F: Fn(&mut A, &Binding) + Send + Sync + 'static> Bind<A> for F {}
 
-/// How a kernel takes a product.
-#[derive(Clone, Copy)]
-pub struct Division {
-    /// The rows of each factor that a block takes, and the depth that it reads at a time.
-    pub tile: [usize; 3],
-    /// Whether it reads each factor as `[row, depth]`.
-    pub along_depth: [bool; 2],
-    /// A cluster's blocks along each factor.
-    pub cluster: [usize; 2],
-    /// The depth of each split, in whole slabs.
-    pub chunk: i64,
+/// Binds the factors and the views of the epilogue to those places of a binding.
+pub fn binder<I: Index, F: Copy + 'static, O: Copy + 'static>(
+    factors: [usize; 2],
+    written: [usize; 3],
+) -> impl Bind<Args<(), I, F, O>> {
+    move |args: &mut Args<(), I, F, O>, binding: &Binding| {
+        for (factor, operand) in args.factors.iter_mut().zip(factors) {
+            factor.source.bind(binding.operands[operand].address);
+        }
+        bind_epilogue(&mut args.epilogue, written, binding);
+        // With nothing to add up, neither the factors nor alpha may reach the result.
+        if binding.scaling.alpha == 0.0 || args.parts.depth == I::ZERO {
+            (args.parts.depth, args.parts.chunk) = (I::ZERO, I::ZERO);
+            args.epilogue.scaling.alpha = 0.0;
+        }
+    }
 }
 
 impl Product {
-    pub fn splits(&self, chunk: i64) -> i64 {
-        tiles(self.depth(), chunk as usize).max(1)
-    }
-
     /// The launch that multiplies. If the depth is split, it writes its parts to the workspace.
     pub fn multiply<I: Index>(
         &self,
@@ -50,19 +48,20 @@ impl Product {
     ) -> Result<Launch, &'static str> {
         let (args, bind) = self.arguments::<I>(division)?;
         let launch = Launch::new(instance, args.parts.tiles.grid, args, bind);
-        Ok(Launch { workspace_bytes: self.workspace_bytes(self.splits(division.chunk)), ..launch })
+        let size = self.size();
+        Ok(Launch { workspace_bytes: size.workspace_bytes(size.splits(division.chunk)), ..launch })
     }
 
     /// The arguments of that launch, and what binds them.
     pub fn arguments<I: Index>(
         &self,
         division: Division,
-    ) -> Result<(Args<(), I>, impl Bind<I> + use<I>), &'static str> {
+    ) -> Result<(Args<(), I>, impl Bind<Args<(), I>> + use<I>), &'static str> {
         let Division { along_depth, chunk, .. } = division;
-        let (splits, factors) = (self.splits(chunk), self.factors);
+        let (splits, factors) = (self.size().splits(chunk), self.factors);
         let (epilogue, written) = self.epilogue(splits);
         let args = Args {
-            parts: self.parts(division)?,
+            parts: self.size().parts(division)?,
             factors: from_fn(|side| Factor {
                 source: factors[side].transposed_if(!along_depth[side]).view(0),
                 along_depth: along_depth[side],
@@ -70,18 +69,7 @@ impl Product {
             is_turned: self.output.is_column_major(),
             epilogue,
         };
-        let has_terms = self.depth() > 0;
-        Ok((args, move |args: &mut Args<(), I>, binding: &Binding| {
-            for (factor, matrix) in args.factors.iter_mut().zip(factors) {
-                factor.source.bind(binding.operands[matrix.operand].address);
-            }
-            bind(&mut args.epilogue, written, binding);
-            // With nothing to add up, neither the factors nor alpha may reach the result.
-            if binding.scaling.alpha == 0.0 || !has_terms {
-                (args.parts.depth, args.parts.chunk) = (I::ZERO, I::ZERO);
-                args.epilogue.scaling.alpha = 0.0;
-            }
-        }))
+        Ok((args, binder(factors.map(|matrix| matrix.operand), written)))
     }
 
     /// The launch that adds up the parts in the workspace.
@@ -104,37 +92,8 @@ impl Product {
         };
         Ok(Launch::new(instance, args.tiles.grid, args, move |args, binding| {
             args.parts.bind(binding.operands[WORKSPACE].address);
-            bind(&mut args.epilogue, written, binding);
+            bind_epilogue(&mut args.epilogue, written, binding);
         }))
-    }
-
-    pub fn workspace_bytes(&self, splits: i64) -> usize {
-        if splits > 1 { (splits * self.len()) as usize * self.sum_bytes() } else { 0 }
-    }
-
-    fn parts<I: Index>(&self, division: Division) -> Result<Parts<I>, &'static str> {
-        let ([outer, middle, inner], [down, across]) = (self.batch, self.tiles(&division));
-        let counts = [outer, middle, inner, self.splits(division.chunk), down * across];
-        let blocks: f64 = counts.iter().map(|&count| count as f64).product();
-        require(I::BITS == 64 || blocks <= NARROW_LIMIT as f64, "it needs 64-bit offsets")?;
-        let height = tiles(
-            down,
-            tiles(down, BAND_ROWS.div_ceil(division.tile[0] * division.cluster[0])) as usize,
-        );
-        let last_band = tiles(down, height as usize) - 1;
-        Ok(Parts {
-            tiles: Tiles::new(counts, [1; 5]).ok_or(TOO_MANY_BLOCKS)?,
-            band: Divisor::new(height * across),
-            heights: [height, down - last_band * height].map(Divisor::new),
-            last_band: I::of(last_band),
-            depth: I::of(self.depth()),
-            chunk: I::of(division.chunk),
-        })
-    }
-
-    /// The clusters' tiles along each factor.
-    pub fn tiles(&self, division: &Division) -> [i64; 2] {
-        from_fn(|side| tiles(self.rows()[side], division.tile[side] * division.cluster[side]))
     }
 
     /// `[line, position]` of the output, or of the first of the packed parts in the workspace.
@@ -149,7 +108,7 @@ impl Product {
             batch_strides: [middle * inner, inner, 1].map(|n| n * splits * lines * positions),
             strides: [positions, 1],
             alignment: WIDEST_ACCESS,
-            element_bytes: self.sum_bytes(),
+            element_bytes: self.size().sum_bytes(),
             ..output
         }
     }
@@ -181,15 +140,5 @@ impl Matrix {
     fn batch_bytes(&self, split_stride: i64) -> [i64; 4] {
         let [outer, middle, inner] = self.batch_strides;
         [outer, middle, inner, split_stride].map(|stride| stride * self.element_bytes as i64)
-    }
-}
-
-/// Binds an epilogue to those `operands`. Parts go to the workspace as they are.
-fn bind<D: Copy>(epilogue: &mut Epilogue<(), D>, operands: [usize; 3], binding: &Binding) {
-    for (view, operand) in epilogue.views.iter_mut().zip(operands) {
-        view.bind(binding.operands[operand].address);
-    }
-    if operands[0] != WORKSPACE {
-        epilogue.scaling = binding.scaling;
     }
 }

@@ -1,18 +1,22 @@
 //! The general matrix product.
 
-mod cost;
+pub(super) mod cost;
 mod geometry;
-mod launches;
-mod offers;
-mod persistent;
-mod plan;
-mod product;
+pub(super) mod launches;
+pub(super) mod offers;
+pub(super) mod persistent;
+pub(super) mod product;
+pub(super) mod size;
 mod stance;
 
-pub use geometry::GemmGeometry;
-pub use plan::GemmPlan;
+use std::fmt;
 
-use crate::{Device, Epilogue, Precision, Result, Stream, Tensor, TensorDesc, Tiling};
+pub use geometry::GemmGeometry;
+
+use self::offers::Request;
+use self::product::Product;
+use super::binary::Binary;
+use crate::{Device, Epilogue, Instance, Precision, Result, Stream, Tensor, TensorDesc, Tiling};
 
 /// A `[..., m, k]` times B `[..., k, n]` into C `[..., m, n]`, through an [`Epilogue`].
 ///
@@ -98,7 +102,9 @@ impl Gemm {
         b: &TensorDesc,
         c: &TensorDesc,
     ) -> Result<GemmPlan> {
-        GemmPlan::new(device, self, [a, b, c])
+        let request = Request::new(device, self, Product::new([a, b, c], &self.addends)?);
+        let operands = [("A", a), ("B", b), ("C", c)];
+        Binary::new(device, &request, &self.tiling, operands, &self.addends).map(GemmPlan)
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
@@ -112,15 +118,13 @@ impl Gemm {
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
         let options = Self {
-            addends: epilogue.addends.map(|addend| addend.map(|addend| addend.desc().clone())),
+            addends: epilogue.descs(),
             workspace_bytes: Stream::SCRATCH_BYTES,
             ..self.clone()
         };
         let (device, key) = (stream.device(), (options, [a, b, c].map(|x| x.desc().clone())));
         let plan = device.plans.gemm.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
-        let bytes = plan.workspace_bytes();
-        let mut scratch = (bytes > 0).then(|| stream.scratch(bytes)).transpose()?;
-        plan.run(stream, a, b, c, epilogue, scratch.as_mut())
+        plan.0.run_in_scratch(stream, [a, b, c], epilogue)
     }
 }
 
@@ -134,5 +138,44 @@ impl Stream {
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
         Gemm::new().run(self, a, b, c, epilogue)
+    }
+}
+
+/// A [`Gemm`] that is validated, has its instance, and is loaded.
+#[derive(Clone)]
+pub struct GemmPlan(pub(crate) Binary);
+
+impl GemmPlan {
+    /// The instance that does the work.
+    pub fn instance(&self) -> &'static Instance {
+        self.0.prepared.instance
+    }
+
+    /// The workspace that [`run`](Self::run) needs, which is often 0.
+    pub fn workspace_bytes(&self) -> usize {
+        self.0.workspace_bytes
+    }
+
+    /// Queues the product. It never allocates, loads or waits.
+    ///
+    /// The tensors have the planned types, shapes and strides, and are at least as aligned. C and
+    /// the workspace share no element with the others. The workspace is contiguous, of any type,
+    /// and may hold anything. The epilogue's alpha, beta and ReLU may differ on each run.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        a: &Tensor,
+        b: &Tensor,
+        c: &mut Tensor,
+        epilogue: &Epilogue<'_>,
+        workspace: Option<&mut Tensor>,
+    ) -> Result<()> {
+        self.0.run(stream, [a, b, c], epilogue, workspace.as_deref())
+    }
+}
+
+impl fmt::Debug for GemmPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }

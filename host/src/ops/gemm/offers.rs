@@ -1,18 +1,13 @@
 //! How each instance would run a product.
 
-use tilekit_kernels::grid::gemm_sum;
 use tilekit_kernels::layout::{I32, Index};
 
 use super::cost;
-use super::launches::Division;
 use super::product::Product;
+use super::size::{Division, MOST_SPLITS};
 use crate::backend::Machine;
-use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, choose, require};
-use crate::ops::tiles;
-use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling, instances};
-
-/// More parts than this take longer to add up than they save.
-const MOST_SPLITS: i64 = 512;
+use crate::ops::choose::{Offer, Problem, Verdict, choose, require};
+use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling};
 
 const NO_SPLIT: &str = "it adds up a split, for which there is too little depth or workspace";
 
@@ -39,7 +34,7 @@ impl Problem for Request<'_> {
     }
 
     fn is_empty(&self) -> bool {
-        self.product.len() == 0
+        self.product.size().len() == 0
     }
 
     fn is_narrow(&self) -> bool {
@@ -48,11 +43,8 @@ impl Problem for Request<'_> {
 
     fn considers(&self, instance: &Instance) -> bool {
         let may_be_sum = self.sum.is_none() && self.options.tiling != Tiling::new();
-        // One that is asked for by name gets to say that it is for another architecture.
-        let is_within_reach =
-            instance.is_built_for(self.arch) || self.options.tiling == Tiling::of(instance);
         self.is_of_its_type(instance)
-            && is_within_reach
+            && self.options.tiling.reaches(instance, self.arch)
             && (may_be_sum || instance.kernel() != "gemm_sum")
     }
 
@@ -61,10 +53,7 @@ impl Problem for Request<'_> {
         // A plan that is named for its second launch does not show a loss of precision in its
         // first.
         let precision = if self.sum.is_some() { Precision::Full } else { self.options.precision };
-        let (is_tf32, is_split) =
-            (instance.types().contains(&"tf32"), instance.kernel() == "gemm_split");
-        require(!is_tf32 || precision == Precision::Tf32, "it needs tf32 precision")?;
-        require(!is_split || precision == Precision::Split, "it needs split precision")?;
+        precision.admits(instance)?;
         if instance.kernel() == "gemm_sum" {
             let request = Self { sum: Some(instance), ..*self };
             let (_, launches) = choose(&request, &Tiling::new()).map_err(|_| NO_SPLIT)?;
@@ -85,12 +74,12 @@ impl Request<'_> {
 
     /// The offer with the factors on the sides that they are on.
     fn in_this_order<I: Index>(&self, instance: &'static Instance) -> Verdict {
-        let (product, machine) = (&self.product, &self.machine);
+        let (product, size, machine) = (&self.product, self.product.size(), &self.machine);
         let can_split = I::BITS == 32 && instance.kernel() != "gemm_outer";
         let priced = product.stances(instance, machine)?.into_iter().flat_map(|(stance, pace)| {
             self.chunks(stance.tile[2], can_split).map(move |chunk| {
                 let division = Division { chunk, ..stance };
-                (cost::microseconds(product, &division, &pace, machine), division)
+                (cost::microseconds(&size, &division, &pace, machine), division)
             })
         });
         let (cost, division) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
@@ -100,9 +89,9 @@ impl Request<'_> {
             }
             _ => product.multiply::<I>(instance, division),
         }?];
-        let splits = self.product.splits(division.chunk);
+        let splits = size.splits(division.chunk);
         if splits > 1 {
-            let (instance, tiling) = self.summing(splits).ok_or("nothing adds up its parts")?;
+            let (instance, tiling) = size.summing(splits, self.sum, machine)?;
             launches.push(self.product.sum::<I32>(instance, tiling, splits)?);
         }
         Ok(Offer { cost, launches })
@@ -110,25 +99,13 @@ impl Request<'_> {
 
     /// The depths that a split may have.
     fn chunks(&self, slab: usize, can_split: bool) -> impl Iterator<Item = i64> {
-        let slabs = tiles(self.product.depth(), slab).max(1);
-        let room =
-            (self.options.workspace_bytes / self.product.sum_bytes()).min(NARROW_LIMIT as usize);
-        let most = if can_split { (room as i64 / self.product.len()).clamp(1, slabs) } else { 1 };
+        let size = self.product.size();
+        let most = if can_split { size.most_splits(slab, self.options.workspace_bytes) } else { 1 };
         let least = if self.sum.is_some() { 2 } else { 1 };
         let splits = match self.options.splits.min(most as usize) as i64 {
             0 => least..=most.min(MOST_SPLITS),
             asked => asked.max(least)..=asked,
         };
-        splits.map(move |splits| tiles(slabs, splits as usize) * slab as i64)
-    }
-
-    fn summing(&self, splits: i64) -> Option<(&'static Instance, &'static gemm_sum::Tiling)> {
-        let allowed = |instance: &&'static Instance| {
-            self.sum.map_or(self.is_of_its_type(instance), |sum| sum.name() == instance.name())
-        };
-        let built = instances().iter().filter(allowed);
-        let cost = |tiling| cost::of_summing(&self.product, splits, tiling, &self.machine);
-        (built.filter_map(|instance| Some((instance, instance.tiling_as()?))))
-            .min_by(|a, b| cost(a.1).total_cmp(&cost(b.1)))
+        splits.map(move |splits| size.chunk(slab, splits))
     }
 }

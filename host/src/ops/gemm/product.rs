@@ -2,9 +2,10 @@
 
 use std::array::from_fn;
 
-use super::plan::{C, FIRST_ADDEND};
+use super::size::Size;
+use crate::ops::binary::{FIRST_ADDEND, RESULT};
 use crate::ops::choose::NARROW_LIMIT;
-use crate::ops::epilogue::ADDENDS;
+use crate::ops::epilogue::broadcast_addend;
 use crate::{DType, Error, Result, TensorDesc};
 
 const BATCH_AXES: usize = 3;
@@ -124,12 +125,8 @@ impl Product {
             whole.map(|whole| Matrix::new(operand, &whole))
         };
         let addend = |which: usize| {
-            let (operand, Some(desc)) = (ADDENDS[which], &addends[which]) else { return Ok(None) };
-            Error::check_type(operand, c.dtype(), desc.dtype())?;
-            let (found, result) = (desc.shape().into(), c.shape().into());
-            let whole = desc.broadcast(c.shape());
-            let whole = whole.map_err(|_| Error::Addend { operand, found, result })?;
-            Ok(Some(Matrix::new(FIRST_ADDEND + which, &whole)))
+            let whole = addends[which].as_ref().map(|desc| broadcast_addend(which, desc, c));
+            whole.map(|whole| Ok(Matrix::new(FIRST_ADDEND + which, &whole?))).transpose()
         };
         let mut lengths = [1; BATCH_AXES];
         lengths.iter_mut().rev().zip(batch.iter().rev()).for_each(|(to, &n)| *to = n as i64);
@@ -137,12 +134,17 @@ impl Product {
             dtype: a.dtype(),
             batch: lengths,
             factors: [factor(0, a, [m, k])?, factor(1, b, [k, n])?.transposed()],
-            output: Matrix::new(C, c),
+            output: Matrix::new(RESULT, c),
             addends: [addend(0)?, addend(1)?],
         };
-        Ok((0..BATCH_AXES).rev().fold(product, |product, axis| {
+        Ok(product.simplified())
+    }
+
+    /// With as few batch axes as its strides allow.
+    pub fn simplified(self) -> Self {
+        (0..BATCH_AXES).rev().fold(self, |product, axis| {
             product.folded(axis, 0).or_else(|| product.folded(axis, 1)).unwrap_or(product)
-        }))
+        })
     }
 
     /// With a batch axis as more rows of one factor, if the other factor is the same all along it.
@@ -176,18 +178,10 @@ impl Product {
         self.factors[0].lengths[1]
     }
 
-    pub fn members(&self) -> i64 {
-        self.batch.iter().product()
-    }
-
-    /// The entries of the result.
-    pub fn len(&self) -> i64 {
-        self.members() * self.rows()[0] * self.rows()[1]
-    }
-
-    /// The size of a partial sum.
-    pub fn sum_bytes(&self) -> usize {
-        self.dtype.bytes().max(4)
+    pub fn size(&self) -> Size {
+        let (Self { dtype, batch, .. }, rows, depth) = (*self, self.rows(), self.depth());
+        let members = batch.iter().product::<i64>() as f64;
+        Size { dtype, batch, rows, depth, read: members * (rows[0] + rows[1]) as f64 * depth as f64 }
     }
 
     pub fn is_narrow(&self) -> bool {

@@ -6,8 +6,8 @@ use tilekit_kernels::grid::{gemm_async, gemm_outer, gemm_split, gemm_tma, gemm_v
 use tilekit_kernels::layout::Slab;
 
 use super::cost::Pace;
-use super::launches::Division;
 use super::product::Product;
+use super::size::Division;
 use crate::Instance;
 use crate::backend::Machine;
 use crate::ops::choose::require;

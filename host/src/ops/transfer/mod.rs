@@ -108,6 +108,12 @@ impl Transfer {
         Self { axes, source, destination, conversion, clears: false }
     }
 
+    /// With its source `elements` further on.
+    pub fn starting_at(mut self, elements: i64) -> Self {
+        self.source.offset += elements;
+        self
+    }
+
     /// The launches that fill `output` with zeros.
     pub fn clear(output: &TensorDesc) -> Result<Vec<Launch>, &'static str> {
         let axes = output.axes().map(|(length, stride)| Axis {

@@ -82,6 +82,11 @@ impl Engines for Device {
         }
     }
 
+    unsafe fn arrive_after_copies(self, gate: u32) {
+        // SAFETY: the caller vouches for the gate.
+        unsafe { asm!("cp.async.mbarrier.arrive.noinc.shared.b64 [{}];", in(reg32) shared(gate)) }
+    }
+
     unsafe fn arrive_expecting(self, gate: u32, bytes: u32) {
         // SAFETY: the caller vouches for the gate.
         unsafe {

@@ -33,8 +33,17 @@ impl<S> Factor<S> {
     }
 }
 
-/// One thread's part in bringing in the slabs of the left (0) or the right (1) factor.
-pub(super) struct Feed<P: Product, D: Descriptor<2>, const SIDE: usize> {
+/// One thread's part in bringing in the slabs of a factor.
+pub trait Feed {
+    /// Starts reading the next slab into registers.
+    fn fetch(&mut self, gpu: impl Gpu);
+
+    /// Writes the fetched slab to shared memory. The next will go `further` elements on.
+    fn stash(&mut self, gpu: impl Gpu, further: i64);
+}
+
+/// A [`Feed`] of the left (0) or the right (1) factor, in vectors along its lines.
+pub struct Lines<P: Product, D: Descriptor<2>, const SIDE: usize> {
     factor: Factor<View<P::Element, Awaited, D>>,
     /// The corner of its slice of the next slab.
     line: D::Index,
@@ -44,10 +53,11 @@ pub(super) struct Feed<P: Product, D: Descriptor<2>, const SIDE: usize> {
     staged: Staged<P::Element>,
 }
 
-impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
+impl<P: Product, D: Descriptor<2>, const SIDE: usize> Lines<P, D, SIDE> {
     /// Lines of one vector each, whichever way the factor lies.
     const SLICE: [usize; 2] = P::TILING.fetch(SIDE, true).slice;
 
+    /// Starts at `row` and `depth`.
     #[inline]
     pub fn new(
         gpu: impl Gpu,
@@ -68,10 +78,11 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
             staged: P::TILING.staged(SIDE, factor.at(across, down)),
         }
     }
+}
 
-    /// Starts reading the next slab into registers.
+impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed for Lines<P, D, SIDE> {
     #[inline]
-    pub fn fetch(&mut self, gpu: impl Gpu) {
+    fn fetch(&mut self, gpu: impl Gpu) {
         let (corner, walk) = ([self.line, self.position], Walk::rows(Self::SLICE[1]));
         let slice = self.factor.source.map(|all| (*all).starting_at(corner).contiguous::<1>());
         thread::load(gpu, &slice, [Index::ZERO; 2], Self::SLICE, walk, &mut self.registers);
@@ -79,9 +90,8 @@ impl<P: Product, D: Descriptor<2>, const SIDE: usize> Feed<P, D, SIDE> {
         (self.line, self.position) = (self.line + down, self.position + across);
     }
 
-    /// Writes the fetched slab to shared memory. The next will go `further` elements on.
     #[inline]
-    pub fn stash(&mut self, gpu: impl Gpu, further: i64) {
+    fn stash(&mut self, gpu: impl Gpu, further: i64) {
         let (corner, slice @ [lines, vector]) = ([I32::ZERO; 2], Self::SLICE);
         if self.factor.along_depth {
             // The thread's lines are neighbouring rows, so they go out as vectors too.

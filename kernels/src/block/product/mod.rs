@@ -6,23 +6,22 @@
 
 mod feed;
 mod fragments;
+mod gather;
 mod sums;
 mod tiling;
 
 use core::mem::replace;
-use core::ops::Range;
 
-pub use feed::Factor;
+pub use feed::{Factor, Feed, Lines};
+pub use gather::Gather;
 pub use sums::Sums;
 pub use tiling::Tiling;
 
-use self::feed::Feed;
 use self::fragments::Fragments;
 use crate::arch::Gpu;
 use crate::element::{Element, Float, Real};
-use crate::layout::{Descriptor, Index};
+use crate::layout::Index;
 use crate::thread::Registers;
-use crate::view::{Awaited, View};
 use crate::wave::Unit;
 
 /// A [`Tiling`] as a type, with what it multiplies and what multiplies it.
@@ -37,21 +36,18 @@ pub trait Product {
     type Registers<T: Element>: Registers<T>;
 }
 
-/// Sums the products of the rows from `corner` on of the two factors, over `depths`. That range is
-/// whole slabs, or ends where the factors do. Every thread of the block calls it.
+/// Sums the products of the two factors over a depth of `length`, which is whole slabs or ends where
+/// the factors do. Every thread of the block calls it.
 #[inline]
 pub fn multiply<P: Product, I: Index>(
     gpu: impl Gpu,
-    left: Factor<View<P::Element, Awaited, impl Descriptor<2, Index = I>>>,
-    right: Factor<View<P::Element, Awaited, impl Descriptor<2, Index = I>>>,
-    corner: [I; 2],
-    depths: Range<I>,
+    mut left: impl Feed,
+    mut right: impl Feed,
+    length: I,
 ) -> Sums<P> {
     const { P::TILING.check() };
-    let (slab, length) = (P::TILING.tile[2], depths.end - depths.start);
+    let slab = P::TILING.tile[2];
     let steps = slab / P::Unit::SHAPE.depth;
-    let mut left = Feed::<P, _, 0>::new(gpu, left, corner[0], depths.start);
-    let mut right = Feed::<P, _, 1>::new(gpu, right, corner[1], depths.start);
     let mut sources = [Fragments::<P>::source(gpu, 0), Fragments::<P>::source(gpu, 1)];
     let (mut sums, mut other_stage) = (Sums::zeros(), P::TILING.stage_length() as i64);
     let mut fragments = Fragments::<P>::zeros();

@@ -4,7 +4,7 @@ use super::Product;
 use crate::arch::{Gpu, WIDEST_ACCESS};
 use crate::block;
 use crate::element::{Element, Float, Real};
-use crate::layout::{Batch, Descriptor, I32, Index, Pitched};
+use crate::layout::{Batch, Descriptor, I32, Index, Matrix, Pitched};
 use crate::thread::{self, Epilogue, Registers, Walk};
 use crate::view::{Destination, Shared, View};
 use crate::wave::Unit;
@@ -37,19 +37,20 @@ impl<P: Product> Sums<P> {
         &mut self.0.as_mut()[(row * P::TILING.rows(1) + column) * count..][..count]
     }
 
-    /// Finishes the tile at `corner`, whose rows are among the epilogue's `lines`, or its positions
+    /// Finishes the tile at `corner`, whose rows are among the epilogue's lines, or its positions
     /// if `is_turned`. It goes through shared memory a band at a time, so that neighbouring threads
     /// write neighbouring positions. Every thread of the block calls it.
     #[inline]
-    pub fn finish<D: Descriptor<2>>(
+    pub fn finish<D: Matrix>(
         mut self,
         gpu: impl Gpu,
-        (epilogue, lines): (&Epilogue<P::Element, D>, D::Index),
+        epilogue: &Epilogue<P::Element, D>,
         (batch, corner): (Batch, [D::Index; 2]),
         is_turned: bool,
     ) {
         let (tiling, [rows, columns]) = (P::TILING, P::TILING.band());
         let spread = |tile| block::Tiling::across(tiling.threads(), tile, 1);
+        let [lines, _] = epilogue.lengths();
         // This thread has `count` lines of each band, at one position.
         let count = rows * columns / tiling.threads();
         let [down, across] = match is_turned {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
+use ndarray_npy::WriteNpyExt;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -21,6 +22,10 @@ impl Folder {
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    pub fn save(&self, name: &str, array: &impl WriteNpyExt) {
+        array.write_npy(fs::File::create(self.0.path().join(name)).unwrap()).unwrap();
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod command;
+pub mod layers;
 pub mod padded;
 pub mod problems;
 pub mod products;

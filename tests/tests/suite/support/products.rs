@@ -1,22 +1,84 @@
-//! A GEMM on padded views, and its check against the host.
+//! A GEMM or a convolution on padded views, and its check against the host.
 
-use tilekit::ndarray::ArrayD;
+use std::fmt::Debug;
+
+use tilekit::ndarray::{ArrayD, ArrayViewD, Axis};
 use tilekit::{
-    DType, Epilogue, Gemm, GemmPlan, Instance, Precision, Result, Stream, Tiling, reference,
+    Conv, ConvPlan, DType, Epilogue, Gemm, GemmPlan, Instance, Precision, Result, Stream, Tensor, Tiling, reference,
 };
 
 use super::padded::{Layout, Padded};
 use super::{encode, hash};
 
-/// Allows only `instance`, with the precision that it needs.
-pub fn asking_for(instance: &Instance) -> Gemm {
-    let precision = match (instance.kernel(), instance.types()) {
-        ("gemm_split", _) => Precision::Split,
-        (_, [_, "tf32"]) => Precision::Tf32,
+/// The precision that `instance` needs.
+pub fn precision(instance: &Instance) -> Precision {
+    match instance.types() {
+        ["f32", "bf16"] => Precision::Split,
+        ["f32", "tf32"] => Precision::Tf32,
         _ => Precision::Full,
-    };
-    Gemm::new().tiling(Tiling::of(instance)).precision(precision)
+    }
 }
+
+/// Allows only `instance`.
+pub fn asking_for(instance: &Instance) -> Gemm {
+    Gemm::new().tiling(Tiling::of(instance)).precision(precision(instance))
+}
+
+/// What a [`Product`] runs with.
+pub trait Operation {
+    type Plan: Debug;
+    /// The axis that a bias of rank 1 runs along, unless it is the last.
+    const BIAS_AXIS: Option<usize>;
+
+    /// Plans and runs it, with garbage in its workspace.
+    fn run(
+        &self,
+        stream: &Stream,
+        tensors: (&Tensor, &Tensor, &mut Tensor),
+        addends: [Option<&Tensor>; 2],
+        epilogue: Epilogue<'_>,
+    ) -> Result<Self::Plan>;
+
+    fn reference(&self, a: ArrayViewD<'_, f64>, b: ArrayViewD<'_, f64>, shape: &[usize]) -> ArrayD<f64>;
+}
+
+macro_rules! operation {
+    ($op:ty, $plan:ty, $bias_axis:expr, $reference:expr) => {
+        impl Operation for $op {
+            type Plan = $plan;
+            const BIAS_AXIS: Option<usize> = $bias_axis;
+
+            fn run(
+                &self,
+                stream: &Stream,
+                (a, b, c): (&Tensor, &Tensor, &mut Tensor),
+                [bias, residual]: [Option<&Tensor>; 2],
+                epilogue: Epilogue<'_>,
+            ) -> Result<$plan> {
+                let op = bias.iter().fold(self.clone(), |op, bias| op.bias(bias.desc()));
+                let op = residual.iter().fold(op, |op, residual| op.residual(residual.desc()));
+                let epilogue = bias.into_iter().fold(epilogue, Epilogue::bias);
+                let epilogue = residual.into_iter().fold(epilogue, Epilogue::residual);
+                let plan = op.plan(stream.device(), a.desc(), b.desc(), c.desc())?;
+                let garbage = vec![0xff; plan.workspace_bytes()];
+                let mut workspace = stream.upload_bytes(DType::U8, [garbage.len()], &garbage)?;
+                plan.run(stream, a, b, c, &epilogue, Some(&mut workspace)).map(|()| plan)
+            }
+
+            fn reference(
+                &self,
+                a: ArrayViewD<'_, f64>,
+                b: ArrayViewD<'_, f64>,
+                shape: &[usize],
+            ) -> ArrayD<f64> {
+                $reference(self, a, b, shape).unwrap()
+            }
+        }
+    };
+}
+
+operation!(Gemm, GemmPlan, None, |_, a, b, shape| reference::gemm(a, b, shape));
+operation!(Conv, ConvPlan, Some(1), reference::conv);
 
 #[derive(Clone, Debug)]
 pub struct Product {
@@ -56,7 +118,7 @@ impl Product {
         Self { layouts: column_major.map(layout), ..self }
     }
 
-    fn values(&self, dtype: DType, shape: &[usize], salt: usize) -> ArrayD<f64> {
+    pub fn values(&self, dtype: DType, shape: &[usize], salt: usize) -> ArrayD<f64> {
         let value = |position: usize| {
             let draw = hash(8 * position + salt);
             let value = match self.tolerance {
@@ -69,14 +131,14 @@ impl Product {
     }
 
     /// Plans it with `op`, runs it, and checks the result and every gap.
-    pub fn run(&self, stream: &Stream, op: &Gemm) -> Result<GemmPlan> {
+    pub fn run<O: Operation>(&self, stream: &Stream, op: &O) -> Result<O::Plan> {
         let (to, shape) = (self.result, &self.shapes[2]);
         let put = |dtype, values: &ArrayD<f64>, layout: &Layout| {
             Padded::new(stream, dtype, &values.mapv(|value| encode(dtype, value)), layout)
         };
         let [a, b] = [0, 1].map(|which| self.values(self.dtype, &self.shapes[which], which));
         let c = self.values(to, shape, 2);
-        let addends = [0, 1].map(|i| self.addends[i].as_ref().map(|s| self.values(to, s, 3 + i)));
+        let mut addends = [0, 1].map(|i| self.addends[i].as_ref().map(|s| self.values(to, s, 3 + i)));
 
         let (left, right) =
             (put(self.dtype, &a, &self.layouts[0]), put(self.dtype, &b, &self.layouts[1]));
@@ -87,27 +149,15 @@ impl Product {
         let [bias, residual] = addends
             .each_ref()
             .map(|all| all.as_ref().map(|all| put(to, all, &Layout::default()).view));
-        let op = bias.iter().fold(op.clone(), |op, bias| op.bias(bias.desc()));
-        let op = residual.iter().fold(op, |op, residual| op.residual(residual.desc()));
         let epilogue = Epilogue::new().alpha(self.alpha).beta(self.beta).relu(self.relu);
-        let epilogue =
-            residual.iter().fold(bias.iter().fold(epilogue, Epilogue::bias), Epilogue::residual);
+        let tensors = (&left.view, &right.view, &mut output.view);
+        let plan = op.run(stream, tensors, [bias.as_ref(), residual.as_ref()], epilogue)?;
 
-        let plan =
-            op.plan(stream.device(), left.view.desc(), right.view.desc(), output.view.desc())?;
-        let garbage = vec![0xff; plan.workspace_bytes()];
-        let mut workspace = stream.upload_bytes(DType::U8, [garbage.len()], &garbage)?;
-        plan.run(
-            stream,
-            &left.view,
-            &right.view,
-            &mut output.view,
-            &epilogue,
-            Some(&mut workspace),
-        )?;
-
+        if let (Some(bias), Some(axis)) = (addends[0].as_mut().filter(|bias| bias.ndim() == 1), O::BIAS_AXIS) {
+            (1..shape.len() - axis).for_each(|new| bias.insert_axis_inplace(Axis(new)));
+        }
         let whole = |of: fn(f64) -> f64| {
-            let product = reference::gemm(a.mapv(of).view(), b.mapv(of).view(), shape).unwrap();
+            let product = op.reference(a.mapv(of).view(), b.mapv(of).view(), shape);
             let scaled = product * of(self.alpha) + c.mapv(of) * of(self.beta);
             addends.iter().flatten().fold(scaled, |sum, addend| sum + addend.mapv(of))
         };

@@ -1,0 +1,197 @@
+//! How the direct kernel takes a correlation. The constants are fitted to an H100.
+
+use std::array::from_fn;
+
+use tilekit_kernels::grid::Tiles;
+use tilekit_kernels::grid::conv_direct::{Args, Tiling};
+use tilekit_kernels::layout::{Divisor, Index, Radix, Slide};
+use tilekit_kernels::view::View;
+
+use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided, volume};
+use super::output::Room;
+use crate::Instance;
+use crate::backend::{Launch, Machine};
+use crate::ops::binary::bind_epilogue;
+use crate::ops::choose::{TOO_MANY_BLOCKS, require};
+use crate::ops::gemm::cost;
+use crate::ops::gemm::size::MOST_SPLITS;
+use crate::ops::tiles;
+
+/// An instance's way with a correlation.
+pub struct Direct {
+    tiling: &'static Tiling,
+    units: [i64; 2],
+    /// Whether neighbouring threads have neighbouring channels, rather than pixels.
+    channels_last: bool,
+    splits: i64,
+    pub microseconds: f64,
+}
+
+/// An axis in pieces of `length`.
+fn pieces(axis: Axis, length: usize) -> Axis {
+    let strides = axis.strides.map(|stride| stride.wrapping_mul(length as i64));
+    Axis { length: tiles(axis.length, length), strides, ..axis }
+}
+
+impl Direct {
+    pub fn new(
+        all: &Correlation,
+        tiling: &'static Tiling,
+        room: Room,
+        machine: &Machine,
+    ) -> Result<Self, &'static str> {
+        require(tiling.spreads == 1 || all.spreads == [1; 3], "the stride has too many phases")?;
+        let units = [unit(all, tiling, 0)?, unit(all, tiling, 1)?];
+        require(
+            has_vectors(all, tiling, units[1]),
+            "its vectors need elements that are contiguous and aligned, in whole vectors",
+        )?;
+        let one = Self { tiling, units, channels_last: false, splits: 1, microseconds: 0.0 };
+        let most = match tiling.sharers {
+            1 => 1,
+            sharers => all.most_splits(1, room).min(tiles(volume(&one.steps(all)), sharers)),
+        };
+        let splits = std::iter::successors(Some(1), |splits| Some(splits + 1 + splits / 8));
+        let splits = splits.take_while(|&splits| splits <= most.clamp(1, MOST_SPLITS));
+        let ways = [false, true].into_iter().flat_map(|channels_last| {
+            let step = Self { channels_last, ..one }.clocks_for_a_step(all);
+            splits.clone().map(move |splits| {
+                let way = Self { channels_last, splits, ..one };
+                Self { microseconds: way.time(all, step, machine), ..way }
+            })
+        });
+        Ok(ways.min_by(|a, b| a.microseconds.total_cmp(&b.microseconds)).expect("one split"))
+    }
+
+    pub fn launches<I: Index>(
+        &self,
+        all: &Correlation,
+        instance: &'static Instance,
+        room: Room,
+        machine: &Machine,
+    ) -> Result<Vec<Launch>, &'static str> {
+        let (tiling, steps) = (self.tiling, self.steps(all));
+        let [n, slow, slow_channel, z, y, x, fast, fast_channel] = self.tiles(all).map(|axis| axis.length);
+        let tiles = [n, slow * slow_channel, z, y, x, fast * fast_channel];
+        let blocks = Tiles::new([self.splits, tiles.iter().product()], [1, tiling.tiles()]);
+        let blocks = blocks.ok_or(TOO_MANY_BLOCKS)?;
+
+        all.launches(self.splits, room, machine, |all| {
+            let Correlation { groups, channels, rows: [n, z, y, x], depths: [c, deep, down, across], .. } = *all;
+            let [d, h, w] = all.pixel_axes();
+            let (epilogue, written) =
+                all.epilogue([n, z, Axis::ONE], |tensor| strided([channels, y, x, groups], tensor));
+            let [image, filter] = [IMAGE, FILTER].map(|tensor| all.placement(tensor));
+            let slide = |i: usize| {
+                let [stride, dilation] = [all.rows, all.depths].map(|axes| I::of(axes[1 + i].moves[i]));
+                Slide { stride, dilation, pad: I::of(all.pads[i]) }
+            };
+            let args = Args::<(), I> {
+                blocks,
+                tiles: Radix::new(tiles),
+                teams: Divisor::new(slow_channel * fast_channel),
+                steps: Radix::new(steps.map(|axis| axis.length.max(1))),
+                taken: I::of(volume(&steps)),
+                leap: I::of(self.splits * tiling.sharers as i64),
+                slides: from_fn(slide),
+                units: self.units.map(I::of),
+                spreads: all.spreads.map(Divisor::new),
+                image: View::new(image.start, strided([n, c, d, h, w, groups], IMAGE)),
+                filter: View::new(filter.start, strided([channels, c, deep, down, across, groups], FILTER)),
+                epilogue,
+            };
+            Ok(Launch::new(instance, blocks.grid, args, move |args, binding| {
+                args.image.bind(binding.operands[image.operand].address);
+                args.filter.bind(binding.operands[filter.operand].address);
+                bind_epilogue(&mut args.epilogue, written, binding);
+                // With nothing to add up, neither the inputs nor alpha may reach the result.
+                if binding.scaling.alpha == 0.0 || args.taken == I::ZERO {
+                    (args.taken, args.epilogue.scaling.alpha) = (I::ZERO, 0.0);
+                }
+            }))
+        })
+    }
+
+    /// The kernel's tiles, with each team as its groups and its channels.
+    fn tiles(&self, all: &Correlation) -> [Axis; 8] {
+        let (tiling, [n, z, y, x]) = (self.tiling, all.rows);
+        let (group, channel) = (pieces(all.groups, tiling.groups), pieces(all.channels, tiling.channels));
+        let (y, x, none) = (pieces(y, tiling.tile[0]), pieces(x, tiling.tile[1]), Axis::ONE);
+        match self.channels_last {
+            true => [n, none, none, z, y, x, group, channel],
+            false => [n, group, channel, z, y, x, none, none],
+        }
+    }
+
+    fn steps(&self, all: &Correlation) -> [Axis; 4] {
+        let ([c, z, y, x], [down, across]) = (all.depths, self.tiling.taps);
+        [c, z, pieces(y, down), pieces(x, across)]
+    }
+
+    /// How long a warp keeps its multiprocessor busy with one step: by its instructions, or by the
+    /// cache lines that its loads touch.
+    fn clocks_for_a_step(&self, all: &Correlation) -> f64 {
+        let (tiling, stencil, bytes) = (self.tiling, self.tiling.stencil(), all.dtype.bytes());
+        let seats = tiling.tiles().min(32) as i64;
+        let lines = |tensor| {
+            stretches(&self.tiles(all), tensor, seats, bytes, 128)
+                * stretches(&self.steps(all), tensor, 32 / seats, bytes, 128)
+        };
+        let taps = tiling.taps[0] * tiling.taps[1];
+        let image_loads = (stencil.span(0) * (tiling.lead + stencil.span(1)).div_ceil(tiling.vector)) as f64;
+        let filter_loads = (tiling.channels * taps * tiling.groups / stencil.weights.vector) as f64;
+        let for_a_load = 5.0 + if bytes == 2 { tiling.groups as f64 } else { 0.0 };
+        let products = (tiling.registers() * taps * bytes.div_ceil(4)) as f64;
+        let issuing = (60.0 + products + (image_loads + filter_loads) * for_a_load) / 3.2;
+        issuing.max(image_loads * lines(IMAGE) + filter_loads * lines(FILTER))
+    }
+
+    fn time(&self, all: &Correlation, step: f64, machine: &Machine) -> f64 {
+        const RESIDENT_WARPS: f64 = 20.0;
+        const LATENCY: f64 = 900.0;
+        let (tiling, sums) = (self.tiling, self.tiling.registers() as f64);
+        let blocks = tiles(volume(&self.tiles(all)), tiling.tiles()) as f64 * self.splits as f64;
+        let warps = (blocks / machine.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
+        let steps = tiles(volume(&self.steps(all)), self.splits as usize * tiling.sharers) as f64;
+        let finish = match tiling.sharers {
+            1 => 30.0 + 2.0 * sums / tiling.vector.max(tiling.groups) as f64,
+            _ => 100.0 + 3.0 * sums,
+        };
+        let waiting = (warps / RESIDENT_WARPS).ceil() * (steps + 0.5) * (LATENCY + 3.0 * step);
+        cost::overall(&all.size(), self.splits, [warps * (steps * step + finish), waiting], machine)
+    }
+}
+
+/// The pixels from one input of the stencil to the next, along y (0) or x (1).
+fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, &'static str> {
+    let (outputs, taps) = (all.rows[2 + axis], all.depths[2 + axis]);
+    let (stride, dilation, built) = (outputs.moves[1 + axis], taps.moves[1 + axis], tiling.stride as i64);
+    require(
+        tiling.sharers > 1 || taps.length % tiling.taps[axis] as i64 == 0,
+        "its taps do not divide the filter",
+    )?;
+    let unit = if tiling.taps[axis] > 1 && taps.length > 1 { dilation } else { (stride / built).max(1) };
+    let fits = tiling.tile[axis] == 1 || outputs.length == 1 || stride == built * unit;
+    require(fits, "it is built for another ratio of stride to dilation").map(|()| unit)
+}
+
+fn has_vectors(all: &Correlation, tiling: &Tiling, unit: i64) -> bool {
+    let Correlation { groups, channels, rows: [n, z, y, x], depths: [c, deep, down, across], .. } = *all;
+    let [d, h, w] = all.pixel_axes();
+    let fits = |tensor, mut axes: [Axis; 6], width: usize| {
+        // The last two are x and the group.
+        axes.swap(4, if tiling.vector > 1 { 5 } else { 4 });
+        width == 1 || all.vectorises(tensor, &axes[5..], &axes[..5], width)
+    };
+    let (stencil, vector) = (tiling.stencil(), tiling.vector as i64);
+    let stays_aligned = |axis: Axis, length: usize| {
+        axis.length <= length as i64 || (length as i64 * axis.moves[2]) % vector == 0
+    };
+    let starts_aligned = (all.pads[2] + tiling.lead as i64) % vector == 0
+        && stays_aligned(x, tiling.tile[1])
+        && stays_aligned(across, tiling.taps[1]);
+    (vector == 1 || (unit == 1 && starts_aligned))
+        && fits(IMAGE, [n, c, d, h, w, groups], stencil.input.vector)
+        && fits(FILTER, [channels, c, deep, down, across, groups], stencil.weights.vector)
+        && (tiling.sharers > 1 || fits(OUTPUT, [n, channels, z, y, x, groups], stencil.input.vector))
+}

@@ -1,0 +1,248 @@
+//! Convolution, transposed convolution, and their gradients.
+
+mod correlation;
+mod direct;
+mod implicit;
+mod layer;
+mod offers;
+mod output;
+mod route;
+mod shapes;
+
+use std::fmt;
+
+pub(crate) use shapes::Role;
+
+use self::layer::Layer;
+use self::offers::Request;
+use super::binary::Binary;
+use crate::{
+    Device, Epilogue, Instance, Precision, Result, Stream, Tensor, TensorDesc, Tiling, Window,
+};
+
+/// What a [`Conv`] computes, and so what its tensors are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConvPass {
+    /// From the image and the weights to the output.
+    #[default]
+    Forward,
+    /// From the output's gradient and the weights to the image's gradient.
+    Data,
+    /// From the image and the output's gradient to the weights' gradient.
+    Weights,
+}
+
+/// A way to convolve. By default a plan takes whichever of the first two is faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConvAlgorithm {
+    /// Each thread adds up a few outputs. It suits groups of few channels.
+    Direct,
+    /// A matrix product that reads the image as if it were its column matrix.
+    Implicit,
+    /// Writes the column matrix to the workspace, whatever limit that has, and multiplies it. It is
+    /// there for comparison, and cannot give an image's gradient or a transposed convolution.
+    Im2Col,
+}
+
+/// Cross-correlates an image `[N, C, spatial...]` with weights `[K, C / groups, filter...]` into an
+/// output `[N, K, spatial...]`, through an [`Epilogue`], or gives a gradient of that.
+///
+/// All are f32, f64, f16 or bf16, and each has its own strides, so channels-last is a permuted view.
+/// A plan gives the same bits on every run.
+///
+/// ```
+/// use tilekit::{Conv, ConvPass, Device, Epilogue, Window, ndarray::Array4};
+///
+/// let stream = Device::auto()?.stream()?;
+/// let image = stream.upload(&Array4::<f32>::ones([1, 2, 4, 4]))?;
+/// let weights = stream.upload(&Array4::<f32>::ones([8, 2, 3, 3]))?;
+/// let conv = Conv::new(Window::new([3, 3]).pad([1, 1]));
+///
+/// let mut output = stream.zeros::<f32>(conv.output_shape(image.shape(), 8)?)?;
+/// conv.run(&stream, &image, &weights, &mut output, &Epilogue::new().relu(true))?;
+/// assert_eq!(stream.download::<f32>(&output)?[[0, 0, 1, 1]], 18.0);
+///
+/// let mut gradient = stream.zeros::<f32>(image.shape())?;
+/// let backward = conv.pass(ConvPass::Data);
+/// let plan = backward.plan(stream.device(), output.desc(), weights.desc(), gradient.desc())?;
+/// plan.run(&stream, &output, &weights, &mut gradient, &Epilogue::new(), None)?;
+/// assert_eq!(stream.download::<f32>(&gradient)?[[0, 0, 0, 0]], 400.0);
+/// # Ok::<(), tilekit::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Conv {
+    window: Window,
+    pub(crate) groups: usize,
+    /// If it is transposed.
+    output_pad: Option<Vec<usize>>,
+    pass: ConvPass,
+    addends: [Option<TensorDesc>; 2],
+    workspace_bytes: usize,
+    precision: Precision,
+    algorithm: Option<ConvAlgorithm>,
+    tiling: Tiling,
+}
+
+impl Conv {
+    /// The forward pass, with one group, no bias, no residual and no workspace.
+    pub fn new(window: Window) -> Self {
+        Self {
+            window,
+            groups: 1,
+            output_pad: None,
+            pass: ConvPass::Forward,
+            addends: [None, None],
+            workspace_bytes: 0,
+            precision: Precision::Full,
+            algorithm: None,
+            tiling: Tiling::new(),
+        }
+    }
+
+    /// Divides the channels of the image and the output into groups that do not meet.
+    #[must_use]
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// Makes it a transposed convolution, with weights `[C, K / groups, filter...]`: the window
+    /// slides over the output, which is `output_pad` longer at the end of each axis.
+    #[must_use]
+    pub fn transposed(self, output_pad: impl AsRef<[usize]>) -> Self {
+        Self { output_pad: Some(output_pad.as_ref().into()), ..self }
+    }
+
+    /// What it computes.
+    #[must_use]
+    pub fn pass(self, pass: ConvPass) -> Self {
+        Self { pass, ..self }
+    }
+
+    /// Plans for an epilogue with this bias.
+    #[must_use]
+    pub fn bias(mut self, bias: &TensorDesc) -> Self {
+        self.addends[0] = Some(bias.clone());
+        self
+    }
+
+    /// Plans for an epilogue with this residual.
+    #[must_use]
+    pub fn residual(mut self, residual: &TensorDesc) -> Self {
+        self.addends[1] = Some(residual.clone());
+        self
+    }
+
+    /// How exactly f32 is multiplied.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// The most workspace that the plan may ask for, to reorder the weights and to split long sums
+    /// among blocks. A forward pass asks for at most twice the size of its weights. A gradient of
+    /// the weights is slow without some.
+    #[must_use]
+    pub fn workspace(self, bytes: usize) -> Self {
+        Self { workspace_bytes: bytes, ..self }
+    }
+
+    /// Limits the choice of algorithm.
+    #[must_use]
+    pub fn algorithm(self, algorithm: ConvAlgorithm) -> Self {
+        Self { algorithm: Some(algorithm), ..self }
+    }
+
+    /// Limits the choice of instance.
+    #[must_use]
+    pub fn tiling(self, tiling: Tiling) -> Self {
+        Self { tiling, ..self }
+    }
+
+    /// Validates the problem, chooses an instance and loads it. The [`ConvPass`] says what the
+    /// tensors are.
+    pub fn plan(
+        &self,
+        device: &Device,
+        first: &TensorDesc,
+        second: &TensorDesc,
+        result: &TensorDesc,
+    ) -> Result<ConvPlan> {
+        let (tensors, names) = ([first, second, result], self.names());
+        let request = Request::new(device, self, &Layer::new(self, tensors)?)?;
+        let operands = [0, 1, 2].map(|nth| (names[nth], tensors[nth]));
+        Binary::new(device, &request, &self.tiling, operands, &self.addends).map(ConvPlan)
+    }
+
+    /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
+    /// `epilogue`, and the workspace is the stream's own, of up to 32 MiB.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        first: &Tensor,
+        second: &Tensor,
+        result: &mut Tensor,
+        epilogue: &Epilogue<'_>,
+    ) -> Result<()> {
+        let options =
+            Self { addends: epilogue.descs(), workspace_bytes: Stream::SCRATCH_BYTES, ..self.clone() };
+        let (device, tensors) = (stream.device(), [first, second, result]);
+        let key = (options, tensors.map(|tensor| tensor.desc().clone()));
+        let plan = device.plans.conv.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
+        plan.0.run_in_scratch(stream, tensors, epilogue)
+    }
+}
+
+impl Stream {
+    /// The forward pass of a [`Conv`] with its defaults, in one call. The plan is cached.
+    pub fn conv(
+        &self,
+        image: &Tensor,
+        weights: &Tensor,
+        output: &mut Tensor,
+        window: &Window,
+        epilogue: &Epilogue<'_>,
+    ) -> Result<()> {
+        Conv::new(window.clone()).run(self, image, weights, output, epilogue)
+    }
+}
+
+/// A [`Conv`] that is validated, has its instance, and is loaded.
+#[derive(Clone)]
+pub struct ConvPlan(pub(crate) Binary);
+
+impl ConvPlan {
+    /// The instance that does the work.
+    pub fn instance(&self) -> &'static Instance {
+        self.0.prepared.instance
+    }
+
+    /// The workspace that [`run`](Self::run) needs, which is often 0.
+    pub fn workspace_bytes(&self) -> usize {
+        self.0.workspace_bytes
+    }
+
+    /// Queues the pass. It never allocates, loads or waits.
+    ///
+    /// The tensors have the planned types, shapes and strides, and are at least as aligned. The result and
+    /// the workspace share no element with the others. The workspace is contiguous, of any type,
+    /// and may hold anything. The epilogue's alpha, beta and ReLU may differ on each run.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        first: &Tensor,
+        second: &Tensor,
+        result: &mut Tensor,
+        epilogue: &Epilogue<'_>,
+        workspace: Option<&mut Tensor>,
+    ) -> Result<()> {
+        self.0.run(stream, [first, second, result], epilogue, workspace.as_deref())
+    }
+}
+
+impl fmt::Debug for ConvPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,121 @@
+//! What a plan may put in the workspace before it multiplies.
+
+use std::array::from_fn;
+
+use tilekit_kernels::arch::{SECTOR_BYTES, WIDEST_ACCESS};
+use tilekit_kernels::element::Conversion;
+
+use super::Role;
+use super::correlation::{Axis, Correlation, FILTER, IMAGE, Placement};
+use super::layer::Layer;
+use crate::backend::Launch;
+use crate::ops::binary::WORKSPACE;
+use crate::ops::choose::{Problem, choose};
+use crate::ops::im2col::Unfolding;
+use crate::ops::transfer::{self, Transfer};
+use crate::{Columns, Error, Result, TensorDesc, Tiling, Window};
+
+/// A launch of its own takes about this long, in microseconds.
+const LAUNCH: f64 = 2.5;
+const BYTES_PER_MICROSECOND: f64 = 1e6;
+
+pub struct Route {
+    /// What fills the start of the workspace, and how much of it.
+    pub launches: Vec<Launch>,
+    pub bytes: usize,
+    pub whole: Correlation,
+    /// See [`Correlation::phases`]. If there are too many, it is the whole.
+    pub phases: Vec<Correlation>,
+}
+
+impl Route {
+    pub fn plain(whole: Correlation) -> Self {
+        let phases = whole.phases().unwrap_or_else(|| vec![whole]);
+        Self { launches: Vec::new(), bytes: 0, whole, phases }
+    }
+
+    pub fn microseconds(&self) -> f64 {
+        let launches = self.launches.len() + self.phases.len() - 1;
+        LAUNCH * launches as f64 + self.bytes as f64 / BYTES_PER_MICROSECOND
+    }
+
+    /// Copies the weights so that the groups, the output channels or the input channels run
+    /// fastest, wherever they do not already and `room` bytes are enough.
+    pub fn reordered(layer: &Layer, room: usize) -> Result<Vec<Self>> {
+        let (weights, whole) = (layer.desc(FILTER), layer.correlation());
+        if layer.gives == Role::Taps || weights.is_empty() || weights.bytes() > room {
+            return Ok(Vec::new());
+        }
+        let mut routes = Vec::new();
+        for order in [[1, 2, 3, 4, 5, 0], [0, 2, 3, 4, 5, 1], [0, 1, 3, 4, 5, 2]] {
+            let mut packed = whole;
+            let [c, z, y, x] = packed.depths.each_mut();
+            let axes = [&mut packed.groups, &mut packed.channels, c, z, y, x];
+            if axes[order[5]].length == 1 || axes[order[5]].strides[FILTER] == 1 {
+                continue;
+            }
+            let (mut copied, mut destination) = (Vec::new(), 1);
+            for nth in order.into_iter().rev() {
+                let Axis { length, strides, .. } = *axes[nth];
+                copied.push(transfer::Axis { length, source: strides[FILTER], destination });
+                axes[nth].strides[FILTER] = if length > 1 { destination } else { 0 };
+                destination *= length;
+            }
+            let to = TensorDesc::new(weights.dtype(), [weights.len()])?.with_alignment(WIDEST_ACCESS);
+            let Placement { start, element_bytes, .. } = whole.placement(FILTER);
+            let copy = Transfer::new(copied, weights, &to, Conversion::DEFAULT);
+            let copy = copy.starting_at(start / element_bytes as i64);
+            routes.push(Self::filling(&copy, (FILTER, &to), &whole, packed)?);
+        }
+        Ok(routes)
+    }
+
+    /// Writes the image's column matrix, and reads that in its place.
+    pub fn by_columns(layer: &Layer, window: &Window) -> Result<Self> {
+        if layer.gives == Role::Pixels {
+            let task = "give an image's gradient or a transposed convolution";
+            return Err(Error::Algorithm { algorithm: "im2col", task });
+        }
+        let (image, whole) = (layer.desc(IMAGE), layer.correlation());
+        let order = if whole.is_channels_last() { Columns::Be } else { Columns::Eb };
+        let window = window.clone().columns(order);
+        let columns = TensorDesc::new(image.dtype(), window.columns_shape(image.shape())?)?;
+        let columns = columns.with_alignment(WIDEST_ACCESS);
+        let unfolding = Unfolding::new(&window, image, &columns)?;
+
+        // These are [N, C, Z, Y, X, OD, OH, OW].
+        let entries = unfolding.geometry.columns.axes;
+        let along = |axis: Axis, stride: i64| {
+            let mut strides = axis.strides;
+            strides[IMAGE] = if axis.length > 1 { stride } else { 0 };
+            Axis { strides, moves: [0; 3], ..axis }
+        };
+        let (taps, windows) = ([1, 2, 3, 4], [0, 5, 6, 7]);
+        let (rows, depths) = if layer.gives == Role::Taps { (taps, windows) } else { (windows, taps) };
+        let in_a_group = entries[1].0 / whole.groups.length;
+        let unfolded = Correlation {
+            groups: along(whole.groups, entries[1].1 * in_a_group),
+            rows: from_fn(|nth| along(whole.rows[nth], entries[rows[nth]].1)),
+            depths: from_fn(|nth| along(whole.depths[nth], entries[depths[nth]].1)),
+            pixels: [(1, 0); 3],
+            pads: [0; 3],
+            ..whole
+        };
+        Self::filling(&unfolding, (IMAGE, &columns), &whole, unfolded)
+    }
+
+    /// `problem` takes a tensor of `whole` to `desc` in the workspace, where `moved` reads it.
+    fn filling(
+        problem: &impl Problem,
+        (tensor, desc): (usize, &TensorDesc),
+        whole: &Correlation,
+        mut moved: Correlation,
+    ) -> Result<Self> {
+        let (places, bytes) = ([whole.placement(tensor).operand, WORKSPACE], desc.bytes());
+        let launches = choose(problem, &Tiling::new())?.1.into_iter();
+        let launches = launches.map(|launch| Launch { workspace_bytes: bytes, ..launch.between(places) });
+        moved.tensors[tensor] = Some(Placement::of(desc, WORKSPACE));
+        let bytes = bytes.next_multiple_of(SECTOR_BYTES);
+        Ok(Self { launches: launches.collect(), bytes, ..Self::plain(moved) })
+    }
+}

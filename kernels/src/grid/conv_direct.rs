@@ -1,0 +1,279 @@
+//! Direct convolution, for layers with few channels in a group, and for any size.
+//!
+//! A thread keeps a small tile of the output in registers. Each *step* adds one input channel under
+//! one batch of taps. A weight gradient has few outputs and very many steps, so there the threads
+//! of a block share a tile, and blocks split the steps among them.
+
+use core::array::from_fn;
+use core::marker::PhantomData;
+
+use super::Tiles;
+use crate::arch::Gpu;
+use crate::element::{Element, Float};
+use crate::instance::{Kernel, Tiled, tiling};
+use crate::layout::{
+    Batch, Descriptor, Divisor, I32, Index, Pitched, Place, Radix, Slide, Strided, along,
+};
+use crate::thread::{self, Epilogue, Registers, Stencil, Walk, coordinate};
+use crate::view::{Input, Shared, Source, View};
+
+/// The axes that vectors may run along.
+const X: usize = 2;
+const GROUP: usize = 3;
+
+tiling! {
+    /// A thread's part.
+    pub struct Tiling {
+        /// Threads in the block.
+        threads: usize = 128,
+        /// Its outputs along y and x.
+        tile: [usize; 2] = [4, 1],
+        /// Its output channels, which share what it reads of the image.
+        channels: usize = 1,
+        /// Its groups, which are read as one vector.
+        groups: usize = 1,
+        /// The taps of a step, along y and x.
+        taps: [usize; 2] = [1, 1],
+        /// The stride that it is built for, relative to the dilation. With one tap or one output
+        /// along an axis, any will do.
+        stride: usize = 1,
+        /// The pixels along x in each read.
+        vector: usize = 1,
+        /// How far past the start of a vector its first pixel lies.
+        lead: usize = 0,
+        /// The threads that share a tile, each taking some of the steps.
+        sharers: usize = 1,
+        /// 1 if the image may be spread out, with zeros between its pixels.
+        spreads: usize = 0,
+    }
+}
+
+impl Tiling {
+    /// The work of one step.
+    pub const fn stencil(&self) -> Stencil {
+        let (input, weights) = match self.vector {
+            1 => (Walk::rows(self.groups), Walk::rows(self.groups)),
+            vector => {
+                let along_x = Walk { order: [0, 1, GROUP, X], vector };
+                (along_x, if self.taps[1].is_multiple_of(vector) { along_x } else { Walk::rows(1) })
+            }
+        };
+        let tile = [self.channels, self.tile[0], self.tile[1], self.groups];
+        let (taps, stride, lead) = (self.taps, self.stride, self.lead);
+        Stencil { tile, taps, stride, dilation: 1, lead, input, weights }
+    }
+
+    /// The tiles of a block.
+    pub const fn tiles(&self) -> usize {
+        self.threads / self.sharers
+    }
+
+    /// Sums that a thread holds.
+    pub const fn registers(&self) -> usize {
+        self.channels * self.tile[0] * self.tile[1] * self.groups
+    }
+
+    /// Panics, with the reason, if it cannot work.
+    pub const fn check(&self) {
+        self.stencil().check();
+        assert!(self.vector == 1 || self.groups == 1, "vectors run along both x and the groups");
+        assert!(self.threads.is_multiple_of(self.sharers), "the sharers do not divide the block");
+        assert!(self.tile[1] * self.groups <= 32, "a line of the tile has over 32 sums");
+    }
+}
+
+/// The arguments.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Args<T, I> {
+    /// The splits of the steps, and the blocks of each.
+    pub blocks: Tiles<I, 2>,
+    /// The tiles, as `[n, team, z, y, x, team]`. A team is a tile's groups and output channels, and
+    /// one of its two axes has length 1.
+    pub tiles: Radix<I, 6>,
+    /// The teams that have the same groups.
+    pub teams: Divisor<I>,
+    /// The steps, as `[input channel, z, y, x]`.
+    pub steps: Radix<I, 4>,
+    /// The steps that are taken: all of them, or none.
+    pub taken: I,
+    /// From one of a thread's steps to its next.
+    pub leap: I,
+    /// The window.
+    pub slides: [Slide<I>; 3],
+    /// The pixels from one input of the stencil to the next, along y and x.
+    pub units: [I; 2],
+    /// From one pixel to the next, if the image is spread out.
+    pub spreads: [Divisor<I>; 3],
+    /// `[n, input channel, z, y, x, group]`.
+    pub image: View<T, Input, Strided<I, 6>>,
+    /// `[output channel, input channel, z, y, x, group]`.
+    pub filter: View<T, Input, Strided<I, 6>>,
+    /// `[output channel, y, x, group]`, in a batch of n and z.
+    pub epilogue: Epilogue<T, Strided<I, 4>>,
+}
+
+/// The kernel for elements `T`, with tiling `C`.
+pub struct Instance<T, C>(PhantomData<(T, C)>);
+
+impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
+    type Args = Args<T, C::Index>;
+    const THREADS: usize = C::TILING.threads;
+    const SHARED_BYTES: usize = match C::TILING.sharers {
+        1 => 0,
+        _ => C::TILING.registers() * Self::PITCH * size_of::<T::Sum>(),
+    };
+
+    fn run(gpu: impl Gpu, args: &Self::Args) {
+        if const { C::TILING.vector > 1 } {
+            Self::run_along::<X>(gpu, args);
+        } else {
+            Self::run_along::<GROUP>(gpu, args);
+        }
+    }
+}
+
+impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
+    /// From one sum of the block's threads to the next, in shared memory.
+    const PITCH: usize = C::TILING.threads + C::TILING.tiles();
+
+    #[inline]
+    fn run_along<const AXIS: usize>(gpu: impl Gpu, args: &Args<T, I>) {
+        let (tiling, stencil) = (C::TILING, C::TILING.stencil());
+        let Some([split, block]) = args.blocks.get(args.blocks.number(gpu)) else { return };
+        let [sharer, seat] =
+            coordinate(gpu.thread() as usize, [tiling.sharers, tiling.tiles()], [0, 1]);
+        let number = block * I::count(tiling.tiles()) + I::count(seat);
+        let is_real = number < args.tiles.total();
+        if tiling.sharers == 1 && !is_real {
+            return;
+        }
+        let [n, slow_team, z, y, x, fast_team] = args.tiles.split(number);
+        let (group, channel) = args.teams.divide(slow_team + fast_team);
+        let corner = from_fn(|axis| [channel, y, x, group][axis] * I::count(stencil.tile[axis]));
+
+        let mut sums = C::Registers::<T::Sum>::zeros();
+        let mut step = if is_real { split * I::count(tiling.sharers) } else { args.taken };
+        step = step + I::count(sharer);
+        while step < args.taken {
+            Self::add::<AXIS>(gpu, args, ([n, z], corner), step, sums.as_mut());
+            step = step + args.leap;
+        }
+
+        let batch = [n.get(), z.get(), 0, split.get()];
+        if const { C::TILING.sharers > 1 } {
+            Self::gather(gpu, args, (batch, is_real.then_some(corner)), [sharer, seat], sums.as_ref());
+        } else {
+            Self::write::<AXIS>(gpu, args, (batch, corner), sums.as_mut());
+        }
+    }
+
+    /// Adds one step to the tile at `corner`.
+    #[inline]
+    fn add<const AXIS: usize>(
+        gpu: impl Gpu,
+        args: &Args<T, I>,
+        ([n, z], [channel, y, x, group]): ([I; 2], [I; 4]),
+        step: I,
+        sums: &mut [T::Sum],
+    ) {
+        let (tiling, [c, deep, down, across]) = (C::TILING, args.steps.split(step));
+        let taps = [deep, down * I::count(tiling.taps[0]), across * I::count(tiling.taps[1])];
+        let [d, h, w] = from_fn(|axis| {
+            let slide = args.slides[axis];
+            [z, y, x][axis] * slide.stride + taps[axis] * slide.dilation - slide.pad
+        });
+        let steps = |[down, across]: [I; 2]| {
+            [along(0, I::ONE), along(3, down), along(4, across), along(5, I::ONE)]
+        };
+
+        // Both are [channel, y, x, group] from here on.
+        let image = args.image.map(|&image| {
+            let spread = Spread { image, by: &args.spreads, is_on: tiling.spreads == 1 };
+            let origin = [n, c, d, h, w - I::count(tiling.lead), group];
+            let units = [args.units[0], if tiling.vector > 1 { I::ONE } else { args.units[1] }];
+            spread.embed(origin, steps(units)).contiguous::<AXIS>()
+        });
+        let origin = [channel, c, taps[0], taps[1], taps[2], group];
+        let filter =
+            args.filter.map(|all| all.embed(origin, steps([I::ONE; 2])).contiguous::<AXIS>());
+
+        // Only a gradient's taps, which are the pixels of an image, may end within a step.
+        let lengths = args.filter.descriptor().lengths;
+        let is_tap = |[down, across]: [usize; 2]| {
+            let across = across - across % tiling.vector;
+            tiling.sharers == 1
+                || (taps[1] + I::count(down) < lengths[3]) & (taps[2] + I::count(across) < lengths[4])
+        };
+        thread::convolve(gpu, tiling.stencil(), &image, &filter, is_tap, sums);
+    }
+
+    /// Finishes a thread's own tile, a line at a time.
+    #[inline]
+    fn write<const AXIS: usize>(
+        gpu: impl Gpu,
+        args: &Args<T, I>,
+        (batch, corner): (Batch, [I; 4]),
+        sums: &mut [T::Sum],
+    ) {
+        let (epilogue, stencil) = (&args.epilogue, C::TILING.stencil());
+        epilogue.scale(sums);
+        let [channels, height, width, groups] = stencil.tile;
+        let line = ([1, 1, width, groups], stencil.input);
+        for nth in 0..channels * height {
+            let at = from_fn(|axis| corner[axis] + I::count([nth / height, nth % height, 0, 0][axis]));
+            let sums = &mut sums[nth * width * groups..][..width * groups];
+            epilogue.write_scaled::<T, 4, AXIS>(gpu, batch, at, line, sums);
+        }
+    }
+
+    /// Adds up the sums of a tile's sharers, always in the same order, and finishes them.
+    #[inline]
+    fn gather(
+        gpu: impl Gpu,
+        args: &Args<T, I>,
+        (batch, corner): (Batch, Option<[I; 4]>),
+        [sharer, seat]: [usize; 2],
+        sums: &[T::Sum],
+    ) {
+        let (tiling, thread) = (C::TILING, I32::of(gpu.thread().into()));
+        let all = View::<T::Sum, Shared, _>::new(0, Pitched(Self::PITCH));
+        thread::store(gpu, &all, [I32::ZERO, thread], [sums.len(), 1], Walk::rows(1), sums);
+        gpu.barrier();
+        let Some(corner) = corner else { return };
+        let left = I32::count(sums.len()) - I32::count(sharer);
+        for nth in left.steps_of(tiling.sharers).map(|past| past + I32::count(sharer)) {
+            let (mut total, mut term) = ([T::Sum::zero()], [T::Sum::zero()]);
+            for other in 0..tiling.sharers {
+                all.read(gpu, [nth, I32::count(other * tiling.tiles() + seat)], &mut term);
+                total[0] = total[0] + term[0];
+            }
+            let within = coordinate(nth.0 as usize, tiling.stencil().tile, [0, 1, X, GROUP]);
+            let at: [I; 4] = from_fn(|axis| corner[axis] + I::count(within[axis]));
+            args.epilogue.write(gpu, batch, at, &mut total);
+        }
+    }
+}
+
+/// An image whose pixels are `by` apart along each spatial axis, if it `is_on`.
+#[derive(Clone, Copy)]
+struct Spread<'a, I> {
+    image: Strided<I, 6>,
+    by: &'a [Divisor<I>; 3],
+    is_on: bool,
+}
+
+impl<I: Index> Descriptor<6> for Spread<'_, I> {
+    type Index = I;
+
+    #[inline]
+    fn place(&self, mut at: [I; 6]) -> Place<I> {
+        let mut is_pixel = true;
+        for axis in 0..if self.is_on { 3 } else { 0 } {
+            let (pixel, rest) = self.by[axis].divide(at[2 + axis]);
+            is_pixel &= (at[2 + axis] >= I::ZERO) & (rest == I::ZERO);
+            at[2 + axis] = pixel;
+        }
+        self.image.place(at).only_if(is_pixel)
+    }
+}

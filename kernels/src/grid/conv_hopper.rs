@@ -1,0 +1,162 @@
+//! What the convolutions on Hopper's tensor cores share. Some warpgroups bring both factors into a
+//! ring of slabs, and the others multiply them where they lie. Blocks stay and take tile after tile.
+
+use super::Persistent;
+use super::conv::lying;
+use super::product::oriented;
+use crate::arch::{Gpu, WARPGROUP};
+use crate::block::product::Factor;
+use crate::block::squares::SIDE;
+use crate::block::warpgroup::{self, PARTS};
+use crate::block::{Ring, RingLayout};
+use crate::element::Float;
+use crate::instance::tiling;
+use crate::layout::{Descriptor, Index, Matrix, Slab, Unfolded};
+use crate::view::{Awaited, View};
+use crate::wave::{Multiplicand, OUTLET_BYTES, STRIP};
+
+tiling! {
+    /// A block's tile. The left factor's rows are the output's lines.
+    pub struct Tiling {
+        /// The rows of each factor: 64 for each warpgroup, and a multiple of 64 up to 256.
+        tile: [usize; 2] = [128, 128],
+        /// The warpgroups that load. Only one leaves the registers for the widest tile.
+        loaders: usize = 2,
+    }
+}
+
+impl Tiling {
+    /// Threads in the block.
+    pub const fn threads(&self) -> usize {
+        (self.warpgroups() + self.loaders) * WARPGROUP
+    }
+
+    const fn warpgroups(&self) -> usize {
+        self.tile[0] / 64
+    }
+
+    /// Up to `most` stages beside the outlets, each with `parts` slabs of both factors.
+    pub(super) const fn ring(&self, parts: usize, most: usize, is_copied: bool) -> RingLayout {
+        let warps = [4 * self.loaders, 4 * self.warpgroups()];
+        let stage_bytes = parts * (self.tile[0] + self.tile[1]) * Slab::LINE_BYTES;
+        let fitting = ((226 << 10) - warps[1] * OUTLET_BYTES) / stage_bytes;
+        let stages = if fitting < most { fitting } else { most };
+        let gates = stages * stage_bytes + warps[1] * OUTLET_BYTES;
+        RingLayout { stages, stage_bytes, gates, warps, is_copied, cluster: 1 }
+    }
+
+    /// Sums that a thread holds.
+    pub const fn registers(&self) -> usize {
+        self.tile[1] / 2
+    }
+
+    /// Panics, with the reason, if it cannot work.
+    pub const fn check(&self) {
+        assert!(
+            matches!(self.tile, [64 | 128, 64 | 128 | 192 | 256]),
+            "the tile is not whole products"
+        );
+        assert!(matches!(self.loaders, 1 | 2), "the loaders are not 1 or 2 warpgroups");
+    }
+}
+
+/// How a kernel fills its stages.
+pub(super) trait Filler {
+    type Element: Float<Sum = f32>;
+    /// What the slabs hold. If that is narrower than the elements, they are split into parts.
+    type Multiplicand: Multiplicand;
+    const TILING: Tiling;
+    const RING: RingLayout;
+    /// The slabs of each factor in a stage.
+    const PARTS: usize =
+        if size_of::<Self::Element>() > size_of::<Self::Multiplicand>() { PARTS } else { 1 };
+
+    /// Brings this thread's part of the slab of `rows` at `corner` to `address`.
+    fn fill<D: Descriptor<2>>(
+        gpu: impl Gpu,
+        factor: &Factor<View<Self::Element, Awaited, D>>,
+        corner: [D::Index; 2],
+        to: (u32, usize),
+    );
+}
+
+type Args<F, I, O> = Persistent<<F as Filler>::Element, I, Unfolded<I>, O>;
+
+/// One thread's work.
+#[inline]
+pub(super) fn run<F: Filler, I: Index>(gpu: impl Gpu, args: &Args<F, I, impl Matrix<Index = I>>) {
+    let shares = (F::TILING.loaders, F::TILING.warpgroups());
+    let ring = Ring::open(gpu, F::RING);
+    // The shuffle tells the compiler that a warp agrees on this.
+    let warpgroup = gpu.shuffle(gpu.thread() / WARPGROUP as u32, 0);
+    gpu.admit_next_launch();
+    gpu.await_earlier_launches();
+
+    if warpgroup >= F::TILING.warpgroups() as u32 {
+        match shares {
+            _ if F::PARTS > 1 && F::TILING.threads() == 3 * WARPGROUP => {}
+            (1, 2) => gpu.resize_registers::<88>(false),
+            (2, 2) => gpu.resize_registers::<104>(false),
+            (2, 1) => gpu.resize_registers::<136>(false),
+            _ => {}
+        }
+        oriented!(args.product, load<F, _, _>(gpu, args, ring));
+    } else {
+        match shares {
+            _ if F::PARTS > 1 && F::TILING.threads() == 3 * WARPGROUP => {}
+            (1, 2) => gpu.resize_registers::<208>(true),
+            (2, 2) => gpu.resize_registers::<152>(true),
+            (2, 1) => gpu.resize_registers::<232>(true),
+            _ => {}
+        }
+        compute::<F, _>(gpu, args, ring, 64 * warpgroup);
+    }
+}
+
+/// The work of a thread that loads.
+#[inline]
+fn load<F: Filler, I: Index, O: Matrix<Index = I>, const LEFT: bool, const RIGHT: bool>(
+    gpu: impl Gpu,
+    args: &Args<F, I, O>,
+    mut ring: Ring,
+) {
+    let tile = F::TILING.tile;
+    let right_offset = (F::PARTS * tile[0] * Slab::LINE_BYTES) as u32;
+    args.parts(gpu, tile, 1).for_each(|part| {
+        let left = lying(&args.product, part.batch, 0, LEFT);
+        let right = lying(&args.product, part.batch, 1, RIGHT);
+        for depth in part.slabs(SIDE) {
+            let stage = ring.next_empty(gpu);
+            F::fill(gpu, &left, [part.corner[0], depth], (stage.address, tile[0]));
+            F::fill(gpu, &right, [part.corner[1], depth], (stage.address + right_offset, tile[1]));
+            if F::RING.is_copied { stage.copying(gpu) } else { stage.filled(gpu) }
+        }
+    });
+    if F::RING.is_copied {
+        gpu.await_copies(0);
+    }
+}
+
+/// The work of the warpgroup whose rows start at `row`.
+#[inline]
+fn compute<F: Filler, I: Index>(
+    gpu: impl Gpu,
+    args: &Args<F, I, impl Matrix<Index = I>>,
+    mut ring: Ring,
+    row: u32,
+) {
+    let (tile, product) = (F::TILING.tile, &args.product);
+    let mut outlet = args.outlet(gpu, F::RING.stages * F::RING.stage_bytes);
+    args.parts(gpu, tile, 1).for_each(|part| {
+        let sums = &mut [0.0; 128][..F::TILING.registers()];
+        let (ring, depths, rows) = (&mut ring, &part.depths, (row, tile[0]));
+        if F::PARTS > 1 {
+            oriented!(product, warpgroup::multiply_parts<_>(gpu, ring, depths, rows, sums));
+        } else if !depths.is_empty() {
+            oriented!(product, warpgroup::multiply<F::Multiplicand, _>(gpu, ring, depths, rows, sums));
+        }
+        let strip = part.corner[0] + Index::of((gpu.thread() / 32 * STRIP as u32).into());
+        outlet.write(gpu, part.batch, [strip, part.corner[1]], sums);
+    });
+    outlet.close(gpu);
+}
