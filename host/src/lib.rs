@@ -1,5 +1,5 @@
-//! GPU kernels written in Rust, with no vendor toolkit: GEMM, convolution, col2im, im2col, N-d copies and
-//! conversions.
+//! GPU kernels written in Rust, with no vendor toolkit: GEMM, convolution, col2im, im2col, N-d
+//! copies and conversions.
 //!
 //! ```
 //! use tilekit::{Col2Im, Device, Window, ndarray::Array3};
@@ -46,8 +46,8 @@ pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
 pub use ops::{
-    Col2Im, Col2ImAlgorithm, Columns, Conv, ConvAlgorithm, ConvPass, ConvPlan, CopyOp, Epilogue, Gemm, GemmGeometry, GemmPlan, Im2Col, Plan,
-    Precision, Window,
+    Col2Im, Col2ImAlgorithm, Columns, Conv, ConvAlgorithm, ConvPass, ConvPlan, CopyOp, Epilogue,
+    Gemm, GemmGeometry, GemmPlan, Im2Col, Plan, Precision, Window,
 };
 pub use stream::Stream;
 pub use tensor::{Tensor, TensorDesc};

@@ -39,8 +39,8 @@ impl Tiling {
             && self.parameters.iter().all(|asked| instance.parameters.contains(asked))
     }
 
-    /// Whether a plan for `arch` considers `instance`. One that is asked for by name gets to say that
-    /// it is for another architecture.
+    /// Whether a plan for `arch` considers `instance`. One that is asked for by name gets to say
+    /// that it is for another architecture.
     pub(crate) fn reaches(&self, instance: &Instance, arch: Arch) -> bool {
         instance.is_built_for(arch) || self.name.as_deref() == Some(instance.name())
     }

@@ -300,30 +300,27 @@ catalog! {
     gemm_sum::<bf16> { lines: 4, parts: 4 }
 
     // Implicit GEMM on Hopper: f32 on the f64 matrix units, then the tensor cores.
-    conv_mma::<f32, f64> { tile: [64, 64, 32], waves: [2, 2], resident: 2 }
-    conv_mma::<f32, f64> { tile: [64, 32, 16], waves: [2, 2], resident: 4 }
     conv_mma::<f32, f64> { tile: [64, 128, 16], waves: [1, 4], resident: 2 }
     conv_mma::<f32, f64> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
     conv_mma::<f32, f64> { tile: [64, 64, 16], waves: [2, 2], resident: 3 }
     conv_mma::<f32, f64> { tile: [128, 32, 16], waves: [4, 1], resident: 3 }
     conv_mma::<f32, f64> { tile: [128, 16, 16], waves: [4, 1], resident: 3 }
-    conv_vector::<f16> { tile: [128, 256], loaders: 1 }
+    conv_vector::<f16> { tile: [128, 256] }
     conv_vector::<f16> { tile: [128, 128] }
     conv_vector::<f16> { tile: [128, 64] }
     conv_vector::<f16> { tile: [64, 192] }
-    conv_gather::<f16, f16> { tile: [128, 128] }
-    conv_gather::<f16, f16> { tile: [128, 64] }
-    conv_vector::<bf16> { tile: [128, 256], loaders: 1 }
+    conv_vector::<f16> { tile: [64, 256] }
+    conv_gather::<f16, f16> { tile: [128, 128], loaders: 2 }
+    conv_gather::<f16, f16> { tile: [128, 64], loaders: 2 }
+    conv_vector::<bf16> { tile: [128, 256] }
     conv_vector::<bf16> { tile: [128, 128] }
-    conv_vector::<bf16> { tile: [128, 128], loaders: 1 }
-    conv_vector::<bf16> { tile: [128, 64], loaders: 1 }
     conv_vector::<bf16> { tile: [128, 64] }
     conv_vector::<bf16> { tile: [64, 192] }
-    conv_gather::<bf16, bf16> { tile: [128, 128] }
-    conv_gather::<bf16, bf16> { tile: [128, 64] }
-    conv_gather::<f32, bf16> { tile: [128, 128], loaders: 1 }
-    conv_gather::<f32, bf16> { tile: [128, 64] }
-    conv_gather::<f32, bf16> { tile: [64, 128] }
+    conv_vector::<bf16> { tile: [64, 256] }
+    conv_gather::<bf16, bf16> { tile: [128, 128], loaders: 2 }
+    conv_gather::<bf16, bf16> { tile: [128, 64], loaders: 2 }
+    conv_gather::<f32, bf16> { tile: [128, 128] }
+    conv_gather::<f32, bf16> { tile: [64, 128], loaders: 2 }
 
     // Implicit GEMM on the tensor cores of Ampere and later, and on the plain units.
     conv_async::<f16> { tile: [128, 128], rows: 32, resident: 1 }
@@ -336,25 +333,32 @@ catalog! {
     conv_fma::<f16> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
     conv_fma::<bf16> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
 
-    // Direct convolution. Vectors run along x or the groups, and one tap at a time suits any filter.
+    // Direct convolution. Vectors run along x or the groups, and one tap at a time suits any
+    // filter.
     conv_direct::<f32> { tile: [4, 4], taps: [3, 3], vector: 4, lead: 3 }
-    conv_direct::<f32> { tile: [4, 4], taps: [7, 7], vector: 4, lead: 1 }
+    conv_direct::<f32> { tile: [4, 4], taps: [5, 5], vector: 4, lead: 2 }
     conv_direct::<f32> { tile: [7, 4], taps: [7, 7], vector: 4, lead: 1 }
+    conv_direct::<f32> { tile: [7, 4], taps: [7, 7], vector: 4, lead: 1, threads: 32 } //X
+    conv_direct::<f32> { tile: [4, 4], taps: [7, 7], vector: 4, lead: 1, threads: 64 } //X
+    conv_direct::<f32> { tile: [7, 2], taps: [7, 7], vector: 2, lead: 1 }
     conv_direct::<f32> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<f32> { tile: [8, 1], taps: [3, 3] }
     conv_direct::<f32> { tile: [4, 1], taps: [3, 3], stride: 2 }
     conv_direct::<f32> { tile: [4, 2], taps: [3, 3], channels: 4 }
+    conv_direct::<f32> { tile: [8, 1], channels: 4 }
     conv_direct::<f32> { tile: [8, 1] }
     conv_direct::<f16> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<f16> { tile: [2, 2], taps: [3, 3], groups: 4, stride: 2 }
-    conv_direct::<f16> { tile: [4, 4], taps: [7, 7], groups: 2 }
+    conv_direct::<f16> { tile: [2, 7], taps: [1, 5], groups: 4 }
+    conv_direct::<f16> { tile: [2, 7], taps: [1, 7], groups: 4 }
     conv_direct::<f16> { tile: [2, 2], groups: 8 }
     conv_direct::<f16> { tile: [8, 1], taps: [3, 3] }
     conv_direct::<f16> { tile: [4, 2], taps: [3, 3], channels: 4 }
     conv_direct::<f16> { tile: [8, 1] }
     conv_direct::<bf16> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<bf16> { tile: [2, 2], taps: [3, 3], groups: 4, stride: 2 }
-    conv_direct::<bf16> { tile: [4, 4], taps: [7, 7], groups: 2 }
+    conv_direct::<bf16> { tile: [2, 7], taps: [1, 5], groups: 4 }
+    conv_direct::<bf16> { tile: [2, 7], taps: [1, 7], groups: 4 }
     conv_direct::<bf16> { tile: [2, 2], groups: 8 }
     conv_direct::<bf16> { tile: [8, 1], taps: [3, 3] }
     conv_direct::<bf16> { tile: [4, 2], taps: [3, 3], channels: 4 }
@@ -365,10 +369,10 @@ catalog! {
     conv_direct::<f32> { tile: [7, 7], taps: [4, 4], vector: 4, lead: 1, sharers: 128 }
     conv_direct::<f32> { tile: [3, 3], sharers: 32 }
     conv_direct::<f16> { tile: [3, 3], taps: [2, 4], groups: 4, sharers: 32 }
-    conv_direct::<f16> { tile: [7, 7], taps: [2, 4], groups: 2, sharers: 16 }
+    conv_direct::<f16> { tile: [1, 7], taps: [1, 7], groups: 4, sharers: 16 }
     conv_direct::<f16> { tile: [3, 3], sharers: 32 }
     conv_direct::<bf16> { tile: [3, 3], taps: [2, 4], groups: 4, sharers: 32 }
-    conv_direct::<bf16> { tile: [7, 7], taps: [2, 4], groups: 2, sharers: 16 }
+    conv_direct::<bf16> { tile: [1, 7], taps: [1, 7], groups: 4, sharers: 16 }
     conv_direct::<bf16> { tile: [3, 3], sharers: 32 }
 
     // Convolution of any size.

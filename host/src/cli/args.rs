@@ -8,7 +8,10 @@ use super::case::needed;
 use super::conv::ConvArgs;
 use super::failure::{Failure, Outcome};
 use super::gemm::GemmArgs;
-use crate::{Arch, Col2ImAlgorithm, Columns, ConvAlgorithm, DType, Precision, Rounding, Selector, Tiling, Window};
+use crate::{
+    Arch, Col2ImAlgorithm, Columns, ConvAlgorithm, DType, Precision, Rounding, Selector, Tiling,
+    Window,
+};
 
 /// GPU kernels written in Rust. With no command, it runs `check`.
 #[derive(Parser)]
@@ -289,8 +292,16 @@ fn rounding(text: &str) -> Result<Rounding, String> {
 }
 
 fn algorithm(text: &str) -> Result<Algorithm, String> {
-    one_of(text, &[("gather", Algorithm::Col2Im(Col2ImAlgorithm::Gather)), ("scatter", Algorithm::Col2Im(Col2ImAlgorithm::Scatter)),
-    ("direct", Algorithm::Conv(ConvAlgorithm::Direct)), ("implicit", Algorithm::Conv(ConvAlgorithm::Implicit)), ("im2col", Algorithm::Conv(ConvAlgorithm::Im2Col))])
+    one_of(
+        text,
+        &[
+            ("gather", Algorithm::Col2Im(Col2ImAlgorithm::Gather)),
+            ("scatter", Algorithm::Col2Im(Col2ImAlgorithm::Scatter)),
+            ("direct", Algorithm::Conv(ConvAlgorithm::Direct)),
+            ("implicit", Algorithm::Conv(ConvAlgorithm::Implicit)),
+            ("im2col", Algorithm::Conv(ConvAlgorithm::Im2Col)),
+        ],
+    )
 }
 
 fn precision(text: &str) -> Result<Precision, String> {

@@ -9,8 +9,8 @@ use super::failure::{Failure, Outcome};
 use super::files;
 use super::gemm::Multiplication;
 use crate::{
-    Col2Im, Conv, ConvPass, ConvPlan, CopyOp, DType, Device, Error, Gemm, GemmPlan, Im2Col, Instance, Plan,
-    Result, Rounding, Stream, Tensor, TensorDesc, Tiling, Window,
+    Col2Im, Conv, ConvPass, ConvPlan, CopyOp, DType, Device, Error, Gemm, GemmPlan, Im2Col,
+    Instance, Plan, Result, Rounding, Stream, Tensor, TensorDesc, Tiling, Window,
 };
 
 pub enum Operation {
@@ -69,7 +69,9 @@ impl Job {
         let (operation, input, output) = match case {
             Case::Gemm(args) => return args.job(files, dtype, options),
             Case::Conv(args) => return args.job(None, files, dtype, options),
-            Case::ConvTranspose { conv, output_pad } => return conv.job(Some(output_pad), files, dtype, options),
+            Case::ConvTranspose { conv, output_pad } => {
+                return conv.job(Some(output_pad), files, dtype, options);
+            }
             Case::Col2Im { columns: args, accumulate } => {
                 let (window, image, columns) = windowed(args, files.get(1), dtype, options)?;
                 let (accumulate, algorithm) = (*accumulate, options.algorithm);
@@ -169,10 +171,10 @@ impl Ready<'_> {
 
     pub fn workspace_bytes(&self) -> usize {
         match self {
- Self::Unary(_) => 0,
- Self::Gemm(_, planned) => planned.1.workspace_bytes(),
- Self::Conv(_, planned) => planned.1.workspace_bytes(),
-}
+            Self::Unary(_) => 0,
+            Self::Gemm(_, planned) => planned.1.workspace_bytes(),
+            Self::Conv(_, planned) => planned.1.workspace_bytes(),
+        }
     }
 
     pub fn run(&self, stream: &Stream, inputs: &[Tensor], output: &mut Tensor) -> Result<()> {
@@ -188,7 +190,14 @@ impl Ready<'_> {
                 } else if own.get().is_none() {
                     own.set(stream.zeros::<u8>([plan.workspace_bytes()])?).ok();
                 }
-                plan.run(stream, &inputs[0], &inputs[1], output, &epilogue, own.get().cloned().as_mut())
+                plan.run(
+                    stream,
+                    &inputs[0],
+                    &inputs[1],
+                    output,
+                    &epilogue,
+                    own.get().cloned().as_mut(),
+                )
             }
         }
     }
@@ -212,7 +221,9 @@ fn check_options(case: &Case, options: &Options) -> Outcome<()> {
         Some(Algorithm::Conv(_)) if !is_conv => {
             "only the convolutions have --algorithm direct, implicit and im2col".into()
         }
-        _ if !is_product && (precision.is_some() || bias.is_some() || residual.is_some() || *relu) => {
+        _ if !is_product
+            && (precision.is_some() || bias.is_some() || residual.is_some() || *relu) =>
+        {
             "only gemm and the convolutions take --precision, --bias, --residual and --relu".into()
         }
         _ => return Ok(()),
@@ -225,7 +236,11 @@ pub fn needed<T>(flag: &str, given: Option<T>) -> Outcome<T> {
     given.ok_or_else(|| Failure::input(format!("{flag} is needed when no file gives that shape")))
 }
 
-fn shape<'a>(flag: &str, given: Option<&'a [usize]>, file: Option<&'a Data>) -> Outcome<&'a [usize]> {
+fn shape<'a>(
+    flag: &str,
+    given: Option<&'a [usize]>,
+    file: Option<&'a Data>,
+) -> Outcome<&'a [usize]> {
     needed(flag, given.or(file.map(|file| file.shape.as_slice())))
 }
 

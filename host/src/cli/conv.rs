@@ -28,7 +28,8 @@ pub struct ConvArgs {
 }
 
 fn pass(text: &str) -> Result<ConvPass, String> {
-    let passes = [("forward", ConvPass::Forward), ("data", ConvPass::Data), ("weights", ConvPass::Weights)];
+    let passes =
+        [("forward", ConvPass::Forward), ("data", ConvPass::Data), ("weights", ConvPass::Weights)];
     one_of(text, &passes)
 }
 
@@ -70,12 +71,14 @@ impl ConvArgs {
         let given = weights.map(|shape| op.out_channels(shape));
         let given = given.or_else(|| output?.get(1).copied());
         let channels = needed("--out-channels", self.out_channels.or(given))?;
-        let shapes = [image.into(), op.weights_shape(image, channels)?, op.output_shape(image, channels)?];
+        let shapes =
+            [image.into(), op.weights_shape(image, channels)?, op.output_shape(image, channels)?];
         let shapes = order.map(|nth| &shapes[nth][..]);
 
         let mut files = files.into_iter().zip(&options.input);
         let describe = |shape: &[usize]| laid_out(dtype, shape, options);
-        let [first, second, output] = shapes.map(|shape| Operand::new(describe(shape)?, files.next()));
+        let [first, second, output] =
+            shapes.map(|shape| Operand::new(describe(shape)?, files.next()));
         let (mut inputs, output) = (vec![first?, second?], output?);
         let names = [&bias, &options.residual];
         let fusion = Fusion::new(names, (shapes[2], 1), describe, &mut inputs, options)?;
@@ -99,7 +102,8 @@ impl Convolution {
     pub fn entry(&self, index: &[usize], inputs: &[Data]) -> (Sum, usize) {
         let (mut sum, mut count) = (Sum::default(), 0);
         self.terms.each(index, |first, second| {
-            (sum, count) = (sum.plus(inputs[0].number(first) * inputs[1].number(second)), count + 1);
+            (sum, count) =
+                (sum.plus(inputs[0].number(first) * inputs[1].number(second)), count + 1);
         });
         (self.fusion.finish(sum, index, inputs), count)
     }

@@ -40,7 +40,9 @@ impl Fusion {
     /// `op`, told of the addends by `tell`.
     pub fn planned<O>(&self, op: O, inputs: &[Operand], tell: [fn(O, &TensorDesc) -> O; 2]) -> O {
         let given = self.addends.into_iter().zip(tell);
-        given.fold(op, |op, (place, tell)| place.into_iter().map(|at| &inputs[at].seen).fold(op, tell))
+        given.fold(op, |op, (place, tell)| {
+            place.into_iter().map(|at| &inputs[at].seen).fold(op, tell)
+        })
     }
 
     pub fn epilogue<'a>(&self, inputs: &'a [Tensor]) -> Epilogue<'a> {
@@ -53,7 +55,8 @@ impl Fusion {
     pub fn finish(&self, sum: Sum, index: &[usize], inputs: &[Data]) -> Sum {
         let term = |(which, place): (usize, &Option<usize>)| {
             let data = &inputs[(*place)?];
-            let at = if (which, data.shape.len()) == (0, 1) { &index[..=self.bias_axis] } else { index };
+            let at =
+                if (which, data.shape.len()) == (0, 1) { &index[..=self.bias_axis] } else { index };
             Some(data.number(data.broadcast_position(at)))
         };
         let sum = self.addends.iter().enumerate().filter_map(term).fold(sum, Sum::plus);

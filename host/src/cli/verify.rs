@@ -109,7 +109,10 @@ impl<'a> Checker<'a> {
             Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
             Expected::Sum(Sum { value, magnitude }, terms) => {
                 let terms = terms as f64;
-                let flushes = matches!((instance.kernel(), instance.types()), ("col2im_scatter", _) | ("gemm_split" | "conv_gather", ["f32", _]));
+                let flushes = matches!(
+                    (instance.kernel(), instance.types()),
+                    ("col2im_scatter", _) | ("gemm_split" | "conv_gather", ["f32", _])
+                );
                 let flushed = if flushes { terms * f64::from(f32::MIN_POSITIVE) } else { 0.0 };
                 let slack = self.tolerance(instance, dtype, terms) * magnitude + flushed;
                 (value, is_near(dtype, found, value, slack))
@@ -135,10 +138,14 @@ impl<'a> Checker<'a> {
             Rule::Sum(touches) => {
                 let first = self.initial.map_or(0.0, |image| image.value(index));
                 let (mut sum, mut terms) = (Sum::default().plus(first), 1);
-                touches.entries(index, |entry| (sum, terms) = (sum.plus(source.value(entry)), terms + 1));
+                touches.entries(index, |entry| {
+                    (sum, terms) = (sum.plus(source.value(entry)), terms + 1)
+                });
                 Expected::Sum(sum, terms)
             }
-            Rule::Product(gemm) => Expected::Sum(gemm.entry(index, self.sources, self.initial), gemm.size[2]),
+            Rule::Product(gemm) => {
+                Expected::Sum(gemm.entry(index, self.sources, self.initial), gemm.size[2])
+            }
             Rule::Convolution(conv) => {
                 let (sum, terms) = conv.entry(index, self.sources);
                 Expected::Sum(sum, terms)
@@ -160,7 +167,11 @@ impl<'a> Checker<'a> {
         let (seeded, unit, truncates) = match (instance.kernel(), instance.types()) {
             _ if dtype == DType::F64 => (1e-14, -53, false),
             (_, [_, "tf32"]) => (2e-3, -24, true),
-            ("gemm_tma" | "gemm_async" | "gemm_sum" | "conv_vector" | "conv_gather" | "conv_async", ["f16" | "bf16", ..]) => (4e-6, -24, true),
+            (
+                "gemm_tma" | "gemm_async" | "gemm_sum" | "conv_vector" | "conv_gather"
+                | "conv_async",
+                ["f16" | "bf16", ..],
+            ) => (4e-6, -24, true),
             _ => (1e-6, -24, false),
         };
         let built_up = 4.0 * terms.sqrt() + if truncates { terms / 8.0 } else { 0.0 };

@@ -71,7 +71,14 @@ impl Binary {
         let workspace = self.admit_workspace(stream, workspace)?;
 
         let tensors = [Some(a), Some(b), Some(c), bias, residual, workspace];
-        let names = [self.names[0], self.names[1], self.names[2], "the bias", "the residual", "the workspace"];
+        let names = [
+            self.names[0],
+            self.names[1],
+            self.names[2],
+            "the bias",
+            "the residual",
+            "the workspace",
+        ];
         let mut binding = Binding { operands: ArrayVec::new(), scaling: epilogue.scaling };
         for (place, (tensor, name)) in tensors.into_iter().zip(names).enumerate() {
             let is_written = place == RESULT || place == WORKSPACE;
@@ -126,7 +133,11 @@ impl fmt::Debug for Binary {
 }
 
 /// Binds an epilogue to those `operands`. Parts go to the workspace as they are.
-pub fn bind_epilogue<D: Copy>(epilogue: &mut thread::Epilogue<(), D>, operands: [usize; 3], binding: &Binding) {
+pub fn bind_epilogue<D: Copy>(
+    epilogue: &mut thread::Epilogue<(), D>,
+    operands: [usize; 3],
+    binding: &Binding,
+) {
     for (view, operand) in epilogue.views.iter_mut().zip(operands) {
         view.bind(binding.operands[operand].address);
     }

@@ -69,6 +69,15 @@ pub fn choose(problem: &impl Problem, tiling: &Tiling) -> Result<(&'static Insta
     }
 }
 
+/// The cheapest of some `ways`, of which there is at least one, or else the first one's refusal.
+pub fn cheapest<T>(
+    ways: impl Iterator<Item = Result<T, &'static str>>,
+    cost: impl Fn(&T) -> f64,
+) -> Result<T, &'static str> {
+    let cost = |way: &Result<T, _>| way.as_ref().map_or(f64::INFINITY, &cost);
+    ways.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a way")
+}
+
 /// `Err(reason)` unless `condition` holds.
 pub fn require(condition: bool, reason: &'static str) -> Result<(), &'static str> {
     if condition { Ok(()) } else { Err(reason) }

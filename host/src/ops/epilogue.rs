@@ -8,10 +8,15 @@ use crate::{Error, Result, Tensor, TensorDesc};
 pub(super) const ADDENDS: [&str; 2] = ["bias", "residual"];
 
 /// The bias (0) or the residual (1) with the shape of `result`, whose type it has.
-pub(super) fn broadcast_addend(which: usize, addend: &TensorDesc, result: &TensorDesc) -> Result<TensorDesc> {
+pub(super) fn broadcast_addend(
+    which: usize,
+    addend: &TensorDesc,
+    result: &TensorDesc,
+) -> Result<TensorDesc> {
     let operand = ADDENDS[which];
     Error::check_type(operand, result.dtype(), addend.dtype())?;
-    let refusal = |_| Error::Addend { operand, found: addend.shape().into(), result: result.shape().into() };
+    let refusal =
+        |_| Error::Addend { operand, found: addend.shape().into(), result: result.shape().into() };
     addend.broadcast(result.shape()).map_err(refusal)
 }
 

@@ -37,7 +37,13 @@ impl Im2Col {
 
     /// Validates the problem, chooses an instance and loads it.
     pub fn plan(&self, device: &Device, image: &TensorDesc, columns: &TensorDesc) -> Result<Plan> {
-        Plan::new(device, &Unfolding::new(&self.window, image, columns)?, &self.tiling, image, columns)
+        Plan::new(
+            device,
+            &Unfolding::new(&self.window, image, columns)?,
+            &self.tiling,
+            image,
+            columns,
+        )
     }
 }
 

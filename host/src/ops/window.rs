@@ -106,9 +106,17 @@ impl Window {
             let [filter, stride, dilation, pad, pad_end] = self.along(windows, axis)?;
             let more = pick("output pad", extra, 0, windows, axis)?;
             if more >= stride.max(dilation) {
-                return Err(refuse("output pad", extra, "it must be under the stride or the dilation"));
+                return Err(refuse(
+                    "output pad",
+                    extra,
+                    "it must be under the stride or the dilation",
+                ));
             } else if windows[2 + axis] == 0 {
-                return Err(refuse("image", windows, "a transposed convolution needs at least one pixel"));
+                return Err(refuse(
+                    "image",
+                    windows,
+                    "a transposed convolution needs at least one pixel",
+                ));
             }
             let (last, span) = (windows[2 + axis] - 1, dilation as u128 * (filter - 1) as u128 + 1);
             let whole = last as u128 * stride as u128 + span + more as u128;
@@ -117,7 +125,8 @@ impl Window {
                 return Err(Error::TooLarge { what });
             }
             let left = (whole as usize).checked_sub(pad + pad_end).filter(|&left| left > 0);
-            let rule = format!("with the end pad it leaves none of {whole} along {}", name(windows, axis));
+            let rule =
+                format!("with the end pad it leaves none of {whole} along {}", name(windows, axis));
             left.ok_or_else(|| refuse("pad", &self.pad, rule))
         };
         spatial_axes(windows)?.map(size).collect()
@@ -165,7 +174,8 @@ impl Sweep {
     /// Three sweeps, of which those that `sweeps` lacks come first and do nothing. A stride or
     /// dilation that is never taken may be huge, so this bounds it.
     pub fn three(sweeps: &[Self]) -> [Self; 3] {
-        let mut all = [Self { filter: 1, stride: 1, dilation: 1, pad: 0, padded: 1, windows: 1 }; 3];
+        let mut all =
+            [Self { filter: 1, stride: 1, dilation: 1, pad: 0, padded: 1, windows: 1 }; 3];
         for (to, &sweep) in all[3 - sweeps.len()..].iter_mut().zip(sweeps) {
             let dilation = if sweep.filter == 1 { 1 } else { sweep.dilation };
             *to = Self { stride: sweep.stride.min(sweep.padded), dilation, ..sweep };
@@ -190,7 +200,13 @@ fn name(image: &[usize], axis: usize) -> char {
 }
 
 /// The number in `list` for a spatial axis of `image`.
-fn pick(what: &'static str, list: &[usize], least: usize, image: &[usize], axis: usize) -> Result<usize> {
+fn pick(
+    what: &'static str,
+    list: &[usize],
+    least: usize,
+    image: &[usize],
+    axis: usize,
+) -> Result<usize> {
     let rank = image.len() - 2;
     if list.len() != 1 && list.len() != rank {
         Err(refuse(what, list, format!("image {image:?} needs one number or {rank}")))

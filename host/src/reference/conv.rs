@@ -49,7 +49,8 @@ impl Terms {
         // Every triple below is of a pixel, a tap and a window.
         let mut within = vec![[0; 3]];
         for (axis, &at) in index.iter().enumerate().skip(2) {
-            let (lengths, meetings) = (self.shapes.each_ref().map(|s| s[axis]), self.meetings(axis, at));
+            let (lengths, meetings) =
+                (self.shapes.each_ref().map(|s| s[axis]), self.meetings(axis, at));
             let extend = |outer: [usize; 3]| {
                 meetings.iter().map(move |own| [0, 1, 2].map(|i| outer[i] * lengths[i] + own[i]))
             };

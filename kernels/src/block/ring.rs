@@ -12,8 +12,11 @@ pub struct RingLayout {
     pub stage_bytes: usize,
     /// The address of its gates.
     pub gates: usize,
-    /// The warps of a block that fill a stage, and those that read it.
-    pub warps: [usize; 2],
+    /// The arrivals that fill a stage: one for each call of [`Stage::filled`] by a warp, and of
+    /// [`Stage::copying`] or [`Stage::expect`] by a thread.
+    pub producers: usize,
+    /// The warps of a block that read it.
+    pub consumers: usize,
     /// Whether stages are filled by the threads' asynchronous copies.
     pub is_copied: bool,
     /// The blocks of a cluster. They go through their stages in step, so each may fill the others'.
@@ -52,10 +55,10 @@ impl Ring {
     pub fn open(gpu: impl Gpu, layout: RingLayout) -> Self {
         let ring = Self { layout, next: gpu.thread(), lap: 0 };
         if ring.next < layout.stages as u32 {
-            let (stage, [producers, consumers]) = (ring.stage(), layout.warps);
+            let (stage, RingLayout { producers, consumers, .. }) = (ring.stage(), layout);
             // SAFETY: the layout sets these bytes aside.
             unsafe {
-                gpu.create_gate(stage.full, producers as u32 * if layout.is_copied { 32 } else { 1 });
+                gpu.create_gate(stage.full, producers as u32);
                 gpu.create_gate(stage.empty(), (consumers * layout.cluster) as u32);
             }
             gpu.publish();
@@ -131,6 +134,11 @@ pub struct Sharers {
     pub own: u32,
     /// A bit for each, by its number in the cluster.
     pub mask: u16,
+}
+
+impl Sharers {
+    /// A block that shares nothing.
+    pub const ALONE: Self = Self { log2: 0, own: 0, mask: 1 };
 }
 
 impl Stage {

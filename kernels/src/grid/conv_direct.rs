@@ -8,14 +8,15 @@ use core::array::from_fn;
 use core::marker::PhantomData;
 
 use super::Tiles;
+use super::conv_patch::{Patch, Spread};
 use crate::arch::Gpu;
-use crate::element::{Element, Float};
+use crate::element::{Conversion, Element, Float};
 use crate::instance::{Kernel, Tiled, tiling};
 use crate::layout::{
-    Batch, Descriptor, Divisor, I32, Index, Pitched, Place, Radix, Slide, Strided, along,
+    Batch, Descriptor, Divisor, I32, Index, Pitched, Radix, Slide, Strided, along,
 };
 use crate::thread::{self, Epilogue, Registers, Stencil, Walk, coordinate};
-use crate::view::{Input, Shared, Source, View};
+use crate::view::{Awaited, Shared, Source, View};
 
 /// The axes that vectors may run along.
 const X: usize = 2;
@@ -37,7 +38,7 @@ tiling! {
         /// The stride that it is built for, relative to the dilation. With one tap or one output
         /// along an axis, any will do.
         stride: usize = 1,
-        /// The pixels along x in each read.
+        /// The pixels along x in each read. With several, the taps along x are neighbours too.
         vector: usize = 1,
         /// How far past the start of a vector its first pixel lies.
         lead: usize = 0,
@@ -78,7 +79,6 @@ impl Tiling {
         self.stencil().check();
         assert!(self.vector == 1 || self.groups == 1, "vectors run along both x and the groups");
         assert!(self.threads.is_multiple_of(self.sharers), "the sharers do not divide the block");
-        assert!(self.tile[1] * self.groups <= 32, "a line of the tile has over 32 sums");
     }
 }
 
@@ -106,9 +106,9 @@ pub struct Args<T, I> {
     /// From one pixel to the next, if the image is spread out.
     pub spreads: [Divisor<I>; 3],
     /// `[n, input channel, z, y, x, group]`.
-    pub image: View<T, Input, Strided<I, 6>>,
+    pub image: View<T, Awaited, Strided<I, 6>>,
     /// `[output channel, input channel, z, y, x, group]`.
-    pub filter: View<T, Input, Strided<I, 6>>,
+    pub filter: View<T, Awaited, Strided<I, 6>>,
     /// `[output channel, y, x, group]`, in a batch of n and z.
     pub epilogue: Epilogue<T, Strided<I, 4>>,
 }
@@ -123,8 +123,10 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         1 => 0,
         _ => C::TILING.registers() * Self::PITCH * size_of::<T::Sum>(),
     };
+    const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
+        gpu.admit_next_launch();
         if const { C::TILING.vector > 1 } {
             Self::run_along::<X>(gpu, args);
         } else {
@@ -155,6 +157,7 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
         let mut sums = C::Registers::<T::Sum>::zeros();
         let mut step = if is_real { split * I::count(tiling.sharers) } else { args.taken };
         step = step + I::count(sharer);
+        gpu.await_earlier_launches();
         while step < args.taken {
             Self::add::<AXIS>(gpu, args, ([n, z], corner), step, sums.as_mut());
             step = step + args.leap;
@@ -162,7 +165,13 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
 
         let batch = [n.get(), z.get(), 0, split.get()];
         if const { C::TILING.sharers > 1 } {
-            Self::gather(gpu, args, (batch, is_real.then_some(corner)), [sharer, seat], sums.as_ref());
+            Self::gather(
+                gpu,
+                args,
+                (batch, is_real.then_some(corner)),
+                [sharer, seat],
+                sums.as_ref(),
+            );
         } else {
             Self::write::<AXIS>(gpu, args, (batch, corner), sums.as_mut());
         }
@@ -183,32 +192,39 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
             let slide = args.slides[axis];
             [z, y, x][axis] * slide.stride + taps[axis] * slide.dilation - slide.pad
         });
-        let steps = |[down, across]: [I; 2]| {
-            [along(0, I::ONE), along(3, down), along(4, across), along(5, I::ONE)]
-        };
-
-        // Both are [channel, y, x, group] from here on.
-        let image = args.image.map(|&image| {
-            let spread = Spread { image, by: &args.spreads, is_on: tiling.spreads == 1 };
-            let origin = [n, c, d, h, w - I::count(tiling.lead), group];
-            let units = [args.units[0], if tiling.vector > 1 { I::ONE } else { args.units[1] }];
-            spread.embed(origin, steps(units)).contiguous::<AXIS>()
-        });
-        let origin = [channel, c, taps[0], taps[1], taps[2], group];
-        let filter =
-            args.filter.map(|all| all.embed(origin, steps([I::ONE; 2])).contiguous::<AXIS>());
-
+        let (origin, units) = ([n, c, d, h, w - I::count(tiling.lead), group], args.units);
+        let is_dense = tiling.vector > 1;
+        let first_tap = [channel, c, taps[0], taps[1], taps[2], group];
         // Only a gradient's taps, which are the pixels of an image, may end within a step.
-        let lengths = args.filter.descriptor().lengths;
+        let (is_ragged, lengths) = (tiling.sharers > 1, args.filter.descriptor().lengths);
         let is_tap = |[down, across]: [usize; 2]| {
             let across = across - across % tiling.vector;
-            tiling.sharers == 1
-                || (taps[1] + I::count(down) < lengths[3]) & (taps[2] + I::count(across) < lengths[4])
+            !is_ragged
+                || (taps[1] + I::count(down) < lengths[3])
+                    & (taps[2] + I::count(across) < lengths[4])
         };
-        thread::convolve(gpu, tiling.stencil(), &image, &filter, is_tap, sums);
+
+        let filter = args.filter.map(|&tensor| {
+            let overhangs = [tiling.channels > 1, is_ragged];
+            Patch { tensor, corner: first_tap, units: [I::ONE; 2], overhangs, is_dense }
+                .contiguous::<AXIS>()
+        });
+        if const { C::TILING.spreads == 1 } {
+            let steps =
+                [along(0, I::ONE), along(3, units[0]), along(4, units[1]), along(5, I::ONE)];
+            let image =
+                args.image.map(|&image| Spread { image, by: &args.spreads }.embed(origin, steps));
+            thread::convolve(gpu, tiling.stencil(), &image, &filter, is_tap, sums);
+        } else {
+            let image = args.image.map(|&tensor| {
+                Patch { tensor, corner: origin, units, overhangs: [false, true], is_dense }
+                    .contiguous::<AXIS>()
+            });
+            thread::convolve(gpu, tiling.stencil(), &image, &filter, is_tap, sums);
+        }
     }
 
-    /// Finishes a thread's own tile, a line at a time.
+    /// Finishes a thread's own tile.
     #[inline]
     fn write<const AXIS: usize>(
         gpu: impl Gpu,
@@ -216,15 +232,18 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
         (batch, corner): (Batch, [I; 4]),
         sums: &mut [T::Sum],
     ) {
-        let (epilogue, stencil) = (&args.epilogue, C::TILING.stencil());
+        let (epilogue, Stencil { tile, input: walk, .. }) = (&args.epilogue, C::TILING.stencil());
         epilogue.scale(sums);
-        let [channels, height, width, groups] = stencil.tile;
-        let line = ([1, 1, width, groups], stencil.input);
-        for nth in 0..channels * height {
-            let at = from_fn(|axis| corner[axis] + I::count([nth / height, nth % height, 0, 0][axis]));
-            let sums = &mut sums[nth * width * groups..][..width * groups];
-            epilogue.write_scaled::<T, 4, AXIS>(gpu, batch, at, line, sums);
-        }
+        epilogue.add_terms::<T, 4>(
+            gpu,
+            batch,
+            corner,
+            |nth| coordinate(nth, tile, [0, 1, X, GROUP]),
+            sums,
+        );
+        epilogue.activate(sums);
+        let output = epilogue.output::<T, 4>(batch, corner).map(|all| (*all).contiguous::<AXIS>());
+        thread::store(gpu, &output.converting(Conversion::DEFAULT), [I::ZERO; 4], tile, walk, sums);
     }
 
     /// Adds up the sums of a tile's sharers, always in the same order, and finishes them.
@@ -252,28 +271,5 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
             let at: [I; 4] = from_fn(|axis| corner[axis] + I::count(within[axis]));
             args.epilogue.write(gpu, batch, at, &mut total);
         }
-    }
-}
-
-/// An image whose pixels are `by` apart along each spatial axis, if it `is_on`.
-#[derive(Clone, Copy)]
-struct Spread<'a, I> {
-    image: Strided<I, 6>,
-    by: &'a [Divisor<I>; 3],
-    is_on: bool,
-}
-
-impl<I: Index> Descriptor<6> for Spread<'_, I> {
-    type Index = I;
-
-    #[inline]
-    fn place(&self, mut at: [I; 6]) -> Place<I> {
-        let mut is_pixel = true;
-        for axis in 0..if self.is_on { 3 } else { 0 } {
-            let (pixel, rest) = self.by[axis].divide(at[2 + axis]);
-            is_pixel &= (at[2 + axis] >= I::ZERO) & (rest == I::ZERO);
-            at[2 + axis] = pixel;
-        }
-        self.image.place(at).only_if(is_pixel)
     }
 }

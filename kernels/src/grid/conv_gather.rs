@@ -54,7 +54,8 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Filler for Instance
         (address, rows): (u32, usize),
     ) {
         let squares = Squares::new(gpu, C::TILING.loaders * WARPGROUP, WIDTH);
-        let (slice, mut elements) = ([squares.pieces(), WIDTH], [T::zero(); SIDE * SIDE / WARPGROUP]);
+        let (slice, mut elements) =
+            ([squares.pieces(), WIDTH], [T::zero(); SIDE * SIDE / WARPGROUP]);
         for nth in 0..rows / SIDE {
             let from = squares.source(factor, [row + Index::count(nth * SIDE), depth], true);
             thread::load(gpu, &from, [Index::ZERO; 2], slice, Walk::rows(1), &mut elements);

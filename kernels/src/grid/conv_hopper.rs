@@ -1,5 +1,9 @@
 //! What the convolutions on Hopper's tensor cores share. Some warpgroups bring both factors into a
-//! ring of slabs, and the others multiply them where they lie. Blocks stay and take tile after tile.
+//! ring of slabs, and the others multiply them where they lie. Blocks stay and take tile after
+//! tile.
+//!
+//! The loaders' instructions are the limit, because the tensor cores keep the registers busy. So a
+//! factor that is a plain matrix, as the weights mostly are, is left to the copy engine.
 
 use super::Persistent;
 use super::conv::lying;
@@ -8,7 +12,7 @@ use crate::arch::{Gpu, WARPGROUP};
 use crate::block::product::Factor;
 use crate::block::squares::SIDE;
 use crate::block::warpgroup::{self, PARTS};
-use crate::block::{Ring, RingLayout};
+use crate::block::{Ring, RingLayout, Sharers};
 use crate::element::Float;
 use crate::instance::tiling;
 use crate::layout::{Descriptor, Index, Matrix, Slab, Unfolded};
@@ -20,8 +24,8 @@ tiling! {
     pub struct Tiling {
         /// The rows of each factor: 64 for each warpgroup, and a multiple of 64 up to 256.
         tile: [usize; 2] = [128, 128],
-        /// The warpgroups that load. Only one leaves the registers for the widest tile.
-        loaders: usize = 2,
+        /// The warpgroups that load. Two hide more latency, and one leaves more registers.
+        loaders: usize = 1,
     }
 }
 
@@ -37,12 +41,14 @@ impl Tiling {
 
     /// Up to `most` stages beside the outlets, each with `parts` slabs of both factors.
     pub(super) const fn ring(&self, parts: usize, most: usize, is_copied: bool) -> RingLayout {
-        let warps = [4 * self.loaders, 4 * self.warpgroups()];
+        let consumers = 4 * self.warpgroups();
+        let producers =
+            (parts == 1) as usize + self.loaders * if is_copied { WARPGROUP } else { 4 };
         let stage_bytes = parts * (self.tile[0] + self.tile[1]) * Slab::LINE_BYTES;
-        let fitting = ((226 << 10) - warps[1] * OUTLET_BYTES) / stage_bytes;
+        let fitting = ((226 << 10) - consumers * OUTLET_BYTES) / stage_bytes;
         let stages = if fitting < most { fitting } else { most };
-        let gates = stages * stage_bytes + warps[1] * OUTLET_BYTES;
-        RingLayout { stages, stage_bytes, gates, warps, is_copied, cluster: 1 }
+        let gates = stages * stage_bytes + consumers * OUTLET_BYTES;
+        RingLayout { stages, stage_bytes, gates, producers, consumers, is_copied, cluster: 1 }
     }
 
     /// Sums that a thread holds.
@@ -100,7 +106,15 @@ pub(super) fn run<F: Filler, I: Index>(gpu: impl Gpu, args: &Args<F, I, impl Mat
             (2, 1) => gpu.resize_registers::<136>(false),
             _ => {}
         }
-        oriented!(args.product, load<F, _, _>(gpu, args, ring));
+        // Each case has a loop of its own, so that a thread finds its rows before that.
+        let along_depth = |side: usize| args.product.factors[side].along_depth;
+        match (F::PARTS == 1 && args.is_mapped[0], F::PARTS == 1 && args.is_mapped[1]) {
+            (true, _) if along_depth(1) => load::<F, _>(gpu, args, ring, [None, Some(true)]),
+            (true, _) => load::<F, _>(gpu, args, ring, [None, Some(false)]),
+            (_, true) if along_depth(0) => load::<F, _>(gpu, args, ring, [Some(true), None]),
+            (_, true) => load::<F, _>(gpu, args, ring, [Some(false), None]),
+            _ => oriented!(args.product, gather_both < F, _, _ > (gpu, args, ring)),
+        }
     } else {
         match shares {
             _ if F::PARTS > 1 && F::TILING.threads() == 3 * WARPGROUP => {}
@@ -113,22 +127,51 @@ pub(super) fn run<F: Filler, I: Index>(gpu: impl Gpu, args: &Args<F, I, impl Mat
     }
 }
 
-/// The work of a thread that loads.
 #[inline]
-fn load<F: Filler, I: Index, O: Matrix<Index = I>, const LEFT: bool, const RIGHT: bool>(
+fn gather_both<F: Filler, I: Index, O: Matrix<Index = I>, const LEFT: bool, const RIGHT: bool>(
     gpu: impl Gpu,
     args: &Args<F, I, O>,
+    ring: Ring,
+) {
+    load::<F, I>(gpu, args, ring, [Some(LEFT), Some(RIGHT)]);
+}
+
+/// The work of a thread that loads. For each factor that threads gather, `gathered` says whether it
+/// lies along the depth.
+#[inline]
+fn load<F: Filler, I: Index>(
+    gpu: impl Gpu,
+    args: &Args<F, I, impl Matrix<Index = I>>,
     mut ring: Ring,
+    gathered: [Option<bool>; 2],
 ) {
     let tile = F::TILING.tile;
-    let right_offset = (F::PARTS * tile[0] * Slab::LINE_BYTES) as u32;
+    let offsets = [0, F::PARTS * tile[0] * Slab::LINE_BYTES];
+    let is_first = F::PARTS == 1 && gpu.thread() as usize == F::TILING.warpgroups() * WARPGROUP;
+    let boxed = usize::from(gathered[0].is_some());
+    let slab =
+        Slab { rows: tile[boxed], bytes: 2, along_depth: args.product.factors[boxed].along_depth };
     args.parts(gpu, tile, 1).for_each(|part| {
-        let left = lying(&args.product, part.batch, 0, LEFT);
-        let right = lying(&args.product, part.batch, 1, RIGHT);
+        // Arguments that are read within the loop would be read, and worked on, for each slab.
+        let factor =
+            |side: usize| lying(&args.product, part.batch, side, gathered[side] == Some(true));
+        let (factors, [row, _, inner, middle, outer]) =
+            ([factor(0), factor(1)], args.corner(&part, boxed, I::ZERO));
         for depth in part.slabs(SIDE) {
             let stage = ring.next_empty(gpu);
-            F::fill(gpu, &left, [part.corner[0], depth], (stage.address, tile[0]));
-            F::fill(gpu, &right, [part.corner[1], depth], (stage.address + right_offset, tile[1]));
+            if is_first && gathered[boxed].is_none() {
+                let corner = [row, depth.get() as i32, inner, middle, outer];
+                stage.expect(gpu, slab.size());
+                stage.load(gpu, (slab, offsets[boxed]), &args.maps[boxed], corner, Sharers::ALONE);
+            } else if is_first {
+                stage.expect(gpu, 0);
+            }
+            for side in 0..2 {
+                if gathered[side].is_some() {
+                    let to = (stage.address + offsets[side] as u32, tile[side]);
+                    F::fill(gpu, &factors[side], [part.corner[side], depth], to);
+                }
+            }
             if F::RING.is_copied { stage.copying(gpu) } else { stage.filled(gpu) }
         }
     });
@@ -153,7 +196,11 @@ fn compute<F: Filler, I: Index>(
         if F::PARTS > 1 {
             oriented!(product, warpgroup::multiply_parts<_>(gpu, ring, depths, rows, sums));
         } else if !depths.is_empty() {
-            oriented!(product, warpgroup::multiply<F::Multiplicand, _>(gpu, ring, depths, rows, sums));
+            oriented!(
+                product,
+                warpgroup::multiply < F::Multiplicand,
+                _ > (gpu, ring, depths, rows, sums)
+            );
         }
         let strip = part.corner[0] + Index::of((gpu.thread() / 32 * STRIP as u32).into());
         outlet.write(gpu, part.batch, [strip, part.corner[1]], sums);

@@ -30,7 +30,7 @@ impl<T: Half, C: Tiled<Tiling>> Kernel for Instance<T, C> {
 
         gpu.await_earlier_launches();
         staged::prime::<T, C, _>(gpu, factor, &part);
-        oriented!(args, staged::multiply<T, C, _>(gpu, factor, &part, sums.as_mut()));
+        oriented!(args, staged::multiply < T, C, _ > (gpu, factor, &part, sums.as_mut()));
         staged::finish::<T, C>(gpu, &args.epilogue, &part, sums.as_mut());
     }
 }

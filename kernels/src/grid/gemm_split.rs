@@ -26,7 +26,8 @@ const RING: RingLayout = RingLayout {
     stages: 2,
     stage_bytes: 6 * SLAB_BYTES,
     gates: 12 * SLAB_BYTES + 8 * OUTLET_BYTES,
-    warps: [8, 8],
+    producers: 8,
+    consumers: 8,
     is_copied: false,
     cluster: 1,
 };

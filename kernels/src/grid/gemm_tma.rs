@@ -36,7 +36,15 @@ impl Tiling {
         let stage_bytes = (self.tile[0] + self.tile[1]) * Slab::LINE_BYTES;
         let stages = (SHARED_BYTES - warps * OUTLET_BYTES) / stage_bytes;
         let gates = stages * stage_bytes + warps * OUTLET_BYTES;
-        RingLayout { stages, stage_bytes, gates, warps: [1, warps], is_copied: false, cluster }
+        RingLayout {
+            stages,
+            stage_bytes,
+            gates,
+            producers: 1,
+            consumers: warps,
+            is_copied: false,
+            cluster,
+        }
     }
 
     /// Sums that a thread holds.
@@ -130,9 +138,19 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
             if depths.is_empty() {
                 // Only the epilogue is left.
             } else if size_of::<T>() == 2 {
-                oriented!(args.product, warpgroup::multiply<M, _>(gpu, &mut ring, depths, rows, sums.as_mut()));
+                oriented!(
+                    args.product,
+                    warpgroup::multiply < M,
+                    _ > (gpu, &mut ring, depths, rows, sums.as_mut())
+                );
             } else {
-                warpgroup::multiply::<M, _, true, true>(gpu, &mut ring, depths, rows, sums.as_mut());
+                warpgroup::multiply::<M, _, true, true>(
+                    gpu,
+                    &mut ring,
+                    depths,
+                    rows,
+                    sums.as_mut(),
+                );
             }
             let strip = part.corner[0] + Index::of((gpu.thread() / 32 * 16).into());
             outlet.write(gpu, part.batch, [strip, part.corner[1]], sums.as_mut());

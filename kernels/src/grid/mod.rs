@@ -13,6 +13,7 @@ pub mod conv_fma;
 pub mod conv_gather;
 pub mod conv_hopper;
 pub mod conv_mma;
+mod conv_patch;
 pub mod conv_vector;
 pub mod copy_any;
 pub mod copy_box;

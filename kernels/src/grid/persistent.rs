@@ -11,10 +11,10 @@ use crate::wave::Outlet;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Persistent<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
-    /// The two factors and the output. One that is not used has a box of no lines.
+    /// The two factors and the output. Those that are not used hold nothing.
     pub maps: [TensorMap; 3],
-    /// Whether the copy engine writes the output.
-    pub stores_boxes: bool,
+    /// Which of them are used.
+    pub is_mapped: [bool; 3],
     /// The clusters of the launch. Nothing depends on how many of them run at once.
     pub clusters: u32,
     /// A cluster's blocks along each factor, as powers of two.
@@ -68,7 +68,7 @@ impl<T: Float<Sum = f32>, I: Index, F: Copy, O: Matrix<Index = I>> Persistent<T,
         Outlet::new(
             gpu,
             &self.product.epilogue,
-            self.stores_boxes.then_some(&self.maps[2]),
+            self.is_mapped[2].then_some(&self.maps[2]),
             address,
         )
     }

@@ -1,4 +1,5 @@
-//! What the GEMM and convolution kernels share: their arguments, and which part of the product is a block's own.
+//! What the GEMM and convolution kernels share: their arguments, and which part of the product is a
+//! block's own.
 
 use core::ops::Range;
 
@@ -97,8 +98,8 @@ impl<I: Index> Parts<I> {
     }
 }
 
-/// Calls `function::<types, LEFT, RIGHT>`, with whether each factor of `args` lies along the depth. Matrix
-/// instructions take that as a constant, so each pairing has a main loop of its own.
+/// Calls `function::<types, LEFT, RIGHT>`, with whether each factor of `args` lies along the depth.
+/// Matrix instructions take that as a constant, so each pairing has a main loop of its own.
 macro_rules! oriented {
     ($args:expr, $($function:ident)::+ $(<$($type:ty),+>)? ($($argument:expr),* $(,)?)) => {
         match ($args.factors[0].along_depth, $args.factors[1].along_depth) {

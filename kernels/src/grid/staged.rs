@@ -108,54 +108,57 @@ pub fn prime<T: Half, C: Tiled<Tiling>, D: Descriptor<2, Index = C::Index>>(
 
 /// The main loop.
 #[inline]
-pub fn multiply<T: Half, C: Tiled<Tiling>, D: Descriptor<2, Index = C::Index>, const LEFT: bool, const RIGHT: bool>(
+pub fn multiply<
+    T: Half,
+    C: Tiled<Tiling>,
+    D: Descriptor<2, Index = C::Index>,
+    const LEFT: bool,
+    const RIGHT: bool,
+>(
     gpu: impl Gpu,
     factor: impl Fn(usize) -> Factor<View<T, Awaited, D>>,
     part: &Part<C::Index>,
     sums: &mut [f32],
 ) {
-        let (Tiling { tile, rows, stages, .. }, size) = (C::TILING, C::TILING.stage_bytes() as u32);
-        let slab =
-            |side: usize| Slab { rows: tile[side], bytes: 2, along_depth: [LEFT, RIGHT][side] };
-        let own = own::<C>(gpu);
-        let readers = [0, 1].map(|side| Reader::new(gpu, slab(side), side, own[side]));
-        let read = |stage: u32, step| {
-            let mut operands = Operands::default();
-            for side in 0..2 {
-                for nth in 0..[rows, SIDE][side] / 16 {
-                    operands[side][nth] =
-                        readers[side].read(gpu, stage + C::TILING.offset(side), nth, step);
-                }
+    let (Tiling { tile, rows, stages, .. }, size) = (C::TILING, C::TILING.stage_bytes() as u32);
+    let slab = |side: usize| Slab { rows: tile[side], bytes: 2, along_depth: [LEFT, RIGHT][side] };
+    let own = own::<C>(gpu);
+    let readers = [0, 1].map(|side| Reader::new(gpu, slab(side), side, own[side]));
+    let read = |stage: u32, step| {
+        let mut operands = Operands::default();
+        for side in 0..2 {
+            for nth in 0..[rows, SIDE][side] / 16 {
+                operands[side][nth] =
+                    readers[side].read(gpu, stage + C::TILING.offset(side), nth, step);
             }
-            operands
-        };
+        }
+        operands
+    };
 
-        let (mut stage, mut spent) = (0, (stages as u32 - 1) * size);
-        let mut next = read(stage, 0);
-        for depth in part.slabs(SIDE) {
-            for step in 0..Slab::STEPS {
-                if step == Slab::STEPS - 1 {
-                    gpu.await_copies(stages - 2);
-                    gpu.barrier();
-                    (spent, stage) = (
-                        stage,
-                        if stage + size == stages as u32 * size { 0 } else { stage + size },
-                    );
-                }
-                let [left, right] = replace(&mut next, read(stage, (step + 1) % Slab::STEPS));
-                if step < 2 {
-                    let ahead = depth + Index::count((stages - 1) * SIDE);
- fill::<T, C>(gpu, &factor(step), part, step, ahead, spent);
-                }
-                for product in 0..rows / 2 {
-                    let (strip, nth) = (product / 8, product % 8);
-                    let column = if strip % 2 == 0 { nth } else { 7 - nth };
-                    let sums = &mut sums[32 * strip + 4 * column..][..4];
-                    Mma::<T>::multiply(gpu, &left[strip], right[column / 2][column % 2], sums);
-                }
+    let (mut stage, mut spent) = (0, (stages as u32 - 1) * size);
+    let mut next = read(stage, 0);
+    for depth in part.slabs(SIDE) {
+        for step in 0..Slab::STEPS {
+            if step == Slab::STEPS - 1 {
+                gpu.await_copies(stages - 2);
+                gpu.barrier();
+                (spent, stage) =
+                    (stage, if stage + size == stages as u32 * size { 0 } else { stage + size });
+            }
+            let [left, right] = replace(&mut next, read(stage, (step + 1) % Slab::STEPS));
+            if step < 2 {
+                let ahead = depth + Index::count((stages - 1) * SIDE);
+                fill::<T, C>(gpu, &factor(step), part, step, ahead, spent);
+            }
+            for product in 0..rows / 2 {
+                let (strip, nth) = (product / 8, product % 8);
+                let column = if strip % 2 == 0 { nth } else { 7 - nth };
+                let sums = &mut sums[32 * strip + 4 * column..][..4];
+                Mma::<T>::multiply(gpu, &left[strip], right[column / 2][column % 2], sums);
             }
         }
     }
+}
 
 /// Waits for the copies past the end, and writes the result.
 #[inline]

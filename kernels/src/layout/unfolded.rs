@@ -94,17 +94,20 @@ impl<I: Index> Merged<I> {
     }
 
     /// `start` moved to `position`, or `past` if that is out of bounds. The choice also keeps
-    /// the sum whole: LLVM would mix its terms with another axis's, and hold a register for each pair.
+    /// the sum whole: LLVM would mix its terms with another axis's, and hold a register for each
+    /// pair.
     #[inline]
     fn shift(&self, mut position: I, start: Shift<I>, past: Shift<I>) -> Shift<I> {
-        let (is_inside, mut shift) = (position.within(self.length), start + self.carries[3].times(position));
+        let (is_inside, mut shift) =
+            (position.within(self.length), start + self.carries[3].times(position));
         for axis in (0..3).rev() {
             (position, _) = self.lengths[axis].divide(position);
             shift = shift + self.carries[axis].times(position);
         }
         Shift {
- offset: select_unpredictable(is_inside, shift.offset, past.offset),
- pixel: select_unpredictable(is_inside, shift.pixel, past.pixel) }
+            offset: select_unpredictable(is_inside, shift.offset, past.offset),
+            pixel: select_unpredictable(is_inside, shift.pixel, past.pixel),
+        }
     }
 }
 

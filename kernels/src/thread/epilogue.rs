@@ -2,11 +2,14 @@
 
 use core::array::from_fn;
 
-use super::{Walk, coordinate, store};
+use super::{Walk, store};
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float, Real};
 use crate::layout::{Batch, Batched, Descriptor, Index, Matrix};
 use crate::view::{Output, Source, View};
+
+/// The most terms that are read together, so that their loads overlap.
+const TOGETHER: usize = 32;
 
 /// The part of an [`Epilogue`] that may change from one launch of a plan to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +72,7 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
         self.views[0].cast::<U>().member(batch).map(|all| (*all).starting_at(corner))
     }
 
-    /// Finishes and writes up to 32 sums along the first axis, from `first` on.
+    /// Finishes and writes sums along the first axis, from `first` on.
     #[inline]
     pub fn write<const R: usize>(
         &self,
@@ -80,33 +83,26 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
     ) where
         D: Descriptor<R>,
     {
-        let slice = (from_fn(|axis| if axis == 0 { sums.len() } else { 1 }), Walk::rows(1));
+        let (start, walk, how) = ([Index::ZERO; R], Walk::rows(1), Conversion::DEFAULT);
+        let along = |count, others| from_fn(|axis| if axis == 0 { count } else { others });
+        let (at, slice) = (|nth| along(nth, 0), along(sums.len(), 1));
         self.scale(sums);
         if self.widens() {
-            self.write_scaled::<T::Sum, R, 0>(gpu, batch, first, slice, sums);
+            self.add_terms::<T::Sum, R>(gpu, batch, first, at, sums);
+            self.activate(sums);
+            store(gpu, &self.output::<T::Sum, R>(batch, first), start, slice, walk, sums);
         } else {
-            self.write_scaled::<T, R, 0>(gpu, batch, first, slice, sums);
+            self.add_terms::<T, R>(gpu, batch, first, at, sums);
+            self.activate(sums);
+            store(
+                gpu,
+                &self.output::<T, R>(batch, first).converting(how),
+                start,
+                slice,
+                walk,
+                sums,
+            );
         }
-    }
-
-    /// All but the first step, on a slice of up to 32 sums at `corner`, for views that hold `U`. Any
-    /// vectors run along `AXIS`.
-    #[inline]
-    pub fn write_scaled<U: Float, const R: usize, const AXIS: usize>(
-        &self,
-        gpu: impl Gpu,
-        batch: Batch,
-        corner: [D::Index; R],
-        (slice, walk): ([usize; R], Walk<R>),
-        sums: &mut [T::Sum],
-    ) where
-        D: Descriptor<R>,
-    {
-        let at = |nth| coordinate(nth, slice, Walk::<R>::rows(1).order);
-        self.add_terms::<U, R>(gpu, batch, corner, at, sums);
-        self.activate(sums);
-        let output = self.output::<U, R>(batch, corner).map(|all| (*all).contiguous::<AXIS>());
-        store(gpu, &output.converting(Conversion::DEFAULT), [Index::ZERO; R], slice, walk, sums);
     }
 
     /// The first step: alpha.
@@ -123,7 +119,7 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
         self.addends > 0 || self.scaling.beta != 0.0
     }
 
-    /// The second step, on up to 32 sums, for views that hold `U`. `at` gives each sum's distance
+    /// The second step, for views that hold `U`. `at` gives each sum's distance
     /// from `corner`.
     #[inline]
     pub fn add_terms<U: Float, const R: usize>(
@@ -141,12 +137,16 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
             let factor = Real::of(if view == 0 { beta } else { 1.0 });
             let view = self.views[(view as usize).min(2)].cast::<U>().member(batch);
             let view = view.map(|all| (*all).starting_at(corner));
-            let mut terms = [[U::zero()]; 32];
-            for i in 0..sums.len() {
-                view.read(gpu, at(i).map(Index::count), &mut terms[i]);
-            }
-            for i in 0..sums.len() {
-                sums[i] = sums[i].plus_product(gpu, factor, Real::of(terms[i][0].widen(gpu)));
+            for first in (0..sums.len().div_ceil(TOGETHER)).map(|batch| batch * TOGETHER) {
+                let (mut terms, count) =
+                    ([[U::zero()]; TOGETHER], TOGETHER.min(sums.len() - first));
+                for i in 0..count {
+                    view.read(gpu, at(first + i).map(Index::count), &mut terms[i]);
+                }
+                for i in 0..count {
+                    let (sum, term) = (&mut sums[first + i], Real::of(terms[i][0].widen(gpu)));
+                    *sum = sum.plus_product(gpu, factor, term);
+                }
             }
         }
     }

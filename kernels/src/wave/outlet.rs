@@ -92,7 +92,9 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
         sums: &mut [f32],
     ) {
         let (width, [down, across]) = (Self::slab::<U>().depth(), Self::seat(gpu).map(Index::of));
-        for past in (self.epilogue.lengths()[1] - first).min(Index::count(2 * sums.len())).steps_of(width) {
+        for past in
+            (self.epilogue.lengths()[1] - first).min(Index::count(2 * sums.len())).steps_of(width)
+        {
             let (column, piece) = (first + past, &mut sums[..width / 2]);
             let own = [row + down, column + across];
             self.epilogue.scale(piece);
@@ -156,11 +158,16 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
         };
         gpu.wave_barrier();
         for first in left.steps_of(rows) {
-            let output = self.epilogue.output::<U, 2>(batch, [row + first, column + Index::of(lane)]);
+            let output =
+                self.epilogue.output::<U, 2>(batch, [row + first, column + Index::of(lane)]);
             let mut elements = [[U::zero()]; 2 * STRIP];
             for nth in 0..rows * runs {
                 let [line, position] = at(nth).map(I32::count);
-                self.staged::<U>([0, lane]).read(gpu, [I32::of(first.get()) + line, position], &mut elements[nth]);
+                self.staged::<U>([0, lane]).read(
+                    gpu,
+                    [I32::of(first.get()) + line, position],
+                    &mut elements[nth],
+                );
             }
             for nth in 0..rows * runs {
                 output.write(gpu, at(nth).map(Index::count), &elements[nth]);

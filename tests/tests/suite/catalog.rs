@@ -1,6 +1,8 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
-use tilekit::{Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window, instances};
+use tilekit::{
+    Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window, instances,
+};
 
 use crate::support::layers::Layer;
 use crate::support::padded::Layout;
@@ -75,12 +77,14 @@ fn layers(instance: &Instance, ragged: bool) -> Vec<Layer> {
             Layer::new(same(3), &[2, 8, 8, 8], 32, 8),
             Layer::new(same(3), &[2, 8, 8, 8], 8, 8),
             Layer::new(same(3).stride([2]), &[1, 8, 8, 8], 8, 8),
-            Layer::new(same(7), &[1, 8, 28, 4], 8, 8),
+            Layer::new(same(5), &[1, 8, 4, 28], 8, 8),
+            Layer::new(same(7), &[1, 8, 7, 28], 8, 8),
         ],
         ("conv_direct", true) => vec![
             Layer::new(same(3), &[3, 6, 5, 7], 10, 2),
             Layer::new(same(3), &[3, 24, 5, 12], 24, 24),
             Layer::new(same(3).stride([2]), &[3, 8, 9, 5], 8, 8),
+            Layer::new(same(5), &[2, 8, 5, 12], 8, 8),
             Layer::new(same(7), &[2, 8, 9, 12], 8, 8),
         ],
         (_, false) => vec![Layer::new(Window::new([1, 2]).pad_end([0, 1]), &[2, 64, 8, 8], 128, 1)],
@@ -92,7 +96,8 @@ fn layers(instance: &Instance, ragged: bool) -> Vec<Layer> {
     let passes = [ConvPass::Forward, ConvPass::Data, ConvPass::Weights];
     let count = if ragged || instance.kernel() == "conv_direct" { 3 } else { 1 };
     let all = layers.into_iter().flat_map(|layer| [layer.clone().channels_last(), layer]);
-    all.flat_map(|layer| passes[..count].iter().map(move |&pass| layer.clone().pass(pass))).collect()
+    all.flat_map(|layer| passes[..count].iter().map(move |&pass| layer.clone().pass(pass)))
+        .collect()
 }
 
 fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
@@ -127,7 +132,8 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
 }
 
 fn walk(operation: &str) {
-    let streams = if matches!(operation, "gemm" | "conv") { streams_with_hopper() } else { streams() };
+    let streams =
+        if matches!(operation, "gemm" | "conv") { streams_with_hopper() } else { streams() };
     for instance in instances().iter().filter(|instance| instance.kernel().starts_with(operation)) {
         let mut able: Vec<_> =
             streams.iter().filter(|stream| instance.is_built_for(stream.device().arch())).collect();

@@ -12,7 +12,9 @@ use tilekit::{
 use crate::support::layers::Layer;
 use crate::support::padded::Layout;
 use crate::support::products::Product;
-use crate::support::{counting, device, download, for_all, for_all_on, on_gpu, stream, streams_with_hopper, upload};
+use crate::support::{
+    counting, device, download, for_all, for_all_on, on_gpu, stream, streams_with_hopper, upload,
+};
 
 const FLOATS: &[DType] = &[DType::F32, DType::F64, DType::F16, DType::Bf16];
 const PASSES: [ConvPass; 3] = [ConvPass::Forward, ConvPass::Data, ConvPass::Weights];
@@ -29,7 +31,8 @@ fn any_pass_is_exact_on_integers_with_any_epilogue() {
     let epilogue = (select(&[1.0, 1.0, -2.0, 0.0]), select(&[0.0, 0.0, 0.5]), any::<[bool; 3]>());
     let all = (Layer::any(), select(FLOATS), options, epilogue);
     for_all_on(streams_with_hopper(), cases(), all, |stream, (layer, dtype, options, epilogue)| {
-        let ((algorithm, precision, workspace), (alpha, beta, [bias, residual, relu])) = (options, epilogue);
+        let ((algorithm, precision, workspace), (alpha, beta, [bias, residual, relu])) =
+            (options, epilogue);
         let op = algorithm.into_iter().fold(layer.op(), Conv::algorithm);
         let product = layer.product(dtype);
         let shape = &product.shapes[2];
@@ -41,15 +44,20 @@ fn any_pass_is_exact_on_integers_with_any_epilogue() {
 
 #[test]
 fn any_pass_is_within_its_tolerance_on_fractions() {
-    for_all_on(streams_with_hopper(), cases() / 3, (Layer::any(), select(FLOATS)), |stream, (layer, dtype)| {
-        let tolerance = match dtype {
-            DType::F64 => 1e-14,
-            DType::F32 => 1e-6,
-            _ => 4e-6,
-        };
-        let product = Product { tolerance: Some(tolerance), ..layer.product(dtype) };
-        product.run(stream, &layer.op().workspace(1 << 20)).unwrap();
-    });
+    for_all_on(
+        streams_with_hopper(),
+        cases() / 3,
+        (Layer::any(), select(FLOATS)),
+        |stream, (layer, dtype)| {
+            let tolerance = match dtype {
+                DType::F64 => 1e-14,
+                DType::F32 => 1e-6,
+                _ => 4e-6,
+            };
+            let product = Product { tolerance: Some(tolerance), ..layer.product(dtype) };
+            product.run(stream, &layer.op().workspace(1 << 20)).unwrap();
+        },
+    );
 }
 
 #[test]
@@ -69,9 +77,14 @@ fn the_gradients_are_adjoint_to_the_forward_pass() {
         let (shapes, source) = (layer.shapes().unwrap(), layer.product(DType::F32));
         let [x, w, y] = [0, 1, 2].map(|nth| source.values(DType::F32, &shapes[nth], nth));
         let paired = |pass, first: &ArrayD<f64>, second: &ArrayD<f64>, with: &ArrayD<f64>| {
-            let [first, second] = [first, second].map(|all| stream.upload(&all.mapv(|v| v as f32)).unwrap());
+            let [first, second] =
+                [first, second].map(|all| stream.upload(&all.mapv(|v| v as f32)).unwrap());
             let mut result = stream.zeros::<f32>(with.shape()).unwrap();
-            layer.op().pass(pass).run(stream, &first, &second, &mut result, &Epilogue::new()).unwrap();
+            layer
+                .op()
+                .pass(pass)
+                .run(stream, &first, &second, &mut result, &Epilogue::new())
+                .unwrap();
             (stream.download::<f32>(&result).unwrap().mapv(f64::from) * with).sum()
         };
         let forward = paired(ConvPass::Forward, &x, &w, &y);
@@ -83,8 +96,13 @@ fn the_gradients_are_adjoint_to_the_forward_pass() {
 #[test]
 fn every_pass_gives_the_same_bits_on_every_run() {
     let (n, side) = if on_gpu() { (16, 28) } else { (2, 6) };
-    for (stream, groups, pass) in streams_with_hopper().iter().flat_map(|s| [1, 16].map(|g| PASSES.map(|p| (s, g, p)))).flatten() {
-        let layer = Layer::new(Window::new([3]).pad([1]), &[n, 16, side, side], 16, groups).pass(pass);
+    for (stream, groups, pass) in streams_with_hopper()
+        .iter()
+        .flat_map(|s| [1, 16].map(|g| PASSES.map(|p| (s, g, p))))
+        .flatten()
+    {
+        let layer =
+            Layer::new(Window::new([3]).pad([1]), &[n, 16, side, side], 16, groups).pass(pass);
         let product = Product { tolerance: Some(0.0), ..layer.product(DType::F32) };
         let [first, second] = [0, 1].map(|nth| {
             let values = product.values(DType::F32, &product.shapes[nth], nth);
@@ -103,9 +121,16 @@ fn every_pass_gives_the_same_bits_on_every_run() {
 #[test]
 fn a_forward_pass_asks_for_at_most_twice_its_weights() {
     let same = || Window::new([3]).pad([1]);
-    let layers = [([1, 2048, 4, 4], 64, 1), ([1, 512, 7, 7], 512, 1), ([64, 96, 28, 28], 96, 96), ([1, 64, 200, 200], 8, 1)];
+    let layers = [
+        ([1, 2048, 4, 4], 64, 1),
+        ([1, 512, 7, 7], 512, 1),
+        ([64, 96, 28, 28], 96, 96),
+        ([1, 64, 200, 200], 8, 1),
+    ];
     let mut most = 0;
-    for ((image, channels, groups), dtype) in layers.iter().flat_map(|layer| FLOATS.iter().map(move |&dtype| (layer, dtype))) {
+    for ((image, channels, groups), dtype) in
+        layers.iter().flat_map(|layer| FLOATS.iter().map(move |&dtype| (layer, dtype)))
+    {
         let op = Conv::new(same()).groups(*groups).workspace(usize::MAX);
         let weights = TensorDesc::new(dtype, op.weights_shape(image, *channels).unwrap()).unwrap();
         let last = |[n, c, h, w]: [usize; 4]| {
@@ -115,17 +140,29 @@ fn a_forward_pass_asks_for_at_most_twice_its_weights() {
         let (image, output) = (last(*image), last([image[0], *channels, image[2], image[3]]));
         let needed = op.plan(&device(), &image, &weights, &output).unwrap().workspace_bytes();
         assert!(needed <= 2 * weights.len() * dtype.bytes());
-        assert_eq!(op.workspace(0).plan(&device(), &image, &weights, &output).unwrap().workspace_bytes(), 0);
+        assert_eq!(
+            op.workspace(0).plan(&device(), &image, &weights, &output).unwrap().workspace_bytes(),
+            0
+        );
         most = most.max(needed);
     }
     assert!(most > 0);
 }
 
 /// The result of each algorithm, which must agree, over an output that starts as NaN.
-fn convolved(stream: &Stream, op: &Conv, first: &Tensor, second: &Tensor, shape: &[usize]) -> Vec<f32> {
+fn convolved(
+    stream: &Stream,
+    op: &Conv,
+    first: &Tensor,
+    second: &Tensor,
+    shape: &[usize],
+) -> Vec<f32> {
     let [direct, implicit] = [ConvAlgorithm::Direct, ConvAlgorithm::Implicit].map(|algorithm| {
         let mut result = upload(stream, shape, &vec![f32::NAN; shape.iter().product()]);
-        op.clone().algorithm(algorithm).run(stream, first, second, &mut result, &Epilogue::new()).unwrap();
+        op.clone()
+            .algorithm(algorithm)
+            .run(stream, first, second, &mut result, &Epilogue::new())
+            .unwrap();
         download::<f32>(stream, &result)
     });
     assert_eq!(direct, implicit);
@@ -149,7 +186,10 @@ fn weights_are_read_by_their_own_strides() {
     let stream = stream();
     let image = upload(&stream, &[1, 2, 1, 1], &[1f32, 10.]);
     let weights = counting(&stream, 6).strided([2, 2, 1, 1], [3, 1, 1, 1], 1).unwrap();
-    assert_eq!(convolved(&stream, &Conv::new(Window::new([1])), &image, &weights, &[1, 2, 1, 1]), [32., 65.]);
+    assert_eq!(
+        convolved(&stream, &Conv::new(Window::new([1])), &image, &weights, &[1, 2, 1, 1]),
+        [32., 65.]
+    );
 }
 
 #[test]
@@ -158,9 +198,16 @@ fn uneven_pads_and_transposition_match_values_worked_by_hand() {
     let image = upload(&stream, &[1, 1, 1, 3], &[1f32, 2., 3.]);
     let weights = upload(&stream, &[1, 1, 1, 2], &[1f32, 10.]);
     let op = Conv::new(Window::new([1, 2]).pad([0, 2]).pad_end([1, 0]));
-    assert_eq!(convolved(&stream, &op, &image, &weights, &[1, 1, 2, 4]), [0., 10., 21., 32., 0., 0., 0., 0.]);
-    let op = Conv::new(Window::new([1, 2]).stride([1, 2]).pad([0, 1]).pad_end([0])).transposed([0, 1]);
-    assert_eq!(convolved(&stream, &op, &image, &weights, &[1, 1, 1, 6]), [10., 2., 20., 3., 30., 0.]);
+    assert_eq!(
+        convolved(&stream, &op, &image, &weights, &[1, 1, 2, 4]),
+        [0., 10., 21., 32., 0., 0., 0., 0.]
+    );
+    let op =
+        Conv::new(Window::new([1, 2]).stride([1, 2]).pad([0, 1]).pad_end([0])).transposed([0, 1]);
+    assert_eq!(
+        convolved(&stream, &op, &image, &weights, &[1, 1, 1, 6]),
+        [10., 2., 20., 3., 30., 0.]
+    );
 }
 
 #[test]
@@ -168,16 +215,24 @@ fn a_broadcast_image_is_read_as_many() {
     let stream = stream();
     let image = upload(&stream, &[3], &[1f32, 2., 3.]).broadcast([2, 2, 3]).unwrap();
     let weights = counting(&stream, 4).reshape([1, 2, 2]).unwrap();
-    assert_eq!(convolved(&stream, &Conv::new(Window::new([2])), &image, &weights, &[2, 1, 2]), [16., 26., 16., 26.]);
+    assert_eq!(
+        convolved(&stream, &Conv::new(Window::new([2])), &image, &weights, &[2, 1, 2]),
+        [16., 26., 16., 26.]
+    );
 }
 
 #[test]
 fn a_layout_is_never_guessed_from_lengths_and_row_gaps_are_kept() {
-    for (stream, c) in streams_with_hopper().iter().flat_map(|stream| [1, 3, 5, 7].map(|c| (stream, c))) {
+    for (stream, c) in
+        streams_with_hopper().iter().flat_map(|stream| [1, 3, 5, 7].map(|c| (stream, c)))
+    {
         let first = Layer::new(Window::new([3]).pad([1]), &[c; 4], c, 1);
         let mut pitched = first.clone();
         pitched.layouts[2] = Layout { gaps: vec![0, 0, 128 - c, 0], ..Layout::default() };
-        for (layer, pass) in [first.clone().channels_last(), first, pitched].into_iter().zip(PASSES.into_iter().cycle().skip(c)) {
+        for (layer, pass) in [first.clone().channels_last(), first, pitched]
+            .into_iter()
+            .zip(PASSES.into_iter().cycle().skip(c))
+        {
             for layer in [layer.clone(), layer.pass(pass)] {
                 layer.product(DType::Bf16).run(stream, &layer.op()).unwrap();
             }
@@ -189,8 +244,13 @@ fn a_layout_is_never_guessed_from_lengths_and_row_gaps_are_kept() {
 fn empty_axes_succeed_and_an_empty_sum_leaves_the_epilogue() {
     let window = || Window::new([3]).pad([2]);
     let layers = [([0, 8, 4], 8), ([2, 0, 4], 8), ([2, 8, 4], 0), ([2, 8, 0], 8)];
-    for (stream, (image, channels)) in streams_with_hopper().iter().flat_map(|stream| layers.map(|layer| (stream, layer))) {
-        for (pass, algorithm) in PASSES.into_iter().flat_map(|pass| [ConvAlgorithm::Direct, ConvAlgorithm::Implicit].map(|a| (pass, a))) {
+    for (stream, (image, channels)) in
+        streams_with_hopper().iter().flat_map(|stream| layers.map(|layer| (stream, layer)))
+    {
+        for (pass, algorithm) in PASSES
+            .into_iter()
+            .flat_map(|pass| [ConvAlgorithm::Direct, ConvAlgorithm::Implicit].map(|a| (pass, a)))
+        {
             let layer = Layer::new(window(), &image, channels, 1).pass(pass).channels_last();
             let product = layer.product(DType::F16);
             let addends = [Some(vec![product.shapes[2][1]]), None];
@@ -205,8 +265,15 @@ fn strides_with_very_many_phases_and_very_long_axes_run() {
     for layer in [
         Layer::new(Window::new([2]).stride([40]), &[1, 2, 45, 83], 3, 1).pass(ConvPass::Data),
         Layer::new(Window::new([2]).stride([1 << 50]).pad([1 << 50]), &[1, 2, 5], 3, 1),
-        Layer::new(Window::new([2]).stride([1 << 50]).pad([1 << 50]), &[1, 2, 5], 3, 1).pass(ConvPass::Data),
-        Layer::new(Window::new([2]).dilation([1 << 40]).pad([1 << 40]).pad_end([0]), &[1, 2, 5], 3, 1).pass(ConvPass::Weights),
+        Layer::new(Window::new([2]).stride([1 << 50]).pad([1 << 50]), &[1, 2, 5], 3, 1)
+            .pass(ConvPass::Data),
+        Layer::new(
+            Window::new([2]).dilation([1 << 40]).pad([1 << 40]).pad_end([0]),
+            &[1, 2, 5],
+            3,
+            1,
+        )
+        .pass(ConvPass::Weights),
         Layer::new(Window::new([2]), &[66_000, 1, 2], 1, 1),
         Layer::new(Window::new([1]), &[1, 66_000, 1], 66_000, 66_000),
         Layer::new(Window::new([3]), &[1, 1, 66_000], 1, 1),
@@ -217,8 +284,12 @@ fn strides_with_very_many_phases_and_very_long_axes_run() {
 
 #[test]
 fn sums_of_16_bit_terms_are_kept_in_f32() {
-    let term = |i: usize| f16::from_f32(if i == 0 { 2048.0 } else { f32::from(i.is_multiple_of(16)) });
-    for (stream, algorithm) in streams_with_hopper().iter().flat_map(|s| [ConvAlgorithm::Direct, ConvAlgorithm::Implicit].map(|a| (s, a))) {
+    let term =
+        |i: usize| f16::from_f32(if i == 0 { 2048.0 } else { f32::from(i.is_multiple_of(16)) });
+    for (stream, algorithm) in streams_with_hopper()
+        .iter()
+        .flat_map(|s| [ConvAlgorithm::Direct, ConvAlgorithm::Implicit].map(|a| (s, a)))
+    {
         let image = upload(stream, &[1, 2048, 2], &(0..4096).map(term).collect::<Vec<_>>());
         let weights = upload(stream, &[1, 2048, 2], &[f16::ONE; 4096]);
         let mut output = stream.zeros::<f16>([1, 1, 2]).unwrap();
@@ -234,7 +305,8 @@ fn an_infinite_pixel_reaches_only_the_taps_that_touch_it() {
     let stream = stream();
     let mut pixels = vec![1f32; 5 * 4];
     pixels[16..].fill(f32::INFINITY);
-    let (image, dy) = (upload(&stream, &[1, 1, 5, 4], &pixels), upload(&stream, &[1, 1, 3, 4], &[1f32; 12]));
+    let (image, dy) =
+        (upload(&stream, &[1, 1, 5, 4], &pixels), upload(&stream, &[1, 1, 3, 4], &[1f32; 12]));
     let mut dw = stream.zeros::<f32>([1, 1, 3, 3]).unwrap();
     let op = Conv::new(Window::new([3]).pad([0, 1])).pass(ConvPass::Weights);
     let op = op.tiling("tile=3x3,taps=4x4".parse().unwrap());

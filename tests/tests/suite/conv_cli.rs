@@ -25,14 +25,22 @@ fn files_give_the_shapes_of_each_pass() {
     assert_eq!(result("conv <x.npy <w.npy --bias b.npy --residual dy.npy"), [122., 134., 3.5, 3.5]);
     assert_eq!(result("conv --pass data --image 1x1x3 <dy.npy <w.npy"), [-2., 8., 20.]);
     assert_eq!(result("conv --pass weights --filter 2 <x.npy <dy.npy"), [5., 8., 11., 18.]);
-    assert_eq!(result("conv-transpose <x.npy <wt.npy --stride 2 --output-pad 1"), [1., 10., 2., 20., 3., 30., 0.]);
-    folder.run("conv --input x.npy --input w.npy --input b.npy --bias").fails(2, "the bias is given twice");
-    folder.run("conv --input x.npy --input w.npy --filter 3").fails(2, "w.npy: the tensor must have shape");
+    assert_eq!(
+        result("conv-transpose <x.npy <wt.npy --stride 2 --output-pad 1"),
+        [1., 10., 2., 20., 3., 30., 0.]
+    );
+    folder
+        .run("conv --input x.npy --input w.npy --input b.npy --bias")
+        .fails(2, "the bias is given twice");
+    folder
+        .run("conv --input x.npy --input w.npy --filter 3")
+        .fails(2, "w.npy: the tensor must have shape");
 }
 
 #[test]
 fn json_counts_the_operations_and_the_columns() {
-    let case = "conv --image 2x6x5x5 --out-channels 4 --groups 2 --filter 3 --algorithm im2col --json";
+    let case =
+        "conv --image 2x6x5x5 --out-channels 4 --groups 2 --filter 3 --algorithm im2col --json";
     let results = Folder::new().run(case).json();
     assert!(results[0]["ok"] == true && results[0]["flops"] == 2 * (2 * 4 * 9) * (3 * 9));
     assert_eq!(results[0]["bytes"], 4 * (300 + 108 + 72));

@@ -8,9 +8,7 @@ use crate::support::command::Folder;
 #[test]
 fn files_give_the_sizes_the_batch_and_the_epilogue() {
     let folder = Folder::new();
-    folder.save("a.npy",
-        &array![[[1f32, 2.], [3., 4.], [5., 6.]], [[0., 1.], [1., 0.], [0., 0.]]],
-    );
+    folder.save("a.npy", &array![[[1f32, 2.], [3., 4.], [5., 6.]], [[0., 1.], [1., 0.], [0., 0.]]]);
     folder.save("b.npy", &array![[1f32], [10.], [100.]]);
     folder.save("c.npy", &array![[[2f32], [4.]], [[6.], [8.]]]);
     folder.save("bias.npy", &array![[1f32], [-20.]]);

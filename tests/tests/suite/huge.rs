@@ -128,6 +128,8 @@ fn a_convolution_reaches_pixels_2_to_the_31_apart() {
     stream.copy(&upload(&stream, &[1, 2, 3], &values(&[1, 2, 3, 4, 5, 6])), &mut image).unwrap();
     let weights = upload(&stream, &[1, 2, 2], &values(&[1, 2, 3, 4]));
     let mut output = stream.zeros::<f16>([1, 1, 3]).unwrap();
-    stream.conv(&image, &weights, &mut output, &Window::new([2]).pad_end([1]), &Epilogue::new()).unwrap();
+    stream
+        .conv(&image, &weights, &mut output, &Window::new([2]).pad_end([1]), &Epilogue::new())
+        .unwrap();
     assert_eq!(download::<f16>(&stream, &output), values(&[37, 47, 21]));
 }

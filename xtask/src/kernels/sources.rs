@@ -25,10 +25,7 @@ const NVIDIA_RECIPE: &str = include_str!("assembly.rs");
 /// The parts of the layers that only some operations' kernels use, so that a change there rebuilds
 /// no others.
 const SCOPES: [(&[&str], &[&str]); 2] = [
-    (
-        &["conv"],
-        &["/layout/unfolded", "/thread/convolve", "/block/product/gather", "/grid/conv"],
-    ),
+    (&["conv"], &["/layout/unfolded", "/thread/convolve", "/block/product/gather", "/grid/conv"]),
     (
         &["conv", "gemm"],
         &[
@@ -55,8 +52,9 @@ impl Sources {
     pub fn read(root: &Path, tools: &Tools, entries: &[Entry]) -> Result<Self> {
         let mut files = BTreeMap::new();
         read_tree(&root.join("kernels/src"), "", &mut files)?;
-        // An entry carries its own line of the catalog.
+        // An entry carries its own line of the catalog, and the other file only lists the kernels.
         files.remove("/catalog.rs");
+        files.remove("/grid/mod.rs");
         let own: Vec<_> = (entries.iter())
             .filter_map(|e| Some((e.family, files.remove(&format!("/grid/{}.rs", e.family))?)))
             .collect();

@@ -44,7 +44,8 @@ impl Axis {
     /// Every `step`th of it from `first` on, which is on it unless it is its end.
     fn sampled(self, first: i64, step: i64) -> Self {
         let length = tiles(self.length - first, step as usize);
-        let strides = self.strides.map(|stride| if length > 1 { stride.wrapping_mul(step) } else { 0 });
+        let strides =
+            self.strides.map(|stride| if length > 1 { stride.wrapping_mul(step) } else { 0 });
         Self { length, strides, ..self }
     }
 }
@@ -126,7 +127,11 @@ impl Correlation {
 
     /// The image's own spatial axes.
     pub fn pixel_axes(&self) -> [Axis; 3] {
-        self.pixels.map(|(length, stride)| Axis { length, strides: [stride, 0, 0, 0, 0], moves: [0; 3] })
+        self.pixels.map(|(length, stride)| Axis {
+            length,
+            strides: [stride, 0, 0, 0, 0],
+            moves: [0; 3],
+        })
     }
 
     /// The last coordinate that is read along each spatial axis.
@@ -138,7 +143,11 @@ impl Correlation {
     /// Whether the image's channels are closer in memory than its pixels.
     pub fn is_channels_last(&self) -> bool {
         let closest = |axes: &[(i64, i64)]| {
-            axes.iter().filter(|axis| axis.1 != 0).map(|axis| axis.1.abs()).min().unwrap_or(i64::MAX)
+            axes.iter()
+                .filter(|axis| axis.1 != 0)
+                .map(|axis| axis.1.abs())
+                .min()
+                .unwrap_or(i64::MAX)
         };
         let others = [self.groups, self.rows[0], self.depths[0]];
         closest(&others.map(|axis| (axis.length, axis.strides[IMAGE]))) < closest(&self.pixels)
@@ -161,8 +170,8 @@ impl Correlation {
         [self.rows, self.depths].map(|axes| self.order(&axes).map(|nth| axes[nth]))
     }
 
-    /// Whether vectors of `width` can run along `along` of a tensor, the last axis fastest, wherever
-    /// `across` puts them.
+    /// Whether vectors of `width` can run along `along` of a tensor, the last axis fastest,
+    /// wherever `across` puts them.
     pub fn vectorises(&self, tensor: usize, along: &[Axis], across: &[Axis], width: usize) -> bool {
         let Placement { alignment, element_bytes, .. } = self.placement(tensor);
         let along = along.iter().rev().map(|axis| (axis.length, axis.strides[tensor]));
@@ -175,7 +184,9 @@ impl Correlation {
     pub fn phases(&self) -> Option<Vec<Self>> {
         let counts: [_; 3] = from_fn(|i| self.spreads[i].min(self.rows[1 + i].length));
         let split = |all: Vec<Self>, i: usize| {
-            all.iter().flat_map(|one| (0..counts[i]).map(move |first| one.phase(i, first))).collect()
+            all.iter()
+                .flat_map(|one| (0..counts[i]).map(move |first| one.phase(i, first)))
+                .collect()
         };
         (counts.iter().product::<i64>() <= MOST_PHASES).then(|| (0..3).fold(vec![*self], split))
     }
@@ -192,7 +203,8 @@ impl Correlation {
 
         let stride = self.pixels[i].1;
         self.rows[1 + i] = rows.sampled(first_row, spread).moving(i, 1, stride);
-        self.depths[1 + i] = taps.sampled(first, step).moving(i, step * taps.moves[i] / spread, stride);
+        self.depths[1 + i] =
+            taps.sampled(first, step).moving(i, step * taps.moves[i] / spread, stride);
         (self.pads[i], self.spreads[i]) = (-at(first) / spread, 1);
         self.advance(FILTER, first * taps.strides[FILTER]);
         (OUTPUT..5).for_each(|tensor| self.advance(tensor, first_row * rows.strides[tensor]));
@@ -237,9 +249,15 @@ impl Correlation {
     }
 }
 
-/// How many stretches of `bytes` the first `count` elements along `axes` touch in a tensor. The last
-/// axis is the fastest.
-pub fn stretches(axes: &[Axis], tensor: usize, count: i64, element_bytes: usize, bytes: i64) -> f64 {
+/// How many stretches of `bytes` the first `count` elements along `axes` touch in a tensor. The
+/// last axis is the fastest.
+pub fn stretches(
+    axes: &[Axis],
+    tensor: usize,
+    count: i64,
+    element_bytes: usize,
+    bytes: i64,
+) -> f64 {
     let offset = |position: i64| {
         let step = |(rest, offset): (i64, i64), axis: &Axis| {
             let length = axis.length.max(1);
@@ -258,4 +276,3 @@ pub fn stretches(axes: &[Axis], tensor: usize, count: i64, element_bytes: usize,
 pub fn strided<I: Index, const R: usize>(axes: [Axis; R], tensor: usize) -> Strided<I, R> {
     Strided::new(axes.map(|axis| axis.length), axes.map(|axis| axis.strides[tensor]))
 }
-

@@ -71,19 +71,27 @@ impl Direct {
         machine: &Machine,
     ) -> Result<Vec<Launch>, &'static str> {
         let (tiling, steps) = (self.tiling, self.steps(all));
-        let [n, slow, slow_channel, z, y, x, fast, fast_channel] = self.tiles(all).map(|axis| axis.length);
+        let [n, slow, slow_channel, z, y, x, fast, fast_channel] =
+            self.tiles(all).map(|axis| axis.length);
         let tiles = [n, slow * slow_channel, z, y, x, fast * fast_channel];
         let blocks = Tiles::new([self.splits, tiles.iter().product()], [1, tiling.tiles()]);
         let blocks = blocks.ok_or(TOO_MANY_BLOCKS)?;
 
         all.launches(self.splits, room, machine, |all| {
-            let Correlation { groups, channels, rows: [n, z, y, x], depths: [c, deep, down, across], .. } = *all;
+            let Correlation {
+                groups,
+                channels,
+                rows: [n, z, y, x],
+                depths: [c, deep, down, across],
+                ..
+            } = *all;
             let [d, h, w] = all.pixel_axes();
             let (epilogue, written) =
                 all.epilogue([n, z, Axis::ONE], |tensor| strided([channels, y, x, groups], tensor));
             let [image, filter] = [IMAGE, FILTER].map(|tensor| all.placement(tensor));
             let slide = |i: usize| {
-                let [stride, dilation] = [all.rows, all.depths].map(|axes| I::of(axes[1 + i].moves[i]));
+                let [stride, dilation] =
+                    [all.rows, all.depths].map(|axes| I::of(axes[1 + i].moves[i]));
                 Slide { stride, dilation, pad: I::of(all.pads[i]) }
             };
             let args = Args::<(), I> {
@@ -97,7 +105,10 @@ impl Direct {
                 units: self.units.map(I::of),
                 spreads: all.spreads.map(Divisor::new),
                 image: View::new(image.start, strided([n, c, d, h, w, groups], IMAGE)),
-                filter: View::new(filter.start, strided([channels, c, deep, down, across, groups], FILTER)),
+                filter: View::new(
+                    filter.start,
+                    strided([channels, c, deep, down, across, groups], FILTER),
+                ),
                 epilogue,
             };
             Ok(Launch::new(instance, blocks.grid, args, move |args, binding| {
@@ -115,7 +126,8 @@ impl Direct {
     /// The kernel's tiles, with each team as its groups and its channels.
     fn tiles(&self, all: &Correlation) -> [Axis; 8] {
         let (tiling, [n, z, y, x]) = (self.tiling, all.rows);
-        let (group, channel) = (pieces(all.groups, tiling.groups), pieces(all.channels, tiling.channels));
+        let (group, channel) =
+            (pieces(all.groups, tiling.groups), pieces(all.channels, tiling.channels));
         let (y, x, none) = (pieces(y, tiling.tile[0]), pieces(x, tiling.tile[1]), Axis::ONE);
         match self.channels_last {
             true => [n, none, none, z, y, x, group, channel],
@@ -138,7 +150,8 @@ impl Direct {
                 * stretches(&self.steps(all), tensor, 32 / seats, bytes, 128)
         };
         let taps = tiling.taps[0] * tiling.taps[1];
-        let image_loads = (stencil.span(0) * (tiling.lead + stencil.span(1)).div_ceil(tiling.vector)) as f64;
+        let image_loads =
+            (stencil.span(0) * (tiling.lead + stencil.span(1)).div_ceil(tiling.vector)) as f64;
         let filter_loads = (tiling.channels * taps * tiling.groups / stencil.weights.vector) as f64;
         let for_a_load = 5.0 + if bytes == 2 { tiling.groups as f64 } else { 0.0 };
         let products = (tiling.registers() * taps * bytes.div_ceil(4)) as f64;
@@ -148,7 +161,7 @@ impl Direct {
 
     fn time(&self, all: &Correlation, step: f64, machine: &Machine) -> f64 {
         const RESIDENT_WARPS: f64 = 20.0;
-        const LATENCY: f64 = 900.0;
+        const LATENCY: f64 = 1800.0;
         let (tiling, sums) = (self.tiling, self.tiling.registers() as f64);
         let blocks = tiles(volume(&self.tiles(all)), tiling.tiles()) as f64 * self.splits as f64;
         let warps = (blocks / machine.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
@@ -157,7 +170,7 @@ impl Direct {
             1 => 30.0 + 2.0 * sums / tiling.vector.max(tiling.groups) as f64,
             _ => 100.0 + 3.0 * sums,
         };
-        let waiting = (warps / RESIDENT_WARPS).ceil() * (steps + 0.5) * (LATENCY + 3.0 * step);
+        let waiting = (warps / RESIDENT_WARPS).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
         cost::overall(&all.size(), self.splits, [warps * (steps * step + finish), waiting], machine)
     }
 }
@@ -165,18 +178,22 @@ impl Direct {
 /// The pixels from one input of the stencil to the next, along y (0) or x (1).
 fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, &'static str> {
     let (outputs, taps) = (all.rows[2 + axis], all.depths[2 + axis]);
-    let (stride, dilation, built) = (outputs.moves[1 + axis], taps.moves[1 + axis], tiling.stride as i64);
+    let (stride, dilation, built) =
+        (outputs.moves[1 + axis], taps.moves[1 + axis], tiling.stride as i64);
     require(
         tiling.sharers > 1 || taps.length % tiling.taps[axis] as i64 == 0,
         "its taps do not divide the filter",
     )?;
-    let unit = if tiling.taps[axis] > 1 && taps.length > 1 { dilation } else { (stride / built).max(1) };
+    let unit =
+        if tiling.taps[axis] > 1 && taps.length > 1 { dilation } else { (stride / built).max(1) };
     let fits = tiling.tile[axis] == 1 || outputs.length == 1 || stride == built * unit;
     require(fits, "it is built for another ratio of stride to dilation").map(|()| unit)
 }
 
 fn has_vectors(all: &Correlation, tiling: &Tiling, unit: i64) -> bool {
-    let Correlation { groups, channels, rows: [n, z, y, x], depths: [c, deep, down, across], .. } = *all;
+    let Correlation {
+        groups, channels, rows: [n, z, y, x], depths: [c, deep, down, across], ..
+    } = *all;
     let [d, h, w] = all.pixel_axes();
     let fits = |tensor, mut axes: [Axis; 6], width: usize| {
         // The last two are x and the group.
@@ -190,8 +207,10 @@ fn has_vectors(all: &Correlation, tiling: &Tiling, unit: i64) -> bool {
     let starts_aligned = (all.pads[2] + tiling.lead as i64) % vector == 0
         && stays_aligned(x, tiling.tile[1])
         && stays_aligned(across, tiling.taps[1]);
-    (vector == 1 || (unit == 1 && starts_aligned))
+    (vector == 1
+        || (unit == 1 && starts_aligned && (across.length == 1 || across.strides[FILTER] == 1)))
         && fits(IMAGE, [n, c, d, h, w, groups], stencil.input.vector)
         && fits(FILTER, [channels, c, deep, down, across, groups], stencil.weights.vector)
-        && (tiling.sharers > 1 || fits(OUTPUT, [n, channels, z, y, x, groups], stencil.input.vector))
+        && (tiling.sharers > 1
+            || fits(OUTPUT, [n, channels, z, y, x, groups], stencil.input.vector))
 }

@@ -41,7 +41,8 @@ impl Layer {
         for (name, desc) in op.names().into_iter().zip(descs) {
             Error::check_type(name, descs[0].dtype(), desc.dtype())?;
         }
-        let mut tensors = from_fn(|nth| descs.get(nth).map(|&desc| (desc.clone(), roles[nth], nth)));
+        let mut tensors =
+            from_fn(|nth| descs.get(nth).map(|&desc| (desc.clone(), roles[nth], nth)));
         for (which, addend) in op.addends.iter().enumerate() {
             let Some(addend) = addend else { continue };
             let whole = match addend.shape().len() {
@@ -60,7 +61,14 @@ impl Layer {
         }
         let sweeps = Sweep::three(&sweeps);
         let is_narrow = is_narrow(tensors.iter().flatten().map(|(desc, ..)| desc), &sweeps);
-        Ok(Self { tensors, is_narrow, gives: roles[RESULT], axes, groups: op.groups as i64, sweeps })
+        Ok(Self {
+            tensors,
+            is_narrow,
+            gives: roles[RESULT],
+            axes,
+            groups: op.groups as i64,
+            sweeps,
+        })
     }
 
     pub fn desc(&self, tensor: usize) -> &TensorDesc {
@@ -72,7 +80,8 @@ impl Layer {
         let pixels: [_; 3] = from_fn(|i| read[2 + i]);
         // An axis, and then three that each move over the image.
         let four = |first, spatial: fn(usize) -> Along, step: fn(&Sweep) -> usize| {
-            let moving = |i: usize| self.axis(spatial(i)).moving(i, step(&sweeps[i]) as i64, pixels[i].1);
+            let moving =
+                |i: usize| self.axis(spatial(i)).moving(i, step(&sweeps[i]) as i64, pixels[i].1);
             [self.axis(first), moving(0), moving(1), moving(2)]
         };
         let taps = |first| four(first, Along::Tap, |sweep| sweep.dilation);

@@ -2,10 +2,12 @@
 
 mod correlation;
 mod direct;
+mod factor;
 mod implicit;
 mod layer;
 mod offers;
 mod output;
+mod pace;
 mod route;
 mod shapes;
 
@@ -49,8 +51,8 @@ pub enum ConvAlgorithm {
 /// Cross-correlates an image `[N, C, spatial...]` with weights `[K, C / groups, filter...]` into an
 /// output `[N, K, spatial...]`, through an [`Epilogue`], or gives a gradient of that.
 ///
-/// All are f32, f64, f16 or bf16, and each has its own strides, so channels-last is a permuted view.
-/// A plan gives the same bits on every run.
+/// All are f32, f64, f16 or bf16, and each has its own strides, so channels-last is a permuted
+/// view. A plan gives the same bits on every run.
 ///
 /// ```
 /// use tilekit::{Conv, ConvPass, Device, Epilogue, Window, ndarray::Array4};
@@ -185,8 +187,11 @@ impl Conv {
         result: &mut Tensor,
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
-        let options =
-            Self { addends: epilogue.descs(), workspace_bytes: Stream::SCRATCH_BYTES, ..self.clone() };
+        let options = Self {
+            addends: epilogue.descs(),
+            workspace_bytes: Stream::SCRATCH_BYTES,
+            ..self.clone()
+        };
         let (device, tensors) = (stream.device(), [first, second, result]);
         let key = (options, tensors.map(|tensor| tensor.desc().clone()));
         let plan = device.plans.conv.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
@@ -225,9 +230,9 @@ impl ConvPlan {
 
     /// Queues the pass. It never allocates, loads or waits.
     ///
-    /// The tensors have the planned types, shapes and strides, and are at least as aligned. The result and
-    /// the workspace share no element with the others. The workspace is contiguous, of any type,
-    /// and may hold anything. The epilogue's alpha, beta and ReLU may differ on each run.
+    /// The tensors have the planned types, shapes and strides, and are at least as aligned. The
+    /// result and the workspace share no element with the others. The workspace is contiguous, of
+    /// any type, and may hold anything. The epilogue's alpha, beta and ReLU may differ on each run.
     pub fn run(
         &self,
         stream: &Stream,

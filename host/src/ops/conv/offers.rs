@@ -10,7 +10,7 @@ use super::output::Room;
 use super::route::Route;
 use super::{Conv, ConvAlgorithm, ConvPass};
 use crate::backend::{Launch, Machine};
-use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, require};
+use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, cheapest, require};
 use crate::ops::gemm;
 use crate::ops::gemm::product::Product;
 use crate::{DType, Device, Gemm, Instance, Result};
@@ -30,7 +30,7 @@ pub struct Request<'a> {
 
 enum Way {
     Direct(Direct),
-    Implicit(Implicit),
+    Implicit(Box<Implicit>),
 }
 
 impl<'a> Request<'a> {
@@ -94,27 +94,39 @@ impl Problem for Request<'_> {
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
         let is_direct = instance.kernel() == "conv_direct";
         require(
-            self.options.algorithm.is_none_or(|asked| (asked == ConvAlgorithm::Direct) == is_direct),
+            self.options
+                .algorithm
+                .is_none_or(|asked| (asked == ConvAlgorithm::Direct) == is_direct),
             "it is of another algorithm",
         )?;
         if let Some(request) = self.as_gemm().filter(|request| request.considers(instance)) {
-            let (Offer { cost, launches }, route) = (request.offer::<I>(instance)?, &self.routes[0]);
+            let (Offer { cost, launches }, route) =
+                (request.offer::<I>(instance)?, &self.routes[0]);
             let launches = [route.launches.clone(), launches].concat();
             return Ok(Offer { cost: cost + route.microseconds(), launches });
         }
-        require(instance.is_built_for(self.device.arch()), "it is not built for this architecture")?;
+        require(
+            instance.is_built_for(self.device.arch()),
+            "it is not built for this architecture",
+        )?;
         self.options.precision.admits(instance)?;
 
         let machine = self.device.backend.machine();
-        let price = |route: &Route| {
-            let ways = route.phases.iter().map(|phase| Way::new(phase, instance, self.room(route), &machine));
+        let price = |nth: usize| {
+            let route = &self.routes[nth];
+            let ways = route
+                .phases
+                .iter()
+                .map(|phase| Way::new(phase, instance, self.room(route), &machine));
             let ways: Vec<_> = ways.collect::<Result<_, _>>()?;
-            Ok((route.microseconds() + ways.iter().map(Way::microseconds).sum::<f64>(), ways))
+            Ok((
+                route.microseconds() + ways.iter().map(Way::microseconds).sum::<f64>(),
+                route,
+                ways,
+            ))
         };
-        let cost = |priced: &Result<(f64, _), _>| priced.as_ref().map_or(f64::INFINITY, |all| all.0);
-        let priced = self.routes.iter().map(|route| (route, price(route)));
-        let (route, best) = priced.min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1))).expect("a route");
-        let ((cost, ways), mut launches) = (best?, route.launches.clone());
+        let (cost, route, ways) = cheapest((0..self.routes.len()).map(price), |priced| priced.0)?;
+        let mut launches = route.launches.clone();
         for (way, phase) in ways.iter().zip(&route.phases) {
             launches.extend(way.launches::<I>(phase, instance, self.room(route), &machine)?);
         }
@@ -123,10 +135,15 @@ impl Problem for Request<'_> {
 }
 
 impl Way {
-    fn new(all: &Correlation, instance: &Instance, room: Room, machine: &Machine) -> Result<Self, &'static str> {
+    fn new(
+        all: &Correlation,
+        instance: &Instance,
+        room: Room,
+        machine: &Machine,
+    ) -> Result<Self, &'static str> {
         match instance.tiling_as() {
             Some(tiling) => Direct::new(all, tiling, room, machine).map(Self::Direct),
-            None => Implicit::new(all, instance, room, machine).map(Self::Implicit),
+            None => Implicit::new(all, instance, room, machine).map(Box::new).map(Self::Implicit),
         }
     }
 

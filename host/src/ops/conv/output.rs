@@ -8,7 +8,9 @@ use tilekit_kernels::layout::{Batched, I32, Strided};
 use tilekit_kernels::thread::{Epilogue, Scaling};
 use tilekit_kernels::view::View;
 
-use super::correlation::{Axis, Correlation, IMAGE, OUTPUT, Placement, coalesced, stretches, strided, volume};
+use super::correlation::{
+    Axis, Correlation, IMAGE, OUTPUT, Placement, coalesced, stretches, strided, volume,
+};
 use crate::backend::{Launch, Machine};
 use crate::ops::binary::{WORKSPACE, bind_epilogue};
 use crate::ops::choose::TOO_MANY_BLOCKS;
@@ -33,8 +35,8 @@ impl Correlation {
         touched(&self.merged()[0]) < touched(&[self.channels])
     }
 
-    /// An epilogue whose views have a `batch` of those axes and each a `member`, and their places in
-    /// a binding. Its splits are one whole output apart.
+    /// An epilogue whose views have a `batch` of those axes and each a `member`, and their places
+    /// in a binding. Its splits are one whole output apart.
     pub fn epilogue<D: Copy>(
         &self,
         batch: [Axis; 3],
@@ -45,7 +47,8 @@ impl Correlation {
         let view = |tensor: usize| {
             let Placement { start, element_bytes, .. } = self.placement(tensor);
             let [outer, middle, inner] = batch.map(|axis| axis.strides[tensor]);
-            let strides = [outer, middle, inner, self.size().len()].map(|n| n * element_bytes as i64);
+            let strides =
+                [outer, middle, inner, self.size().len()].map(|n| n * element_bytes as i64);
             View::new(start, Batched { strides, member: member(tensor) })
         };
         let epilogue = Epilogue {
@@ -75,19 +78,22 @@ impl Correlation {
         };
         let (size, start) = (self.size(), room.start as i64);
         let (element_bytes, mut parts) = (size.sum_bytes(), self.packed(OUTPUT));
-        let placement = Placement { operand: WORKSPACE, start, alignment: WIDEST_ACCESS, element_bytes };
+        let placement =
+            Placement { operand: WORKSPACE, start, alignment: WIDEST_ACCESS, element_bytes };
         parts.tensors[OUTPUT..].copy_from_slice(&[Some(placement), None, None]);
         let workspace_bytes = room.start + size.workspace_bytes(splits);
 
         let (instance, tiling) = size.summing(splits, None, machine)?;
-        let ([outer, middle, inner, lines, positions], [down, across]) = (axes, tiling.block().tile);
+        let ([outer, middle, inner, lines, positions], [down, across]) =
+            (axes, tiling.block().tile);
         let matrix = |tensor| strided([lines, positions], tensor);
         let (epilogue, written) = self.epilogue([outer, middle, inner], matrix);
         let member = Strided::new(
             [splits, lines.length, positions.length],
             [size.len(), lines.strides[PARTS], positions.strides[PARTS]],
         );
-        let strides = [outer, middle, inner, Axis::ONE].map(|a| a.strides[PARTS] * element_bytes as i64);
+        let strides =
+            [outer, middle, inner, Axis::ONE].map(|a| a.strides[PARTS] * element_bytes as i64);
         let tiles = Tiles::new(axes.map(|axis| axis.length), [1, 1, 1, down, across]);
         let args = gemm_sum::Args::<(), I32> {
             tiles: tiles.ok_or(TOO_MANY_BLOCKS)?,
@@ -130,9 +136,15 @@ impl Correlation {
         // A block's tile has several lines, so one long axis is cut into lines.
         if merged[3].length == 1 {
             let whole = merged[4];
-            let width = [16, 8, 4, 2].into_iter().find(|width| whole.length % width == 0).unwrap_or(whole.length);
+            let width = [16, 8, 4, 2]
+                .into_iter()
+                .find(|width| whole.length % width == 0)
+                .unwrap_or(whole.length);
             let strides = whole.strides.map(|stride| stride * width);
-            merged[3..].copy_from_slice(&[Axis { length: whole.length / width, strides, ..whole }, Axis { length: width, ..whole }]);
+            merged[3..].copy_from_slice(&[
+                Axis { length: whole.length / width, strides, ..whole },
+                Axis { length: width, ..whole },
+            ]);
         }
         Some(merged)
     }

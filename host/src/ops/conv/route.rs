@@ -39,33 +39,43 @@ impl Route {
         LAUNCH * launches as f64 + self.bytes as f64 / BYTES_PER_MICROSECOND
     }
 
-    /// Copies the weights so that the groups, the output channels or the input channels run
-    /// fastest, wherever they do not already and `room` bytes are enough.
+    /// Copies of the weights that fit in `room` bytes: with the groups fastest, for the direct
+    /// kernel, and as a matrix whose lines are aligned and run along the depth.
     pub fn reordered(layer: &Layer, room: usize) -> Result<Vec<Self>> {
         let (weights, whole) = (layer.desc(FILTER), layer.correlation());
-        if layer.gives == Role::Taps || weights.is_empty() || weights.bytes() > room {
+        if layer.gives == Role::Taps || weights.is_empty() {
             return Ok(Vec::new());
         }
+        // Groups and channels are 0 and 1, and each order ends with the fastest axis.
+        let [c, z, y, x] = whole.order(&whole.depths).map(|nth| 2 + nth);
+        let vector = WIDEST_ACCESS / weights.dtype().bytes();
         let mut routes = Vec::new();
-        for order in [[1, 2, 3, 4, 5, 0], [0, 2, 3, 4, 5, 1], [0, 1, 3, 4, 5, 2]] {
-            let mut packed = whole;
+        for (order, pitch) in [([1, 2, 3, 4, 5, 0], 1), ([0, 1, c, z, y, x], vector)] {
+            let (mut packed, mut copied, mut destination) = (whole, Vec::new(), 1usize);
             let [c, z, y, x] = packed.depths.each_mut();
             let axes = [&mut packed.groups, &mut packed.channels, c, z, y, x];
-            if axes[order[5]].length == 1 || axes[order[5]].strides[FILTER] == 1 {
-                continue;
-            }
-            let (mut copied, mut destination) = (Vec::new(), 1);
             for nth in order.into_iter().rev() {
+                destination = destination.next_multiple_of(if nth == 1 { pitch } else { 1 });
                 let Axis { length, strides, .. } = *axes[nth];
-                copied.push(transfer::Axis { length, source: strides[FILTER], destination });
-                axes[nth].strides[FILTER] = if length > 1 { destination } else { 0 };
-                destination *= length;
+                let stride = if length > 1 { destination as i64 } else { 0 };
+                copied.push(transfer::Axis {
+                    length,
+                    source: strides[FILTER],
+                    destination: stride,
+                });
+                axes[nth].strides[FILTER] = stride;
+                destination = destination.saturating_mul(length as usize);
             }
-            let to = TensorDesc::new(weights.dtype(), [weights.len()])?.with_alignment(WIDEST_ACCESS);
-            let Placement { start, element_bytes, .. } = whole.placement(FILTER);
-            let copy = Transfer::new(copied, weights, &to, Conversion::DEFAULT);
-            let copy = copy.starting_at(start / element_bytes as i64);
-            routes.push(Self::filling(&copy, (FILTER, &to), &whole, packed)?);
+            let Placement { start, element_bytes, alignment, .. } = whole.placement(FILTER);
+            let differs = copied.iter().any(|axis| axis.source != axis.destination)
+                || alignment < WIDEST_ACCESS;
+            if differs && destination <= room / element_bytes {
+                let to =
+                    TensorDesc::new(weights.dtype(), [destination])?.with_alignment(WIDEST_ACCESS);
+                let copy = Transfer::new(copied, weights, &to, Conversion::DEFAULT);
+                let copy = copy.starting_at(start / element_bytes as i64);
+                routes.push(Self::filling(&copy, (FILTER, &to), &whole, packed)?);
+            }
         }
         Ok(routes)
     }
@@ -91,7 +101,8 @@ impl Route {
             Axis { strides, moves: [0; 3], ..axis }
         };
         let (taps, windows) = ([1, 2, 3, 4], [0, 5, 6, 7]);
-        let (rows, depths) = if layer.gives == Role::Taps { (taps, windows) } else { (windows, taps) };
+        let (rows, depths) =
+            if layer.gives == Role::Taps { (taps, windows) } else { (windows, taps) };
         let in_a_group = entries[1].0 / whole.groups.length;
         let unfolded = Correlation {
             groups: along(whole.groups, entries[1].1 * in_a_group),
@@ -113,7 +124,8 @@ impl Route {
     ) -> Result<Self> {
         let (places, bytes) = ([whole.placement(tensor).operand, WORKSPACE], desc.bytes());
         let launches = choose(problem, &Tiling::new())?.1.into_iter();
-        let launches = launches.map(|launch| Launch { workspace_bytes: bytes, ..launch.between(places) });
+        let launches =
+            launches.map(|launch| Launch { workspace_bytes: bytes, ..launch.between(places) });
         moved.tensors[tensor] = Some(Placement::of(desc, WORKSPACE));
         let bytes = bytes.next_multiple_of(SECTOR_BYTES);
         Ok(Self { launches: launches.collect(), bytes, ..Self::plain(moved) })

@@ -17,12 +17,20 @@ pub(crate) enum Role {
 
 impl Conv {
     /// The shape of the weights, for an image of that shape.
-    pub fn weights_shape(&self, image: impl AsRef<[usize]>, out_channels: usize) -> Result<Vec<usize>> {
+    pub fn weights_shape(
+        &self,
+        image: impl AsRef<[usize]>,
+        out_channels: usize,
+    ) -> Result<Vec<usize>> {
         Ok(self.shapes(image.as_ref(), out_channels)?.0)
     }
 
     /// The shape of the output, for an image of that shape.
-    pub fn output_shape(&self, image: impl AsRef<[usize]>, out_channels: usize) -> Result<Vec<usize>> {
+    pub fn output_shape(
+        &self,
+        image: impl AsRef<[usize]>,
+        out_channels: usize,
+    ) -> Result<Vec<usize>> {
         Ok(self.shapes(image.as_ref(), out_channels)?.1)
     }
 
@@ -67,7 +75,11 @@ impl Conv {
     }
 
     /// The shapes of the weights and the output, and the sweeps.
-    fn shapes(&self, image: &[usize], out_channels: usize) -> Result<(Vec<usize>, Vec<usize>, Vec<Sweep>)> {
+    fn shapes(
+        &self,
+        image: &[usize],
+        out_channels: usize,
+    ) -> Result<(Vec<usize>, Vec<usize>, Vec<Sweep>)> {
         let (sizes, sweeps) = match &self.output_pad {
             None => {
                 let sweeps = self.window.sweeps(image)?;
@@ -82,7 +94,10 @@ impl Conv {
             }
         };
         let (groups, in_channels) = (self.groups, image[1]);
-        if groups == 0 || in_channels % groups != 0 || out_channels % groups != 0 {
+        if groups == 0
+            || !in_channels.is_multiple_of(groups)
+            || !out_channels.is_multiple_of(groups)
+        {
             return Err(Error::Groups { groups, in_channels, out_channels });
         }
         let mut weights = match self.output_pad {

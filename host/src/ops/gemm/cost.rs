@@ -148,12 +148,7 @@ pub fn overall(size: &Size, splits: i64, [busy, waiting]: [f64; 2], machine: &Ma
 }
 
 /// The rounds of loads that adding up the parts takes.
-pub fn of_summing(
-    size: &Size,
-    splits: i64,
-    tiling: &gemm_sum::Tiling,
-    machine: &Machine,
-) -> f64 {
+pub fn of_summing(size: &Size, splits: i64, tiling: &gemm_sum::Tiling, machine: &Machine) -> f64 {
     let threads = size.len() as f64 / tiling.lines as f64;
     (threads / (1024 * machine.multiprocessors) as f64).ceil() * tiles(splits, tiling.parts) as f64
 }

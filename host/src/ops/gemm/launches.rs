@@ -17,26 +17,35 @@ use crate::backend::{Binding, Launch};
 use crate::ops::binary::{WORKSPACE, bind_epilogue};
 use crate::ops::choose::TOO_MANY_BLOCKS;
 
-/// What gives a product's arguments their tensors.
-pub trait Bind<A>: Fn(&mut A, &Binding) + Send + Sync + 'static {}
-impl<A, F: Fn(&mut A, &Binding) + Send + Sync + 'static> Bind<A> for F {}
+/// The places in a binding of a product's factors, and of the views of its epilogue.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub factors: [usize; 2],
+    pub written: [usize; 3],
+}
 
-/// Binds the factors and the views of the epilogue to those places of a binding.
-pub fn binder<I: Index, F: Copy + 'static, O: Copy + 'static>(
-    factors: [usize; 2],
-    written: [usize; 3],
-) -> impl Bind<Args<(), I, F, O>> {
-    move |args: &mut Args<(), I, F, O>, binding: &Binding| {
-        for (factor, operand) in args.factors.iter_mut().zip(factors) {
+impl Places {
+    pub fn bind<I: Index, F: Copy, O: Copy>(self, args: &mut Args<(), I, F, O>, binding: &Binding) {
+        for (factor, operand) in args.factors.iter_mut().zip(self.factors) {
             factor.source.bind(binding.operands[operand].address);
         }
-        bind_epilogue(&mut args.epilogue, written, binding);
+        bind_epilogue(&mut args.epilogue, self.written, binding);
         // With nothing to add up, neither the factors nor alpha may reach the result.
         if binding.scaling.alpha == 0.0 || args.parts.depth == I::ZERO {
             (args.parts.depth, args.parts.chunk) = (I::ZERO, I::ZERO);
             args.epilogue.scaling.alpha = 0.0;
         }
     }
+}
+
+/// The launch with a block for each part.
+pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync + 'static>(
+    instance: &'static Instance,
+    (args, places): (Args<(), I, F, O>, Places),
+) -> Launch {
+    Launch::new(instance, args.parts.tiles.grid, args, move |args, binding| {
+        places.bind(args, binding)
+    })
 }
 
 impl Product {
@@ -46,17 +55,16 @@ impl Product {
         instance: &'static Instance,
         division: Division,
     ) -> Result<Launch, &'static str> {
-        let (args, bind) = self.arguments::<I>(division)?;
-        let launch = Launch::new(instance, args.parts.tiles.grid, args, bind);
+        let launch = launch(instance, self.arguments::<I>(division)?);
         let size = self.size();
         Ok(Launch { workspace_bytes: size.workspace_bytes(size.splits(division.chunk)), ..launch })
     }
 
-    /// The arguments of that launch, and what binds them.
+    /// The arguments of that launch.
     pub fn arguments<I: Index>(
         &self,
         division: Division,
-    ) -> Result<(Args<(), I>, impl Bind<Args<(), I>> + use<I>), &'static str> {
+    ) -> Result<(Args<(), I>, Places), &'static str> {
         let Division { along_depth, chunk, .. } = division;
         let (splits, factors) = (self.size().splits(chunk), self.factors);
         let (epilogue, written) = self.epilogue(splits);
@@ -69,7 +77,7 @@ impl Product {
             is_turned: self.output.is_column_major(),
             epilogue,
         };
-        Ok((args, binder(factors.map(|matrix| matrix.operand), written)))
+        Ok((args, Places { factors: factors.map(|matrix| matrix.operand), written }))
     }
 
     /// The launch that adds up the parts in the workspace.

@@ -6,7 +6,7 @@ use super::cost;
 use super::product::Product;
 use super::size::{Division, MOST_SPLITS};
 use crate::backend::Machine;
-use crate::ops::choose::{Offer, Problem, Verdict, choose, require};
+use crate::ops::choose::{Offer, Problem, Verdict, cheapest, choose, require};
 use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling};
 
 const NO_SPLIT: &str = "it adds up a split, for which there is too little depth or workspace";
@@ -60,10 +60,7 @@ impl Problem for Request<'_> {
             return Ok(Offer { cost: f64::MAX, launches });
         }
         let offer = |product| Self { product, ..*self }.in_this_order::<I>(instance);
-        match [self.product, self.product.swapped()].map(offer) {
-            [Ok(first), Ok(second)] => Ok(if second.cost < first.cost { second } else { first }),
-            [first, second] => first.or(second),
-        }
+        cheapest([self.product, self.product.swapped()].into_iter().map(offer), |offer| offer.cost)
     }
 }
 

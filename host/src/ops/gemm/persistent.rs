@@ -9,7 +9,7 @@ use tilekit_kernels::grid::{Grid, Persistent};
 use tilekit_kernels::layout::{Index, Slab};
 use tilekit_kernels::wave::STRIP;
 
-use super::launches::Bind;
+use super::launches::Places;
 use super::product::{Matrix, Product};
 use super::size::Division;
 use crate::Instance;
@@ -49,6 +49,18 @@ impl Matrix {
         })
     }
 
+    /// The map that loads its slabs, as `[row, depth]`, each of `sharers` taking a part.
+    pub fn slab_map(
+        &self,
+        batch: [i64; 3],
+        rows: usize,
+        along_depth: bool,
+        sharers: usize,
+    ) -> Option<TensorMap> {
+        let slab = Slab { rows, bytes: self.element_bytes, along_depth };
+        self.transposed_if(!along_depth).map(batch, slab.box_lines() / sharers)
+    }
+
     /// The map that an outlet stores it through. Lines that end within a vector are left to stores
     /// that are sure to keep the gap after them.
     pub fn outlet_map(&self, batch: [i64; 3]) -> Option<TensorMap> {
@@ -69,9 +81,7 @@ impl Product {
     /// The map that loads a factor's slabs, each block of its sharers taking a part.
     pub fn factor_map(&self, division: &Division, side: usize) -> Option<TensorMap> {
         let (rows, along_depth) = (division.tile[side], division.along_depth[side]);
-        let slab = Slab { rows, bytes: self.dtype.bytes(), along_depth };
-        let factor = self.factors[side].transposed_if(!along_depth);
-        factor.map(self.batch, slab.box_lines() / division.cluster[1 - side])
+        self.factors[side].slab_map(self.batch, rows, along_depth, division.cluster[1 - side])
     }
 
     /// As [`multiply`](Self::multiply), with no more blocks than run at once.
@@ -81,7 +91,6 @@ impl Product {
         division: Division,
         machine: &Machine,
     ) -> Result<Launch, &'static str> {
-        let (product, bind) = self.arguments::<I>(division)?;
         let (size, loads_boxes) = (self.size(), instance.kernel() == "gemm_tma");
         let splits = size.splits(division.chunk);
         let mapped = |side: usize| {
@@ -90,7 +99,8 @@ impl Product {
         };
         let output = self.output_map(splits).map(|map| (map, self.written(splits).operand));
         let maps = [mapped(0), mapped(1), output];
-        let launch = launch(instance, (product, bind), maps, division.cluster, machine);
+        let launch =
+            launch(instance, self.arguments::<I>(division)?, maps, division.cluster, machine);
         Ok(Launch { workspace_bytes: size.workspace_bytes(splits), ..launch })
     }
 }
@@ -99,7 +109,7 @@ impl Product {
 /// tensor's place in a binding.
 pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync + 'static>(
     instance: &'static Instance,
-    (product, bind): (Args<(), I, F, O>, impl Bind<Args<(), I, F, O>>),
+    (product, places): (Args<(), I, F, O>, Places),
     maps: [Option<(TensorMap, usize)>; 3],
     cluster: [usize; 2],
     machine: &Machine,
@@ -109,7 +119,7 @@ pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync +
     let clusters = clusters(machine, instance.cluster).min(parts);
     let args = Persistent {
         maps: maps.map(|map| map.unwrap_or_default().0),
-        stores_boxes: maps[2].is_some(),
+        is_mapped: maps.map(|map| map.is_some()),
         clusters: clusters as u32,
         stance: cluster.map(usize::ilog2),
         product,
@@ -118,7 +128,7 @@ pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync +
     let grid = Grid { width: (clusters * instance.cluster) as u32, height: 1 };
     let operands = maps.map(|map| map.map_or(0, |(_, operand)| operand));
     let launch = Launch::new(instance, grid, args, move |args, binding| {
-        bind(&mut args.product, binding);
+        places.bind(&mut args.product, binding);
         for (map, operand) in args.maps.iter_mut().zip(operands) {
             map.address += binding.operands[operand].address;
         }

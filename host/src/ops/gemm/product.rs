@@ -181,7 +181,13 @@ impl Product {
     pub fn size(&self) -> Size {
         let (Self { dtype, batch, .. }, rows, depth) = (*self, self.rows(), self.depth());
         let members = batch.iter().product::<i64>() as f64;
-        Size { dtype, batch, rows, depth, read: members * (rows[0] + rows[1]) as f64 * depth as f64 }
+        Size {
+            dtype,
+            batch,
+            rows,
+            depth,
+            read: members * (rows[0] + rows[1]) as f64 * depth as f64,
+        }
     }
 
     pub fn is_narrow(&self) -> bool {

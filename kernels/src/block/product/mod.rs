@@ -36,8 +36,8 @@ pub trait Product {
     type Registers<T: Element>: Registers<T>;
 }
 
-/// Sums the products of the two factors over a depth of `length`, which is whole slabs or ends where
-/// the factors do. Every thread of the block calls it.
+/// Sums the products of the two factors over a depth of `length`, which is whole slabs or ends
+/// where the factors do. Every thread of the block calls it.
 #[inline]
 pub fn multiply<P: Product, I: Index>(
     gpu: impl Gpu,

@@ -73,18 +73,27 @@ impl Layer {
             let passes = select(&[ConvPass::Forward, ConvPass::Data, ConvPass::Weights]);
             let output_pad = prop::option::weighted(0.3, list(0..2));
             let layouts = prop::option::of([(); 3].map(|()| Layout::any(2 + rank)));
-            ((window, 1..4usize, list(size)), (channels(), channels(), groups), (passes, output_pad, layouts))
+            (
+                (window, 1..4usize, list(size)),
+                (channels(), channels(), groups),
+                (passes, output_pad, layouts),
+            )
         };
         let build = |((window, n, sizes), (c, k, groups), (pass, output_pad, layouts))| {
             let image = [vec![n, c * groups], sizes].concat();
-            let mut layer = Self::new(window, &image, k * groups, groups).pass(pass).channels_last();
-            layer.conv = Option::<Vec<usize>>::into_iter(output_pad).fold(layer.conv, Conv::transposed);
+            let mut layer =
+                Self::new(window, &image, k * groups, groups).pass(pass).channels_last();
+            layer.conv =
+                Option::<Vec<usize>>::into_iter(output_pad).fold(layer.conv, Conv::transposed);
             Self { layouts: Option::unwrap_or(layouts, layer.layouts), ..layer }
         };
         let is_small = |layer: &Self| {
             let len = |shape: &[usize]| shape.iter().product::<usize>();
             layer.shapes().is_some_and(|[x, w, y]| len(&x).max(len(&y)) * len(&w[1..]) < 150_000)
         };
-        (1..4usize).prop_flat_map(of_rank).prop_map(build).prop_filter("it is valid and small", is_small)
+        (1..4usize)
+            .prop_flat_map(of_rank)
+            .prop_map(build)
+            .prop_filter("it is valid and small", is_small)
     }
 }

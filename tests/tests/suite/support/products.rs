@@ -4,7 +4,8 @@ use std::fmt::Debug;
 
 use tilekit::ndarray::{ArrayD, ArrayViewD, Axis};
 use tilekit::{
-    Conv, ConvPlan, DType, Epilogue, Gemm, GemmPlan, Instance, Precision, Result, Stream, Tensor, Tiling, reference,
+    Conv, ConvPlan, DType, Epilogue, Gemm, GemmPlan, Instance, Precision, Result, Stream, Tensor,
+    Tiling, reference,
 };
 
 use super::padded::{Layout, Padded};
@@ -39,7 +40,12 @@ pub trait Operation {
         epilogue: Epilogue<'_>,
     ) -> Result<Self::Plan>;
 
-    fn reference(&self, a: ArrayViewD<'_, f64>, b: ArrayViewD<'_, f64>, shape: &[usize]) -> ArrayD<f64>;
+    fn reference(
+        &self,
+        a: ArrayViewD<'_, f64>,
+        b: ArrayViewD<'_, f64>,
+        shape: &[usize],
+    ) -> ArrayD<f64>;
 }
 
 macro_rules! operation {
@@ -138,7 +144,8 @@ impl Product {
         };
         let [a, b] = [0, 1].map(|which| self.values(self.dtype, &self.shapes[which], which));
         let c = self.values(to, shape, 2);
-        let mut addends = [0, 1].map(|i| self.addends[i].as_ref().map(|s| self.values(to, s, 3 + i)));
+        let mut addends =
+            [0, 1].map(|i| self.addends[i].as_ref().map(|s| self.values(to, s, 3 + i)));
 
         let (left, right) =
             (put(self.dtype, &a, &self.layouts[0]), put(self.dtype, &b, &self.layouts[1]));
@@ -153,7 +160,9 @@ impl Product {
         let tensors = (&left.view, &right.view, &mut output.view);
         let plan = op.run(stream, tensors, [bias.as_ref(), residual.as_ref()], epilogue)?;
 
-        if let (Some(bias), Some(axis)) = (addends[0].as_mut().filter(|bias| bias.ndim() == 1), O::BIAS_AXIS) {
+        if let (Some(bias), Some(axis)) =
+            (addends[0].as_mut().filter(|bias| bias.ndim() == 1), O::BIAS_AXIS)
+        {
             (1..shape.len() - axis).for_each(|new| bias.insert_axis_inplace(Axis(new)));
         }
         let whole = |of: fn(f64) -> f64| {
