@@ -306,6 +306,7 @@ catalog! {
     conv_mma::<f32, f64> { tile: [128, 32, 16], waves: [4, 1], resident: 3 }
     conv_mma::<f32, f64> { tile: [128, 16, 16], waves: [4, 1], resident: 3 }
     conv_vector::<f16> { tile: [128, 256] }
+    conv_vector::<f16> { tile: [128, 192] }
     conv_vector::<f16> { tile: [128, 128] }
     conv_vector::<f16> { tile: [128, 64] }
     conv_vector::<f16> { tile: [64, 192] }
@@ -313,6 +314,7 @@ catalog! {
     conv_gather::<f16, f16> { tile: [128, 128], loaders: 2 }
     conv_gather::<f16, f16> { tile: [128, 64], loaders: 2 }
     conv_vector::<bf16> { tile: [128, 256] }
+    conv_vector::<bf16> { tile: [128, 192] }
     conv_vector::<bf16> { tile: [128, 128] }
     conv_vector::<bf16> { tile: [128, 64] }
     conv_vector::<bf16> { tile: [64, 192] }
@@ -336,16 +338,13 @@ catalog! {
     // Direct convolution. Vectors run along x or the groups, and one tap at a time suits any
     // filter.
     conv_direct::<f32> { tile: [4, 4], taps: [3, 3], vector: 4, lead: 3 }
-    conv_direct::<f32> { tile: [4, 4], taps: [5, 5], vector: 4, lead: 2 }
-    conv_direct::<f32> { tile: [7, 4], taps: [7, 7], vector: 4, lead: 1 }
-    conv_direct::<f32> { tile: [7, 4], taps: [7, 7], vector: 4, lead: 1, threads: 32 } //X
-    conv_direct::<f32> { tile: [4, 4], taps: [7, 7], vector: 4, lead: 1, threads: 64 } //X
+    conv_direct::<f32> { tile: [4, 4], taps: [5, 5], vector: 4, lead: 2, warms: 1 }
+    conv_direct::<f32> { tile: [4, 4], taps: [7, 7], vector: 4, lead: 1, warms: 1 }
     conv_direct::<f32> { tile: [7, 2], taps: [7, 7], vector: 2, lead: 1 }
     conv_direct::<f32> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<f32> { tile: [8, 1], taps: [3, 3] }
     conv_direct::<f32> { tile: [4, 1], taps: [3, 3], stride: 2 }
     conv_direct::<f32> { tile: [4, 2], taps: [3, 3], channels: 4 }
-    conv_direct::<f32> { tile: [8, 1], channels: 4 }
     conv_direct::<f32> { tile: [8, 1] }
     conv_direct::<f16> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<f16> { tile: [2, 2], taps: [3, 3], groups: 4, stride: 2 }

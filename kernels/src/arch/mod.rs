@@ -100,6 +100,9 @@ pub trait Gpu: MatrixUnits + Engines {
     /// A wanted access is in bounds and aligned, and races with no write.
     unsafe fn load(self, access: Access) -> Words;
 
+    /// Starts bringing the line of a wanted access to global memory into the cache. It is a hint.
+    fn warm(self, _access: Access) {}
+
     /// Writes memory.
     ///
     /// # Safety

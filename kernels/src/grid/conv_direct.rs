@@ -44,6 +44,8 @@ tiling! {
         lead: usize = 0,
         /// The threads that share a tile, each taking some of the steps.
         sharers: usize = 1,
+        /// 1 to bring the same tile of a later image into the cache.
+        warms: usize = 0,
         /// 1 if the image may be spread out, with zeros between its pixels.
         spreads: usize = 0,
     }
@@ -99,6 +101,8 @@ pub struct Args<T, I> {
     pub taken: I,
     /// From one of a thread's steps to its next.
     pub leap: I,
+    /// How many images later that is, for a tiling that warms the cache.
+    pub ahead: I,
     /// The window.
     pub slides: [Slide<I>; 3],
     /// The pixels from one input of the stencil to the next, along y and x.
@@ -220,6 +224,13 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
                 Patch { tensor, corner: origin, units, overhangs: [false, true], is_dense }
                     .contiguous::<AXIS>()
             });
+            // Lines are read as registers come free, so each would wait for memory in turn.
+            if tiling.warms == 1 && n + args.ahead < args.image.descriptor().lengths[0] {
+                let later = image.advanced((args.ahead * args.image.descriptor().strides[0]).get());
+                let [down, across] = tiling.taps.map(|taps| taps / 2);
+                (0..tiling.tile[0])
+                    .for_each(|y| later.warm(gpu, [0, down + y, tiling.lead + across, 0]));
+            }
             thread::convolve(gpu, tiling.stencil(), &image, &filter, is_tap, sums);
         }
     }

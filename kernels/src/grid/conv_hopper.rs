@@ -193,6 +193,8 @@ fn compute<F: Filler, I: Index>(
     args.parts(gpu, tile, 1).for_each(|part| {
         let sums = &mut [0.0; 128][..F::TILING.registers()];
         let (ring, depths, rows) = (&mut ring, &part.depths, (row, tile[0]));
+        let strip = part.corner[0] + Index::of((gpu.thread() / 32 * STRIP as u32).into());
+        outlet.expect(gpu, part.batch, [strip, part.corner[1]], tile[1]);
         if F::PARTS > 1 {
             oriented!(product, warpgroup::multiply_parts<_>(gpu, ring, depths, rows, sums));
         } else if !depths.is_empty() {
@@ -202,7 +204,6 @@ fn compute<F: Filler, I: Index>(
                 _ > (gpu, ring, depths, rows, sums)
             );
         }
-        let strip = part.corner[0] + Index::of((gpu.thread() / 32 * STRIP as u32).into());
         outlet.write(gpu, part.batch, [strip, part.corner[1]], sums);
     });
     outlet.close(gpu);

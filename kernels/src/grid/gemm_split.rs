@@ -69,10 +69,10 @@ impl<C: Tiled<Tiling>> Kernel for Instance<f32, bf16, C> {
         gpu.admit_next_launch();
         gpu.await_earlier_launches();
         if warpgroup >= 2 {
-            gpu.resize_registers::<88>(false);
+            gpu.resize_registers::<96>(false);
             Self::load(gpu, args, ring, warpgroup as usize % 2);
         } else {
-            gpu.resize_registers::<168>(true);
+            gpu.resize_registers::<160>(true);
             Self::compute(gpu, args, ring, 64 * warpgroup);
         }
     }

@@ -135,6 +135,9 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
         let mut outlet = args.outlet(gpu, layout.stages * layout.stage_bytes);
         args.parts(gpu, tile, cluster).for_each(|part| {
             let (mut sums, depths, rows) = (C::Registers::zeros(), &part.depths, (row, tile[0]));
+            let strip =
+                [part.corner[0] + Index::of((gpu.thread() / 32 * 16).into()), part.corner[1]];
+            outlet.expect(gpu, part.batch, strip, tile[1]);
             if depths.is_empty() {
                 // Only the epilogue is left.
             } else if size_of::<T>() == 2 {
@@ -152,8 +155,7 @@ impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Instance<T, M, C> {
                     sums.as_mut(),
                 );
             }
-            let strip = part.corner[0] + Index::of((gpu.thread() / 32 * 16).into());
-            outlet.write(gpu, part.batch, [strip, part.corner[1]], sums.as_mut());
+            outlet.write(gpu, part.batch, strip, sums.as_mut());
         });
         outlet.close(gpu);
     }

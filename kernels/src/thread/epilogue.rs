@@ -38,6 +38,8 @@ pub struct Epilogue<T, D> {
     pub addends: u32,
     /// Whether the views hold `T::Sum` rather than `T`.
     pub is_wide: bool,
+    /// Whether the lines of every view, as a matrix, are whole and aligned vectors of 16 bytes.
+    pub has_vectors: bool,
     /// The output and then the addends, with the same axes. As matrices they are `[line,
     /// position]`, and the output's positions are the closer in memory.
     pub views: [View<T, Output, Batched<D>>; 3],
@@ -117,6 +119,17 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
     #[inline]
     pub fn has_terms(&self) -> bool {
         self.addends > 0 || self.scaling.beta != 0.0
+    }
+
+    /// What multiplies the `nth` view, if it is added.
+    #[inline]
+    pub fn factor(&self, nth: u32) -> Option<T::Sum> {
+        let beta = self.scaling.beta;
+        if nth == 0 {
+            (beta != 0.0).then(|| Real::of(beta))
+        } else {
+            (nth <= self.addends).then(|| Real::of(1.0))
+        }
     }
 
     /// The second step, for views that hold `U`. `at` gives each sum's distance

@@ -150,6 +150,15 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
         unsafe { gpu.start_copy(self.access(at.map(Index::count), count), to) }
     }
 
+    /// Hints that the element at `at` will soon be read.
+    #[inline]
+    pub fn warm<const R: usize>(&self, gpu: impl Gpu, at: [usize; R])
+    where
+        D: Descriptor<R>,
+    {
+        gpu.warm(self.access(at.map(Index::count), 1));
+    }
+
     /// How many elements `at` lies past an address that is a multiple of `bytes`.
     #[inline]
     pub fn past_boundary<const R: usize>(&self, at: [D::Index; R], bytes: usize) -> D::Index

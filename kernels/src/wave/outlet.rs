@@ -1,7 +1,7 @@
 //! A warp's way from the sums of NVIDIA's tensor cores to the result.
 
-use crate::arch::{Gpu, TensorMap};
-use crate::element::{Conversion, Element, Float};
+use crate::arch::{Gpu, TensorMap, WIDEST_ACCESS};
+use crate::element::{Conversion, Element, Float, Real};
 use crate::layout::{Batch, Descriptor, I32, Index, Matrix, Slab};
 use crate::thread::Epilogue;
 use crate::view::{Destination, Shared, Source, View};
@@ -35,6 +35,18 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
         Self { epilogue, map, piece: address as u32 + gpu.thread() / 32 * OUTLET_BYTES as u32 }
     }
 
+    /// Starts fetching the last term of the strip at `corner`, which is `width` columns wide, so
+    /// that it arrives while its sums are made.
+    #[inline]
+    pub fn expect(&self, gpu: impl Gpu, batch: Batch, [row, first]: [I; 2], width: usize) {
+        let (lane, line) = (gpu.thread() as usize % 32, Self::slab::<T>().depth());
+        let own = [row + I::count(lane % STRIP), first + I::count(lane / STRIP * line)];
+        if self.epilogue.has_terms() && self.epilogue.has_vectors && !self.epilogue.widens() {
+            let last = self.epilogue.views[2].member(batch).map(|all| (*all).starting_at(own));
+            (0..width.div_ceil(2 * line)).for_each(|pair| last.warm(gpu, [0, 2 * line * pair]));
+        }
+    }
+
     /// Finishes and writes the strip at `corner`, which is a multiple of 64 columns wide.
     #[inline]
     pub fn write(&mut self, gpu: impl Gpu, batch: Batch, corner: [I; 2], sums: &mut [f32]) {
@@ -45,6 +57,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
                 for piece in 0..2 * sums.len() / width {
                     let sums = &mut sums[piece * width / 2..][..width / 2];
                     self.epilogue.scale(sums);
+                    self.claim(gpu);
                     self.stage::<T>(gpu, sums);
                     self.send_box(
                         gpu,
@@ -96,9 +109,15 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
             (self.epilogue.lengths()[1] - first).min(Index::count(2 * sums.len())).steps_of(width)
         {
             let (column, piece) = (first + past, &mut sums[..width / 2]);
-            let own = [row + down, column + across];
             self.epilogue.scale(piece);
-            self.epilogue.add_terms::<U, 2>(gpu, batch, own, Self::past_seat, piece);
+            self.claim(gpu);
+            if self.epilogue.has_vectors {
+                (0..3)
+                    .for_each(|view| self.add_vectors::<U>(gpu, view, batch, [row, column], piece));
+            } else {
+                let own = [row + down, column + across];
+                self.epilogue.add_terms::<U, 2>(gpu, batch, own, Self::past_seat, piece);
+            }
             self.stage::<U>(gpu, piece);
             match self.map {
                 Some(map) => self.send_box(gpu, map, batch, [row, column]),
@@ -119,13 +138,58 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: Matrix<Index = I>> Outlet<'a, T, D> {
         View::new(0, Self::slab::<U>().beyond(self.piece, corner.map(I32::of)))
     }
 
+    /// Waits until the piece's place is free.
     #[inline]
-    fn stage<U: Element>(&self, gpu: impl Gpu, sums: &mut [f32]) {
-        self.epilogue.activate(sums);
+    fn claim(&self, gpu: impl Gpu) {
         if self.map.is_some() {
             gpu.await_stores(1);
             gpu.wave_barrier();
         }
+    }
+
+    /// Adds a piece of a `view`, if that is a term. It comes in vectors, through the piece's place,
+    /// which takes an eighth of the loads that the lanes' own elements would.
+    #[inline]
+    fn add_vectors<U: Float>(
+        &self,
+        gpu: impl Gpu,
+        view: u32,
+        batch: Batch,
+        [row, column]: [I; 2],
+        sums: &mut [f32],
+    ) {
+        let Some(factor) = self.epilogue.factor(view) else { return };
+        let source = self.epilogue.views[view as usize].cast::<U>().member(batch);
+        let (vector, [down, across]) = (WIDEST_ACCESS / size_of::<U>(), Self::seat(gpu));
+        // A lane reads two vectors of each of its own two rows.
+        let own = [down, across / 2 * vector as i64];
+        let at = |nth: usize| [nth / 2 * 8, nth % 2 * 4 * vector];
+        let corner = [row + I::of(own[0]), column + I::of(own[1])];
+        let source = source.map(|all| (*all).starting_at(corner).contiguous::<1>());
+        let mut elements = [U::zero(); 2 * STRIP];
+        for nth in 0..4 {
+            source.read(gpu, at(nth).map(I::count), &mut elements[nth * vector..][..vector]);
+        }
+        for nth in 0..4 {
+            let vector = &elements[nth * vector..][..vector];
+            self.staged::<U>(own).write(gpu, at(nth).map(I32::count), vector);
+        }
+        gpu.wave_barrier();
+        for nth in (0..sums.len() / 2).map(|pair| 2 * pair) {
+            let at = Self::past_seat(nth).map(I32::count);
+            let mut pair = [U::zero(); 2];
+            self.staged::<U>([down, across]).read(gpu, at, &mut pair);
+            for i in 0..2 {
+                sums[nth + i] =
+                    sums[nth + i].plus_product(gpu, factor, Real::of(pair[i].widen(gpu)));
+            }
+        }
+        gpu.wave_barrier();
+    }
+
+    #[inline]
+    fn stage<U: Element>(&self, gpu: impl Gpu, sums: &mut [f32]) {
+        self.epilogue.activate(sums);
         let staged = self.staged::<U>(Self::seat(gpu)).converting(Conversion::DEFAULT);
         for nth in (0..sums.len() / 2).map(|pair| 2 * pair) {
             staged.write(gpu, Self::past_seat(nth).map(I32::count), &sums[nth..][..2]);

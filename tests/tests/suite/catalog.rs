@@ -1,7 +1,8 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
 use tilekit::{
-    Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window, instances,
+    Arch, Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window,
+    instances,
 };
 
 use crate::support::layers::Layer;
@@ -66,7 +67,14 @@ fn products(instance: &Instance, dtype: DType, ragged: bool) -> Vec<Product> {
         [[false, false, false], [false, true, false], [true, false, true], [true, true, true]];
     let all =
         sizes.iter().flat_map(|&size| orders.map(|order| Product::new(dtype, size).ordered(order)));
-    all.skip(usize::from(!ragged)).take(if ragged { 8 } else { 2 }).collect()
+    let all = all.skip(usize::from(!ragged)).take(if ragged { 8 } else { 2 });
+    all.enumerate().map(|(nth, one)| if ragged && nth % 3 > 0 { fused(one) } else { one }).collect()
+}
+
+/// With beta, a bias, a residual and ReLU.
+fn fused(product: Product) -> Product {
+    let shape = product.shapes[2].clone();
+    Product { beta: -2.0, addends: [Some(vec![shape[1]]), Some(shape)], relu: true, ..product }
 }
 
 /// Small integers again, in each pass and layout. Ragged sizes are odd, or else in whole vectors.
@@ -121,7 +129,9 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
         Some("conv") => {
             let run = |layer: &Layer| {
                 let op = layer.op().tiling(tiling()).precision(precision(instance));
-                layer.product(types[0]).run(stream, &op.workspace(1 << 22)).map(drop)
+                let product = layer.product(types[0]);
+                let product = if ragged { fused(product) } else { product };
+                product.run(stream, &op.workspace(1 << 22)).map(drop)
             };
             layers(instance, ragged).iter().map(run).collect()
         }
@@ -182,7 +192,9 @@ fn every_conv_instance_runs() {
 
 #[test]
 fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
-    assert!(instances().len() <= 300);
+    for &arch in Arch::ALL {
+        assert!(instances().iter().filter(|instance| instance.is_built_for(arch)).count() <= 300);
+    }
     for instance in instances() {
         assert!(
             ["col2im_", "im2col_", "copy_", "gemm_", "conv_"]

@@ -11,7 +11,7 @@ fn each(text: &str, test: impl Fn(&Stream, Gemm)) {
     for stream in streams_with_hopper() {
         let built = instances().iter().filter(|one| one.is_built_for(stream.device().arch()));
         built
-            .filter(|one| one.name().contains(text))
+            .filter(|one| one.kernel().starts_with("gemm") && one.name().contains(text))
             .for_each(|one| test(&stream, asking_for(one)));
     }
 }

@@ -86,8 +86,9 @@ impl Direct {
                 ..
             } = *all;
             let [d, h, w] = all.pixel_axes();
-            let (epilogue, written) =
-                all.epilogue([n, z, Axis::ONE], |tensor| strided([channels, y, x, groups], tensor));
+            let (epilogue, written) = all.epilogue([n, z, Axis::ONE], None, |tensor| {
+                strided([channels, y, x, groups], tensor)
+            });
             let [image, filter] = [IMAGE, FILTER].map(|tensor| all.placement(tensor));
             let slide = |i: usize| {
                 let [stride, dilation] =
@@ -101,6 +102,7 @@ impl Direct {
                 steps: Radix::new(steps.map(|axis| axis.length.max(1))),
                 taken: I::of(volume(&steps)),
                 leap: I::of(self.splits * tiling.sharers as i64),
+                ahead: I::of(ahead(n, image.element_bytes)),
                 slides: from_fn(slide),
                 units: self.units.map(I::of),
                 spreads: all.spreads.map(Divisor::new),
@@ -160,8 +162,7 @@ impl Direct {
     }
 
     fn time(&self, all: &Correlation, step: f64, machine: &Machine) -> f64 {
-        const RESIDENT_WARPS: f64 = 20.0;
-        const LATENCY: f64 = 1800.0;
+        const LATENCY: f64 = 1400.0;
         let (tiling, sums) = (self.tiling, self.tiling.registers() as f64);
         let blocks = tiles(volume(&self.tiles(all)), tiling.tiles()) as f64 * self.splits as f64;
         let warps = (blocks / machine.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
@@ -170,9 +171,19 @@ impl Direct {
             1 => 30.0 + 2.0 * sums / tiling.vector.max(tiling.groups) as f64,
             _ => 100.0 + 3.0 * sums,
         };
-        let waiting = (warps / RESIDENT_WARPS).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
+        let line = tiling.stencil().span(1) * tiling.groups;
+        let weights = tiling.channels * tiling.taps[0] * tiling.taps[1] * tiling.groups;
+        let resident = 4 * (512 / (56 + tiling.registers() + weights + line)).max(1);
+        let waiting = (warps / resident as f64).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
         cost::overall(&all.size(), self.splits, [warps * (steps * step + finish), waiting], machine)
     }
+}
+
+/// The images that make up about what memory delivers while one load is under way.
+fn ahead(images: Axis, element_bytes: usize) -> i64 {
+    const BYTES_IN_FLIGHT: i64 = 2 << 20;
+    let each = (images.strides[IMAGE].abs() * element_bytes as i64).max(1);
+    (BYTES_IN_FLIGHT / each).min(images.length / 4)
 }
 
 /// The pixels from one input of the stencil to the next, along y (0) or x (1).

@@ -140,7 +140,8 @@ impl Implicit {
         all: &Correlation,
         written: impl Fn(usize) -> O,
     ) -> Result<(Args<I, O>, Places), &'static str> {
-        let (epilogue, written) = all.epilogue([Axis::ONE, all.groups, Axis::ONE], written);
+        let matrix = Some(all.lines_and_positions(self.is_turned));
+        let (epilogue, written) = all.epilogue([Axis::ONE, all.groups, Axis::ONE], matrix, written);
         let [left, right] = self.sides.map(|tensor| all.unfolded(tensor));
         let (sources, along_depth) = ([left?, right?], self.division.along_depth);
         let args = Args {

@@ -36,10 +36,12 @@ impl Correlation {
     }
 
     /// An epilogue whose views have a `batch` of those axes and each a `member`, and their places
-    /// in a binding. Its splits are one whole output apart.
+    /// in a binding. Its splits are one whole output apart. A kernel that reads terms in vectors
+    /// gives the axes of its `matrix`.
     pub fn epilogue<D: Copy>(
         &self,
         batch: [Axis; 3],
+        matrix: Option<[[Axis; 4]; 2]>,
         member: impl Fn(usize) -> D,
     ) -> (Epilogue<(), D>, [usize; 3]) {
         let given: Vec<_> = (OUTPUT..5).filter(|&tensor| self.tensors[tensor].is_some()).collect();
@@ -51,10 +53,17 @@ impl Correlation {
                 [outer, middle, inner, self.size().len()].map(|n| n * element_bytes as i64);
             View::new(start, Batched { strides, member: member(tensor) })
         };
+        let has_vectors = |tensor| {
+            let width = WIDEST_ACCESS / self.placement(tensor).element_bytes;
+            matrix.is_some_and(|[lines, positions]| {
+                self.vectorises(tensor, &positions, &[&lines[..], &batch].concat(), width)
+            })
+        };
         let epilogue = Epilogue {
             scaling: Scaling::NONE,
             addends: given.len() as u32 - 1,
             is_wide: self.placement(OUTPUT).element_bytes > self.dtype.bytes(),
+            has_vectors: tensors.into_iter().all(has_vectors),
             views: tensors.map(view),
         };
         (epilogue, tensors.map(|tensor| self.placement(tensor).operand))
@@ -87,7 +96,7 @@ impl Correlation {
         let ([outer, middle, inner, lines, positions], [down, across]) =
             (axes, tiling.block().tile);
         let matrix = |tensor| strided([lines, positions], tensor);
-        let (epilogue, written) = self.epilogue([outer, middle, inner], matrix);
+        let (epilogue, written) = self.epilogue([outer, middle, inner], None, matrix);
         let member = Strided::new(
             [splits, lines.length, positions.length],
             [size.len(), lines.strides[PARTS], positions.strides[PARTS]],

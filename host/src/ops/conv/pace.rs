@@ -13,11 +13,11 @@ pub fn tiled_pace(
     readings: &[Reading; 2],
     machine: &Machine,
 ) -> Pace {
-    let (plain, [rows, columns, slab]) =
-        (Pace::tiled(instance, tiling, machine), tiling.tile.map(|n| n as f64));
-    let [left, right] = readings.map(|reading| 0.012 * reading.sectors);
-    let gathering = 70.0 + slab * (rows * (0.02 + left) + columns * (0.005 + right));
-    Pace { slab: plain.slab + gathering, finish: 1.3 * plain.finish, ..plain }
+    let plain = Pace::tiled(instance, tiling, machine);
+    let sectors =
+        |side: usize| (tiling.tile[side] * tiling.tile[2]) as f64 * readings[side].sectors;
+    let slab = 1.35 * plain.slab + 0.008 * (sectors(0) + sectors(1));
+    Pace { slab, finish: 1.3 * plain.finish, ahead: 1.7, ..plain }
 }
 
 pub fn slab_pace(
@@ -40,19 +40,24 @@ pub fn slab_pace(
             }
         }
         Reading { sectors, .. } if vector == 1 => 17.0 + 0.3 * sectors,
-        Reading { along_depth: true, .. } => 3.6,
-        Reading { along_depth: false, .. } => 4.2,
+        _ => 3.4,
     };
-    let loading = 150.0 + lines[0] * for_a_line(&readings[0]) + lines[1] * for_a_line(&readings[1]);
-    let multiplying = entries / if splits { 3.75 } else { 22.5 };
+    // Along its rows, a thread has several depths to find in each slab.
+    let finding =
+        |reading: &Reading| if reading.along_depth || reading.map.is_some() { 80.0 } else { 260.0 };
+    let reading =
+        |side: usize| finding(&readings[side]) + lines[side] * for_a_line(&readings[side]);
+    let loading = reading(0) + reading(1);
+    let multiplying = entries / if splits { 3.75 } else { 23.5 };
     // The copy engine is slower over a line that is out of bounds than over one it loads.
     let missing = 5.0 * (readings[0].missing + readings[1].missing);
     let finish = 600.0 + entries * if stores_boxes && loaders.is_some() { 0.08 } else { 0.3 };
     match loaders {
         Some(_) => Pace {
-            slab: (multiplying.powi(3) + loading.powi(3)).cbrt() + missing,
+            slab: (multiplying.powi(4) + loading.powi(4)).powf(0.25) + missing,
             finish,
             ahead: 16.0,
+            cached_bytes: 128.0 * (lines[0] + lines[1]),
             ..Pace::ALONE
         },
         None => Pace { slab: multiplying + loading, finish, ahead: 3.0, ..Pace::ALONE },

@@ -133,6 +133,9 @@ impl Product {
             scaling: Scaling::NONE,
             addends: given.len() as u32 - 1,
             is_wide: matrices[0].element_bytes > self.dtype.bytes(),
+            has_vectors: matrices
+                .iter()
+                .all(|one| one.vectorises(WIDEST_ACCESS / one.element_bytes)),
             views: matrices.map(|matrix| matrix.view(split_stride)),
         };
         (epilogue, matrices.map(|matrix| matrix.operand))

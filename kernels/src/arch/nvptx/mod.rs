@@ -111,6 +111,11 @@ impl Gpu for Device {
         }
     }
 
+    fn warm(self, access: Access) {
+        // SAFETY: it changes no data, and cannot fault.
+        unsafe { predicated!(access, "prefetch.global.L2 [{at}]",) }
+    }
+
     unsafe fn store(self, access: Access, words: Words) {
         let [a, b, c, d] = words;
         // SAFETY: the caller vouches for the access.
