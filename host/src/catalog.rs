@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::LazyLock;
 
-use tilekit_kernels::catalog::{self, Visitor};
-use tilekit_kernels::instance::{Kernel, Line};
+use tilekit_kernels::catalog;
+use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
 
 use crate::{Arch, DType, Tiling};
 
@@ -28,7 +28,7 @@ pub struct Instance {
 pub fn instances() -> &'static [Instance] {
     static ALL: LazyLock<Vec<Instance>> = LazyLock::new(|| {
         let mut all = Collector(Vec::new());
-        catalog::visit(&mut all);
+        catalog::Catalog::visit(&mut all);
         all.0
     });
     &ALL

@@ -1,32 +1,9 @@
-//! The one table of compiled instances. The host, the emulator and the builder all read it.
+//! The one table of the instances that tilekit ships.
 //!
 //! To add a tiling, add a line and run `cargo xtask build-kernels`. Where several instances suit a
 //! problem equally well, the earlier one is chosen.
 
-use crate::instance::{Kernel, Line};
-
-/// Something done for each instance.
-pub trait Visitor {
-    /// Called with the instance's type and its line.
-    fn visit<K: Kernel>(&mut self, line: Line);
-}
-
-macro_rules! catalog {
-    ($($kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* })*) => {
-        /// Calls `visitor` for each instance, in the table's order.
-        pub fn visit(visitor: &mut impl Visitor) {$({
-            crate::instance!(this = $kernel::<$($type),+> { $($field: $value),* });
-            visitor.visit::<this::Kernel>(Line {
-                kernel: stringify!($kernel),
-                types: &[$(stringify!($type)),+],
-                fields: &[$(stringify!($field)),*],
-                tiling: &this::TILING,
-            });
-        })*}
-    };
-}
-
-catalog! {
+crate::catalog! {
     // col2im, channels first. Each batch of taps suits some filters, and narrower types need more
     // planes.
     col2im_gather::<f32> { planes: 1, taps: [3, 3] }

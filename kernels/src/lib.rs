@@ -13,7 +13,7 @@
 //! | [`wave`] | what the threads of a warp or wave do together |
 //! | [`block`] | one block's work |
 //! | [`grid`] | whole kernels |
-//! | [`catalog`] | the table of compiled instances |
+//! | [`catalog`](mod@catalog) | the table of compiled instances |
 //!
 //! On the device every function is inlined and every loop of constant length is unrolled, so a
 //! tiling passed by value costs nothing and an array indexed by loop counters stays in registers.

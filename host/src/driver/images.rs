@@ -7,7 +7,7 @@ use lzma_rust2::XzReader;
 use crate::{Arch, Error, Instance, Result};
 
 /// Architecture, kernel, and a `.tar.xz` of that kernel's images.
-static ARCHIVES: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/archives.rs"));
+static ARCHIVES: &[(&str, &str, &[u8])] = include!("../../compiled/archives.rs");
 
 /// The PTX or the code object of `instance`.
 pub fn image(instance: &Instance, arch: Arch) -> Result<Vec<u8>> {

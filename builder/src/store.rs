@@ -1,4 +1,4 @@
-//! The committed images of one architecture: `host/compiled/ARCH/`, with a `FAMILY.tar.xz` for each
+//! The folder of images. Each architecture has a folder in it, with a `FAMILY.tar.xz` for each
 //! kernel and a `manifest.tsv` of each instance's hash and resources.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,9 +11,10 @@ use anyhow::{Context, Result};
 use lzma_rust2::{XzOptions, XzReader, XzWriter};
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use super::Entry;
+use crate::Entry;
 
 const MANIFEST: &str = "manifest.tsv";
+const INDEX: &str = "archives.rs";
 
 pub struct Image {
     pub hash: String,
@@ -30,9 +31,9 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(root: &Path, arch: Arch) -> Result<Self> {
+    pub fn open(images: &Path, arch: Arch) -> Result<Self> {
         let mut store = Self {
-            folder: root.join("host/compiled").join(arch.name()),
+            folder: images.join(arch.name()),
             extension: if arch.vendor() == Vendor::Nvidia { "ptx" } else { "hsaco" },
             images: BTreeMap::new(),
             changed: BTreeSet::new(),
@@ -107,6 +108,32 @@ impl Store {
     fn file(&self, name: &str) -> String {
         format!("{name}.{}", self.extension)
     }
+}
+
+/// Rust for a slice of the architecture, the kernel and the bytes of each archive.
+fn index(images: &Path) -> Result<String> {
+    let mut rows = BTreeSet::new();
+    for arch in Arch::ALL.iter().map(|arch| arch.name()).filter(|&arch| images.join(arch).exists())
+    {
+        for file in fs::read_dir(images.join(arch))? {
+            if let Some(family) = file?.file_name().to_string_lossy().strip_suffix(".tar.xz") {
+                let path = format!("{arch}/{family}.tar.xz");
+                rows.insert(format!("    ({arch:?}, {family:?}, include_bytes!({path:?})),\n"));
+            }
+        }
+    }
+    Ok(format!("// Written by tilekit-build.\n&[\n{}]\n", String::from_iter(rows)))
+}
+
+pub fn is_indexed(images: &Path) -> Result<bool> {
+    Ok(fs::read_to_string(images.join(INDEX)).ok() == Some(index(images)?))
+}
+
+pub fn write_index(images: &Path) -> Result<()> {
+    if !is_indexed(images)? {
+        fs::write(images.join(INDEX), index(images)?)?;
+    }
+    Ok(())
 }
 
 /// The same files always give the same bytes: the archive holds no times or owners.

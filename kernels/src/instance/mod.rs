@@ -1,6 +1,10 @@
-//! What turns a line of the catalog into a type.
+//! What turns a line of a catalog into a type.
+
+mod listing;
 
 use core::fmt;
+
+pub use listing::{Catalog, Line, Visitor};
 
 use crate::arch::{Arch, Gpu};
 use crate::element::Element;
@@ -95,6 +99,11 @@ pub trait Parameters: core::any::Any + Sync {
 }
 
 /// Declares a kernel's `Tiling`, with the value of each field that a catalog line leaves out.
+///
+/// Each field is a `usize` or an array of them, and `index` is added. The kernel's module also
+/// gives its tiling a `const fn registers(&self) -> usize`, the length of [`Tiled::Registers`], and
+/// a `const fn check(&self)` that panics if it cannot work.
+#[macro_export]
 macro_rules! tiling {
     (
         $(#[$doc:meta])*
@@ -121,66 +130,10 @@ macro_rules! tiling {
         }
     };
 }
-pub(crate) use tiling;
+pub use tiling;
 
-/// One line of the catalog. It displays as the instance's name.
-#[derive(Clone, Copy)]
-pub struct Line {
-    /// The kernel's module in [`grid`](crate::grid).
-    pub kernel: &'static str,
-    /// The names of its element types.
-    pub types: &'static [&'static str],
-    /// The fields that the line sets.
-    pub fields: &'static [&'static str],
-    /// The whole tiling.
-    pub tiling: &'static dyn Parameters,
-}
-
-impl Line {
-    /// Calls `write` for each field that the line sets, in the line's order.
-    fn written(&self, mut write: impl FnMut(&str, &dyn Value) -> fmt::Result) -> fmt::Result {
-        let mut result = Ok(());
-        for field in self.fields {
-            self.tiling.each(&mut |name, value| {
-                if name == *field {
-                    result = result.and_then(|()| write(name, value));
-                }
-            });
-        }
-        result
-    }
-
-    /// The line as Rust, for [`instance!`](crate::instance!).
-    pub fn source(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| {
-            write!(f, "{}::<", self.kernel)?;
-            for (i, name) in self.types.iter().enumerate() {
-                write!(f, "{}{name}", if i == 0 { "" } else { ", " })?;
-            }
-            write!(f, "> {{")?;
-            self.written(|name, value| match value.numbers() {
-                [number] => write!(f, " {name}: {number},"),
-                list => write!(f, " {name}: {list:?},"),
-            })?;
-            write!(f, " }}")
-        })
-    }
-}
-
-impl fmt::Display for Line {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.kernel)?;
-        self.types.iter().try_for_each(|name| write!(f, "_{name}"))?;
-        self.written(|name, value| {
-            f.write_str("_")?;
-            name.split('_').try_for_each(|word| f.write_str(&word[..1]))?;
-            write!(f, "{value}")
-        })
-    }
-}
-
-/// Defines a module with a [`Kernel`] and its `TILING`, from a line in the catalog's syntax. A
-/// tiling that cannot work fails to compile.
+/// Defines a module with a [`Kernel`] and its `TILING`, from a line in the syntax of
+/// [`catalog!`](crate::catalog!). A tiling that cannot work fails to compile.
 ///
 /// ```
 /// tilekit_kernels::instance! {
@@ -194,8 +147,14 @@ macro_rules! instance {
     ($name:ident = $kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? }) => {
         #[allow(clippy::needless_update)]
         mod $name {
+            mod kernels {
+                #![allow(unused_imports)]
+                pub(super) use super::super::*;
+                pub(super) use $crate::grid::*;
+            }
+
             pub use $crate::element::*;
-            pub use $crate::grid::$kernel::{Instance, Tiling};
+            use kernels::$kernel::{Instance, Tiling};
             use $crate::instance::{Bits, Tiled, Width};
 
             pub const TILING: Tiling = Tiling { $($field: $value,)* ..Tiling::DEFAULT };

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use super::Entry;
-use super::tools::{Tools, run};
+use crate::Entry;
+use crate::tools::{Tools, run};
 
 /// What a vendor's tools say about an image.
 #[derive(Debug, PartialEq)]

@@ -53,7 +53,8 @@ impl Tools {
 fn missing(what: &str) -> String {
     format!(
         "{what} is neither in the Rust sysroot nor under ${PREFIX}. Install it with\n  \
-         micromamba create -p DIR -c conda-forge --file xtask/tools.txt\nand set {PREFIX}=DIR"
+         micromamba create -p DIR -c conda-forge {}\nand set {PREFIX}=DIR",
+        Vec::from_iter(include_str!("../tools.txt").lines()).join(" ")
     )
 }
 

@@ -9,8 +9,8 @@ use std::fs;
 use anyhow::{Result, ensure};
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use super::tools::run;
-use super::{Builder, Entry};
+use crate::tools::run;
+use crate::{Entry, Job, Package};
 
 const PROBE: &str = "
 use tilekit_kernels::{arch::Gpu, layout::*, view::*};
@@ -33,10 +33,11 @@ impl Kernel for This {
     }
 }";
 
-pub fn check(builder: &Builder, arch: Arch) -> Result<()> {
+pub fn check(job: &Job, arch: Arch) -> Result<()> {
     let probe = Entry {
         name: "barrier_probe".into(),
         family: "",
+        home: Package::LAYERS,
         definition: PROBE.into(),
         archs: Arch::ALL,
         threads: 256,
@@ -46,14 +47,14 @@ pub fn check(builder: &Builder, arch: Arch) -> Result<()> {
         args_bytes: 16,
         args_alignment: 8,
     };
-    builder.compile(arch, &[&probe])?.remove(0)?;
-    let file = builder.work(arch).join(&probe.name);
+    job.compile(arch, &[&probe])?.remove(0)?;
+    let file = job.work(arch).join(&probe.name);
     let barriers = match arch.vendor() {
         Vendor::Nvidia => {
             fs::read_to_string(file.with_extension("ptx"))?.matches("bar.sync").count()
         }
         Vendor::Amd => {
-            let mut objdump = builder.tools.command("llvm-objdump")?;
+            let mut objdump = job.tools.command("llvm-objdump")?;
             let code = run(objdump.arg("--disassemble").arg(file.with_extension("hsaco")))?;
             // RDNA4 splits a barrier into a signal and a wait.
             code.split_whitespace()

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use tilekit_kernels::arch::{Arch, Vendor};
+use tilekit_kernels::catalog::Catalog;
 
-use super::{Entry, Tools};
+use crate::tools::Tools;
+use crate::{Entry, Package};
 
 /// The parts of the builder that decide an image's bytes, and so hold every flag.
 const RECIPE: [&str; 5] = [
@@ -21,6 +24,9 @@ const RECIPE: [&str; 5] = [
 
 /// The part that has no effect on AMD.
 const NVIDIA_RECIPE: &str = include_str!("assembly.rs");
+
+/// Files that only list instances and kernels. An entry carries its own line of the catalog.
+const LISTS: [&str; 3] = ["/catalog.rs", "/grid/mod.rs", "/instance/listing.rs"];
 
 /// The parts of the layers that only some operations' kernels use, so that a change there rebuilds
 /// no others.
@@ -49,24 +55,23 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn read(root: &Path, tools: &Tools, entries: &[Entry]) -> Result<Self> {
-        let mut files = BTreeMap::new();
-        read_tree(&root.join("kernels/src"), "", &mut files)?;
-        // An entry carries its own line of the catalog, and the other file only lists the kernels.
-        files.remove("/catalog.rs");
-        files.remove("/grid/mod.rs");
-        let own: Vec<_> = (entries.iter())
-            .filter_map(|e| Some((e.family, files.remove(&format!("/grid/{}.rs", e.family))?)))
-            .collect();
-
+    pub fn read(tools: &Tools, entries: &[Entry]) -> Result<Self> {
         let mut common = Sha256::new_with_prefix(&tools.versions);
         RECIPE.iter().for_each(|text| common.update(text));
-        let hash = |(family, own): (&'static str, String)| {
-            let used = files.iter().filter(|(path, _)| can_use(family, path));
-            let add = |hash: Sha256, (path, text)| hash.chain_update(path).chain_update(text);
-            (family, used.fold(common.clone(), add).chain_update(own))
-        };
-        Ok(Self { families: own.into_iter().map(hash).collect() })
+        let layers = read_tree(&Package::LAYERS.sources(), "")?;
+        let mut families = BTreeMap::new();
+        for same in entries.chunk_by(|a, b| a.family == b.family) {
+            let Entry { family, home, .. } = same[0];
+            let (mut hash, is_foreign) = (common.clone(), home != Package::LAYERS);
+            let own = if is_foreign { read_tree(&home.sources(), "")? } else { BTreeMap::new() };
+            let used = layers.iter().filter(|(path, _)| is_foreign || can_use(family, path));
+            for (path, text) in used.filter(|(path, _)| !LISTS.contains(&path.as_str())).chain(&own)
+            {
+                hash = hash.chain_update(path).chain_update(text);
+            }
+            families.insert(family, hash);
+        }
+        Ok(Self { families })
     }
 
     pub fn hash(&self, arch: Arch, entry: &Entry) -> String {
@@ -78,20 +83,28 @@ impl Sources {
     }
 }
 
+/// Whether one of tilekit's kernels can depend on a file. None depends on another's.
 fn can_use(family: &str, path: &str) -> bool {
+    static KERNELS: LazyLock<Vec<Entry>> = LazyLock::new(Entry::all::<Catalog>);
+    let name = path.strip_prefix("/grid/").and_then(|file| file.strip_suffix(".rs"));
+    if KERNELS.iter().any(|entry| Some(entry.family) == name) {
+        return Some(family) == name;
+    }
     let scope = SCOPES.iter().find(|(_, paths)| paths.iter().any(|start| path.starts_with(start)));
     scope.is_none_or(|(operations, _)| operations.iter().any(|name| family.starts_with(name)))
 }
 
-fn read_tree(folder: &Path, prefix: &str, files: &mut BTreeMap<String, String>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
+/// The text of each Rust file, by its path.
+fn read_tree(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
         let entry = entry?;
         let name = format!("{prefix}/{}", entry.file_name().display());
         if entry.file_type()?.is_dir() {
-            read_tree(&entry.path(), &name, files)?;
+            files.extend(read_tree(&entry.path(), &name)?);
         } else if name.ends_with(".rs") {
             files.insert(name, fs::read_to_string(entry.path())?);
         }
     }
-    Ok(())
+    Ok(files)
 }

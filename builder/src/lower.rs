@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use super::tools::run;
-use super::{Builder, Entry};
+use crate::tools::run;
+use crate::{Entry, Job};
 
 /// `O3` alone leaves arrays on the stack, because its input has had no optimisation at all. So each
 /// function first has its tiling folded in and its loops unrolled, in half the time of a second
@@ -35,7 +35,7 @@ const TUNING: [&str; 5] = [
 ];
 
 /// Joins `ir`, the prelude and an entry point for each instance into one module.
-pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
+pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
     let ir = &ir.replacen("datalayout = \"e-p6:", "datalayout = \"e-p3:32:32-p6:", 1);
     let mut prelude: String =
         ir.lines().filter(|line| line.starts_with("target ")).flat_map(|l| [l, "\n"]).collect();
@@ -47,10 +47,10 @@ pub fn link(builder: &Builder, arch: Arch, ir: &str, entries: &[&Entry]) -> Resu
     };
     prelude.extend(entries.iter().map(|entry| entry_point(arch, entry)));
 
-    let file = |name: &str| builder.work(arch).join(name);
+    let file = |name: &str| job.work(arch).join(name);
     fs::write(file("marked.ll"), mark(ir))?;
     fs::write(file("prelude.ll"), prelude)?;
-    let mut link = builder.tools.command("llvm-link")?;
+    let mut link = job.tools.command("llvm-link")?;
     run(link
         .arg("--only-needed")
         .args([file("prelude.ll"), file("marked.ll")])
@@ -103,9 +103,9 @@ define {signature} convergent {{
 }
 
 /// Cuts `entry` out of `module`, optimises it, and returns the file of its image.
-pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Result<PathBuf> {
-    let file = |extension| builder.work(arch).join(&entry.name).with_extension(extension);
-    let (tools, cpu) = (&builder.tools, format!("-mcpu={arch}"));
+pub fn lower(job: &Job, arch: Arch, module: &Path, entry: &Entry) -> Result<PathBuf> {
+    let file = |extension| job.work(arch).join(&entry.name).with_extension(extension);
+    let (tools, cpu) = (&job.tools, format!("-mcpu={arch}"));
     let keep = format!("-internalize-public-api-list={}", entry.name);
     let mut opt = tools.command("opt")?;
     run(opt
@@ -131,7 +131,8 @@ pub fn lower(builder: &Builder, arch: Arch, module: &Path, entry: &Entry) -> Res
             Ok(file("ptx"))
         }
         Vendor::Amd => {
-            run(llc.args(["-filetype=obj", "-o"]).arg(file("o")))?;
+            // The greedy allocator leaves unused spill slots behind, which count as scratch memory.
+            run(llc.args(["-sgpr-regalloc=basic", "-filetype=obj", "-o"]).arg(file("o")))?;
             let mut lld = tools.command("rust-lld")?;
             // Stripping drops the local symbols, whose names depend on the checkout's path.
             lld.args(["-flavor", "gnu", "-shared", "--discard-all"]).arg(file("o"));

@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use super::tools::run;
-use super::{Builder, Entry};
+use crate::tools::run;
+use crate::{Entry, Job, Package};
 
 /// Both of these stop rustc from copying a barrier into the two arms of a branch. Nothing may be
 /// optimised until every call has been marked convergent.
@@ -23,30 +23,34 @@ pub fn triple(arch: Arch) -> &'static str {
 }
 
 /// Returns IR that exports `NAME_body` for each entry.
-pub fn compile(builder: &Builder, arch: Arch, entries: &[&Entry]) -> Result<String> {
-    let output = builder.work(arch).join("device.ll");
+pub fn compile(job: &Job, arch: Arch, entries: &[&Entry]) -> Result<String> {
+    let output = job.work(arch).join("device.ll");
     let mut emit = std::ffi::OsString::from("--emit=llvm-ir=");
     emit.push(&output);
-    write_crate(builder, arch, entries)?;
+    write_crate(job, arch, entries)?;
     // Only the IR is wanted, so the linker does nothing and no machine code is made for it.
     let no_binary = ["-Clinker=true", "-Clinker-plugin-lto"];
-    run(cargo(builder, arch, "rustc").arg("--").arg(emit).args(no_binary))?;
+    run(cargo(job, arch, "rustc").arg("--").arg(emit).args(no_binary))?;
     Ok(fs::read_to_string(output)?)
 }
 
-pub fn clippy(builder: &Builder, arch: Arch) -> Result<()> {
-    fs::create_dir_all(builder.work(arch))?;
-    let mut command = cargo(builder, arch, "clippy");
-    command.current_dir(&builder.root).args(["--package", "tilekit-kernels", "--", "-Dwarnings"]);
-    run(&mut command).map(drop)
+pub fn clippy(job: &Job, arch: Arch, package: Package) -> Result<()> {
+    let mut command = cargo(job, arch, "clippy");
+    run(command.current_dir(package.folder).args(["--lib", "--", "-Dwarnings"])).map(drop)
 }
 
-fn write_crate(builder: &Builder, arch: Arch, entries: &[&Entry]) -> Result<()> {
+fn write_crate(job: &Job, arch: Arch, entries: &[&Entry]) -> Result<()> {
+    let home = entries[0].home;
     let mut source = String::from("#![no_std]\n");
+    let layers = match home == Package::LAYERS {
+        true => "kernels as tilekit_kernels",
+        false => "kernels::{*, __tilekit_kernels as tilekit_kernels}",
+    };
     for Entry { name, definition, args_bytes, args_alignment, .. } in entries {
         writeln!(
             source,
             r#"mod {name} {{
+    use {layers};
     use tilekit_kernels::{{arch::Device, instance::Kernel}};
     {definition}
     type Args = <This as Kernel>::Args;
@@ -61,23 +65,45 @@ fn write_crate(builder: &Builder, arch: Arch, entries: &[&Entry]) -> Result<()> 
 }}"#
         )?;
     }
-    let folder = builder.work(arch);
+    let folder = job.work(arch);
     fs::create_dir_all(&folder)?;
-    fs::write(folder.join("Cargo.toml"), include_str!("device-crate.toml"))?;
+    fs::write(folder.join("Cargo.toml"), manifest(home))?;
+    // The kernels get the versions of their dependencies that their own workspace has.
+    let mut locks = Path::new(home.folder).ancestors().map(|folder| folder.join("Cargo.lock"));
+    if let Some(lock) = locks.find(|lock| lock.is_file()) {
+        fs::write(folder.join("Cargo.lock"), fs::read(lock)?)?;
+    }
     Ok(fs::write(folder.join("lib.rs"), source)?)
 }
 
-fn cargo(builder: &Builder, arch: Arch, subcommand: &str) -> Command {
-    let folder: PathBuf = builder.work(arch);
+fn manifest(Package { name, folder }: Package) -> String {
+    let Package { name: layers, folder: layers_folder } = Package::LAYERS;
+    format!(
+        "{}
+[dependencies]
+kernels = {{ package = {name:?}, path = {folder:?} }}
+
+[patch.crates-io]
+{layers} = {{ path = {layers_folder:?} }}
+",
+        include_str!("device-crate.toml")
+    )
+}
+
+fn cargo(job: &Job, arch: Arch, subcommand: &str) -> Command {
+    let folder = job.work(arch);
     let mut command = Command::new("cargo");
     command
         .current_dir(&folder)
         .args([subcommand, "--quiet", "--release", "-Zbuild-std=core", "--target", triple(arch)])
         .env("CARGO_TARGET_DIR", folder.join("target"))
+        .env("CARGO_BUILD_BUILD_DIR", folder.join("target"))
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", &builder.tools.library)
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", &job.tools.library)
         .env("TILEKIT_ARCH", arch.name())
         .env("RUSTFLAGS", format!("-Ctarget-cpu={arch} {UNOPTIMISED}"))
-        .env_remove("CARGO_ENCODED_RUSTFLAGS");
+        // A build script inherits these from the cargo or the clippy that runs it.
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
     command
 }

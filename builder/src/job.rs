@@ -1,96 +1,45 @@
-//! Builds the catalog's instances into the images that the host crate embeds.
-
-mod assembly;
-mod barriers;
-mod frontend;
-mod inspect;
-mod lower;
-mod sources;
-mod store;
-mod tools;
+//! One run of the builder: which instances to compile, and what becomes of their images.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use tilekit_kernels::arch::Arch;
-use tilekit_kernels::catalog::{self, Visitor};
-use tilekit_kernels::instance::{Kernel, Line};
 
-use sources::Sources;
-use store::{Image, Store};
-use tools::Tools;
-
-/// One kernel to compile.
-struct Entry {
-    name: String,
-    family: &'static str,
-    /// Rust that defines the kernel as the type `This`.
-    definition: String,
-    archs: &'static [Arch],
-    threads: usize,
-    resident: Option<usize>,
-    cluster: usize,
-    shared_bytes: usize,
-    args_bytes: usize,
-    args_alignment: usize,
-}
-
-#[derive(Default)]
-struct Entries(Vec<Entry>);
-
-impl Visitor for Entries {
-    fn visit<K: Kernel>(&mut self, line: Line) {
-        self.0.push(Entry {
-            name: line.to_string(),
-            family: line.kernel,
-            definition: format!(
-                "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
-                line.source()
-            ),
-            archs: K::ARCHS,
-            threads: K::THREADS,
-            resident: K::RESIDENT,
-            cluster: K::CLUSTER,
-            shared_bytes: K::SHARED_BYTES,
-            args_bytes: size_of::<K::Args>(),
-            args_alignment: align_of::<K::Args>(),
-        });
-    }
-}
+use crate::sources::Sources;
+use crate::store::{self, Image, Store};
+use crate::tools::Tools;
+use crate::{Builder, Entry, assembly, barriers, frontend, inspect, lower};
 
 fn built_for<'a>(arch: Arch, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a Entry> {
     entries.into_iter().filter(|entry| entry.archs.contains(&arch)).collect()
 }
 
-pub struct Builder {
-    root: PathBuf,
-    tools: Tools,
+pub struct Job<'a> {
+    options: &'a Builder,
+    work: PathBuf,
+    pub tools: Tools,
     sources: Sources,
-    entries: Vec<Entry>,
 }
 
-impl Builder {
-    pub fn new(root: &Path) -> Result<Self> {
-        let mut entries = Entries::default();
-        catalog::visit(&mut entries);
+impl<'a> Job<'a> {
+    pub fn new(options: &'a Builder) -> Result<Self> {
         let mut names = BTreeSet::new();
-        for entry in &entries.0 {
+        for entry in &options.entries {
             ensure!(names.insert(&entry.name), "the catalog has {} twice", entry.name);
         }
         let tools = Tools::find()?;
-        let sources = Sources::read(root, &tools, &entries.0)?;
-        Ok(Self { root: root.to_owned(), tools, sources, entries: entries.0 })
+        let sources = Sources::read(&tools, &options.entries)?;
+        Ok(Self { options, work: std::path::absolute(&options.work)?, tools, sources })
     }
 
-    /// Rebuilds what is out of date, and drops the images of instances that are gone. An instance
-    /// that is refused does not hold up the others of its architecture.
-    pub fn build(&self, archs: &[Arch], only: &str) -> Result<()> {
-        let chosen = self.matching(only)?;
-        archs.par_iter().try_for_each(|&arch| {
-            let mut store = Store::open(&self.root, arch)?;
-            store.retain(|name| built_for(arch, &self.entries).iter().any(|e| e.name == name));
+    /// An instance that is refused holds up no other.
+    pub fn build(&self) -> Result<()> {
+        let (Builder { archs, images, entries, .. }, chosen) = (self.options, self.chosen()?);
+        let build = |&arch: &Arch| {
+            let mut store = Store::open(images, arch)?;
+            store.retain(|name| built_for(arch, entries).iter().any(|e| e.name == name));
             let chosen = built_for(arch, chosen.iter().copied());
             let stale: Vec<_> = chosen
                 .iter()
@@ -114,17 +63,22 @@ impl Builder {
             ensure!(failures.is_empty(), "{}", failures.join("\n"));
             println!("{arch}: {} built, {} up to date", stale.len(), chosen.len() - stale.len());
             Ok(())
-        })
+        };
+        let results: Vec<_> = archs.par_iter().map(build).collect();
+        store::write_index(images)?;
+        let failures: Vec<_> =
+            results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
+        Ok(())
     }
 
-    /// Fails unless every image is current, `archs` rebuild byte for byte, and barriers stay
-    /// single.
-    pub fn check(&self, archs: &[Arch], only: &str) -> Result<()> {
-        const ADVICE: &str = "run `cargo xtask build-kernels`";
-        let chosen = self.matching(only)?;
+    pub fn check(&self) -> Result<()> {
+        const ADVICE: &str = "build the images again";
+        let (Builder { archs, images, entries, .. }, chosen) = (self.options, self.chosen()?);
+        ensure!(store::is_indexed(images)?, "the index of the archives is stale: {ADVICE}");
         for &arch in Arch::ALL {
-            let store = Store::open(&self.root, arch)?;
-            let entries = built_for(arch, &self.entries);
+            let store = Store::open(images, arch)?;
+            let entries = built_for(arch, entries);
             for entry in &entries {
                 let name = &entry.name;
                 ensure!(
@@ -140,7 +94,7 @@ impl Builder {
             if !archs.contains(&arch) {
                 return Ok(());
             }
-            let store = Store::open(&self.root, arch)?;
+            let store = Store::open(images, arch)?;
             let chosen = built_for(arch, chosen.iter().copied());
             for family in chosen.chunk_by(|a, b| a.family == b.family) {
                 for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
@@ -155,12 +109,14 @@ impl Builder {
     }
 
     pub fn clippy(&self) -> Result<()> {
-        [Arch::Sm90a, Arch::Gfx942].par_iter().try_for_each(|&arch| frontend::clippy(self, arch))
+        let clippy = |&arch: &Arch| frontend::clippy(self, arch, self.options.package);
+        [Arch::Sm90a, Arch::Gfx942].par_iter().try_for_each(clippy)
     }
 
-    fn matching(&self, pattern: &str) -> Result<Vec<&Entry>> {
-        let chosen: Vec<_> = self.entries.iter().filter(|e| e.name.contains(pattern)).collect();
-        ensure!(!chosen.is_empty(), "no instance has `{pattern}` in its name");
+    fn chosen(&self) -> Result<Vec<&Entry>> {
+        let Builder { entries, only, .. } = self.options;
+        let chosen: Vec<_> = entries.iter().filter(|entry| entry.name.contains(only)).collect();
+        ensure!(!chosen.is_empty() || only.is_empty(), "no instance has `{only}` in its name");
         Ok(chosen)
     }
 
@@ -169,12 +125,12 @@ impl Builder {
     }
 
     /// Where the intermediate files of `arch` go.
-    fn work(&self, arch: Arch) -> PathBuf {
-        self.root.join("target/kernels").join(arch.name())
+    pub fn work(&self, arch: Arch) -> PathBuf {
+        self.work.join(arch.name())
     }
 
-    /// Compiles `entries` as one crate, and lowers each to an image of its own.
-    fn compile(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Result<Image>>> {
+    /// Compiles `entries`, of one family, as one crate, and lowers each to an image of its own.
+    pub fn compile(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Result<Image>>> {
         let ir = assembly::mark_convergent(&frontend::compile(self, arch, entries)?);
         let module = lower::link(self, arch, &ir, entries)?;
         let finish = |entry: &Entry| {

@@ -1,0 +1,79 @@
+//! A catalog, as run-time values.
+
+use std::path::{Path, PathBuf};
+
+use tilekit_kernels::arch::Arch;
+use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
+
+/// A crate that has a catalog.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Package {
+    pub name: &'static str,
+    pub folder: &'static str,
+}
+
+impl Package {
+    /// The layers, and tilekit's own kernels.
+    pub const LAYERS: Self = Self::of::<tilekit_kernels::catalog::Catalog>();
+
+    pub const fn of<C: Catalog>() -> Self {
+        Self { name: C::PACKAGE, folder: C::FOLDER }
+    }
+
+    pub fn sources(&self) -> PathBuf {
+        Path::new(self.folder).join("src")
+    }
+}
+
+/// One kernel to compile.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: String,
+    pub family: &'static str,
+    /// Where the family's source is.
+    pub home: Package,
+    /// Rust that defines the kernel as the type `This`.
+    pub definition: String,
+    pub archs: &'static [Arch],
+    pub threads: usize,
+    pub resident: Option<usize>,
+    pub cluster: usize,
+    pub shared_bytes: usize,
+    pub args_bytes: usize,
+    pub args_alignment: usize,
+}
+
+impl Entry {
+    pub fn all<C: Catalog>() -> Vec<Self> {
+        let mut found = Collector { package: Package::of::<C>(), entries: Vec::new() };
+        C::visit(&mut found);
+        found.entries
+    }
+}
+
+struct Collector {
+    package: Package,
+    entries: Vec<Entry>,
+}
+
+impl Visitor for Collector {
+    fn visit<K: Kernel>(&mut self, line: Line) {
+        let file = Package::LAYERS.sources().join(format!("grid/{}.rs", line.kernel));
+        self.entries.push(Entry {
+            name: line.to_string(),
+            family: line.kernel,
+            home: if file.exists() { Package::LAYERS } else { self.package },
+            definition: format!(
+                "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
+                line.source()
+            ),
+            archs: K::ARCHS,
+            threads: K::THREADS,
+            resident: K::RESIDENT,
+            cluster: K::CLUSTER,
+            shared_bytes: K::SHARED_BYTES,
+            args_bytes: size_of::<K::Args>(),
+            args_alignment: align_of::<K::Args>(),
+        });
+    }
+}

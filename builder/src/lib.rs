@@ -1,0 +1,116 @@
+//! Compiles the instances of a [`catalog!`](tilekit_kernels::catalog!) into images that `tilekit`
+//! loads.
+//!
+//! ```no_run
+//! // build.rs
+//! tilekit_kernels::catalog! {
+//!     col2im_gather::<f32> { planes: 2, taps: [5, 5] }
+//! }
+//!
+//! fn main() -> Result<(), tilekit_build::Error> {
+//!     let out = std::env::var("OUT_DIR").unwrap();
+//!     tilekit_build::Builder::new::<Catalog>(out).build()
+//! }
+//! ```
+//!
+//! It needs the source of `core`, LLVM's tools and `ptxas`. It looks for them in the Rust sysroot
+//! and then under the folder that `TILEKIT_TOOLS` names, and installs nothing.
+
+mod assembly;
+mod barriers;
+mod entry;
+mod frontend;
+mod inspect;
+mod job;
+mod lower;
+mod sources;
+mod store;
+mod tools;
+
+use std::fmt;
+use std::path::PathBuf;
+
+pub use tilekit_kernels::arch::Arch;
+use tilekit_kernels::instance::Catalog;
+
+use entry::{Entry, Package};
+use job::Job;
+
+/// What to build, and where.
+#[derive(Clone, Debug)]
+pub struct Builder {
+    package: Package,
+    entries: Vec<Entry>,
+    images: PathBuf,
+    work: PathBuf,
+    archs: Vec<Arch>,
+    only: String,
+}
+
+impl Builder {
+    /// For every instance of `C` and every architecture. The folder `images` gets an archive for
+    /// each kernel and architecture, and `archives.rs`, an expression that embeds them all.
+    pub fn new<C: Catalog>(images: impl Into<PathBuf>) -> Self {
+        let images = images.into();
+        Self {
+            package: Package::of::<C>(),
+            entries: Entry::all::<C>(),
+            work: images.join("work"),
+            images,
+            archs: Arch::ALL.into(),
+            only: String::new(),
+        }
+    }
+
+    /// Where intermediate files go. By default it is `work` in the folder of images.
+    #[must_use]
+    pub fn work(self, folder: impl Into<PathBuf>) -> Self {
+        Self { work: folder.into(), ..self }
+    }
+
+    /// Compiles only for these architectures. The first build of each takes about 20 seconds more.
+    #[must_use]
+    pub fn archs(self, archs: impl AsRef<[Arch]>) -> Self {
+        Self { archs: archs.as_ref().into(), ..self }
+    }
+
+    /// Compiles only the instances whose name contains `pattern`.
+    #[must_use]
+    pub fn only(self, pattern: impl Into<String>) -> Self {
+        Self { only: pattern.into(), ..self }
+    }
+
+    /// Compiles what is out of date, and drops the images of instances that are gone. It refuses
+    /// an image that spills registers, has a stack frame or can panic.
+    pub fn build(&self) -> Result<(), Error> {
+        Job::new(self).and_then(|job| job.build()).map_err(Error)
+    }
+
+    /// Changes no image. It fails unless those of all architectures are up to date, and the chosen
+    /// ones come out the same, byte for byte, when they are compiled again.
+    pub fn check(&self) -> Result<(), Error> {
+        Job::new(self).and_then(|job| job.check()).map_err(Error)
+    }
+
+    /// Runs clippy on the catalog's package for both vendors' targets.
+    pub fn clippy(&self) -> Result<(), Error> {
+        Job::new(self).and_then(|job| job.clippy()).map_err(Error)
+    }
+}
+
+/// Why a build failed. It reads the same in `Debug`, which is how `main` prints it.
+pub struct Error(anyhow::Error);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

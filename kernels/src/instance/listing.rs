@@ -1,0 +1,119 @@
+//! Tables of instances, which the host, the emulator and the builder all read.
+
+use core::fmt;
+
+use super::{Kernel, Parameters, Value};
+
+/// The instances that are built together, as [`catalog!`](crate::catalog!) lists them.
+pub trait Catalog {
+    /// The package that holds the table.
+    const PACKAGE: &'static str;
+    /// Where that package was when it was compiled.
+    const FOLDER: &'static str;
+
+    /// Calls `visitor` for each instance, in the table's order.
+    fn visit(visitor: &mut impl Visitor);
+}
+
+/// Something done for each instance.
+pub trait Visitor {
+    /// Called with the instance's type and its line.
+    fn visit<K: Kernel>(&mut self, line: Line);
+}
+
+/// One line of a catalog. It displays as the instance's name.
+#[derive(Clone, Copy)]
+pub struct Line {
+    /// The kernel's module.
+    pub kernel: &'static str,
+    /// The names of its element types.
+    pub types: &'static [&'static str],
+    /// The fields that the line sets.
+    pub fields: &'static [&'static str],
+    /// The whole tiling.
+    pub tiling: &'static dyn Parameters,
+}
+
+impl Line {
+    /// Calls `write` for each field that the line sets, in the line's order.
+    fn written(&self, mut write: impl FnMut(&str, &dyn Value) -> fmt::Result) -> fmt::Result {
+        let mut result = Ok(());
+        for field in self.fields {
+            self.tiling.each(&mut |name, value| {
+                if name == *field {
+                    result = result.and_then(|()| write(name, value));
+                }
+            });
+        }
+        result
+    }
+
+    /// The line as Rust, for [`instance!`](crate::instance!).
+    pub fn source(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            write!(f, "{}::<", self.kernel)?;
+            for (i, name) in self.types.iter().enumerate() {
+                write!(f, "{}{name}", if i == 0 { "" } else { ", " })?;
+            }
+            write!(f, "> {{")?;
+            self.written(|name, value| match value.numbers() {
+                [number] => write!(f, " {name}: {number},"),
+                list => write!(f, " {name}: {list:?},"),
+            })?;
+            write!(f, " }}")
+        })
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kernel)?;
+        self.types.iter().try_for_each(|name| write!(f, "_{name}"))?;
+        self.written(|name, value| {
+            f.write_str("_")?;
+            name.split('_').try_for_each(|word| f.write_str(&word[..1]))?;
+            write!(f, "{value}")
+        })
+    }
+}
+
+/// Defines `Catalog`, a [`Catalog`] with an instance for each line.
+///
+/// A line names one of this crate's [kernels](crate::grid), or a module beside the table. A table
+/// with kernels of its own stands at the root of a `no_std` library, and their modules are public.
+///
+/// ```
+/// tilekit_kernels::catalog! {
+///     col2im_gather::<f32> { planes: 2, taps: [5, 5] }
+///     copy_vector::<f32, f16> { vector: 2, runs: 4 }
+/// }
+/// # fn main() {}
+/// ```
+#[macro_export]
+macro_rules! catalog {
+    ($($kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? })*) => {
+        // The builder reaches the layers through this, so that it gets the same copy of them.
+        #[doc(hidden)]
+        #[allow(unused_imports)]
+        pub use $crate as __tilekit_kernels;
+
+        /// The table of instances.
+        pub struct Catalog;
+
+        #[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+        impl $crate::instance::Catalog for Catalog {
+            const PACKAGE: &'static str = env!("CARGO_PKG_NAME");
+            const FOLDER: &'static str = env!("CARGO_MANIFEST_DIR");
+
+            fn visit(visitor: &mut impl $crate::instance::Visitor) {$({
+                $crate::instance!(this = $kernel::<$($type),+> { $($field: $value),* });
+                visitor.visit::<this::Kernel>($crate::instance::Line {
+                    kernel: stringify!($kernel),
+                    types: &[$(stringify!($type)),+],
+                    fields: &[$(stringify!($field)),*],
+                    tiling: &this::TILING,
+                });
+            })*}
+        }
+    };
+}
