@@ -38,7 +38,14 @@ impl Tools {
         let version = banner.split("LLVM version ").nth(1).context("opt gives no version")?;
         // rustup's build adds a suffix to the same version.
         let number = version.split(|c: char| !c.is_ascii_digit() && c != '.').next();
-        tools.versions += &format!(" LLVM {}", number.unwrap_or(version));
+        let number = number.unwrap_or(version);
+        let (major, own) = (number.split('.').next().unwrap_or(number), rustc(&["-vV"])?);
+        ensure!(
+            own.contains(&format!("LLVM version: {major}.")),
+            "{} does not write the IR of LLVM {number}, whose tools were found",
+            tools.versions
+        );
+        tools.versions += &format!(" LLVM {number}");
         Ok(tools)
     }
 

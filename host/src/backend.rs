@@ -26,10 +26,13 @@ pub struct Operand {
     pub writable: bool,
 }
 
+/// The most tensors of one launch.
+pub const MOST_OPERANDS: usize = 6;
+
 /// What may differ from one run of a plan to the next.
 #[derive(Clone)]
 pub struct Binding {
-    pub operands: ArrayVec<Operand, 6>,
+    pub operands: ArrayVec<Operand, MOST_OPERANDS>,
     pub scaling: Scaling,
 }
 
@@ -107,11 +110,17 @@ pub trait Backend: Send + Sync {
     fn create_stream(&self) -> Result<Handle>;
     fn destroy_stream(&self, stream: Handle);
     fn synchronize(&self, stream: Handle) -> Result<()>;
+    /// Whether the owner of `stream` is capturing a graph from it.
+    fn is_capturing(&self, stream: Handle) -> Result<bool>;
     /// Makes later work on `stream` wait for what `earlier` has queued now.
     fn order(&self, earlier: Handle, stream: Handle) -> Result<()>;
 
     /// Zeroed memory of a positive size, aligned to 256 bytes.
     fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64>;
+    /// The same, holding anything.
+    fn allocate_dirty(&self, stream: Handle, bytes: usize) -> Result<u64> {
+        self.allocate(stream, bytes)
+    }
     /// Frees it once `stream` gets this far.
     fn free(&self, stream: Handle, address: u64, bytes: usize);
     /// Returns once the bytes have been taken.
@@ -119,7 +128,7 @@ pub trait Backend: Send + Sync {
     /// Returns once the bytes have arrived.
     fn read(&self, stream: Handle, address: u64, bytes: &mut [u8]) -> Result<()>;
 
-    /// The instance's function, which lives as long as the back end.
+    /// The instance's function, which lives as long as its context.
     fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle>;
     fn launch(&self, stream: Handle, loaded: &Loaded, binding: &Binding) -> Result<()>;
 

@@ -1,12 +1,13 @@
-//! The kernel crate's catalog, as run-time values.
+//! Catalogs, as run-time values.
 
 use std::any::Any;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use tilekit_kernels::catalog;
 use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
 
+use crate::images::Archives;
 use crate::{Arch, DType, Tiling};
 
 /// A kernel that is built for fixed types and a fixed tiling.
@@ -15,6 +16,7 @@ pub struct Instance {
     pub(crate) line: Line,
     pub(crate) parameters: Vec<(String, Vec<usize>)>,
     archs: &'static [Arch],
+    pub(crate) archives: Archives,
     pub(crate) starts_early: bool,
     pub(crate) cluster: usize,
     pub(crate) threads: usize,
@@ -24,17 +26,68 @@ pub struct Instance {
     pub(crate) body: crate::emulator::Body,
 }
 
-/// Every built instance. The list, and so the names, may differ between releases.
+/// Every instance that tilekit ships. The list, and so the names, may differ between releases.
 pub fn instances() -> &'static [Instance] {
-    static ALL: LazyLock<Vec<Instance>> = LazyLock::new(|| {
-        let mut all = Collector(Vec::new());
-        catalog::Catalog::visit(&mut all);
-        all.0
-    });
-    &ALL
+    // SAFETY: `cargo xtask build-kernels --check` proves that the images are current.
+    static SHIPPED: Kernels =
+        unsafe { Kernels::new::<catalog::Catalog>(include!("../compiled/archives.rs")) };
+    SHIPPED.instances()
 }
 
-struct Collector(Vec<Instance>);
+/// The instances of a [`catalog!`](tilekit_kernels::catalog!) of your own, with their images.
+///
+/// [`Device::with_kernels`](crate::Device::with_kernels) offers its tilings to plans, and
+/// [`Device::load`](crate::Device::load) loads any of its instances.
+///
+/// ```
+/// use tilekit::{Col2Im, Device, Kernels, Selector, Window};
+///
+/// tilekit::kernels::catalog! {
+///     col2im_gather::<f32> { planes: 2, taps: [5, 5] }
+/// }
+/// // SAFETY: there are no images, which the emulator does not need. After tilekit-build, this is
+/// // `include!(concat!(env!("OUT_DIR"), "/archives.rs"))`.
+/// static MINE: Kernels = unsafe { Kernels::new::<Catalog>(&[]) };
+///
+/// fn main() -> tilekit::Result<()> {
+///     let device = Device::open(Selector::Emulator)?.with_kernels(&MINE);
+///     let stream = device.stream()?;
+///     let (columns, image) = (stream.zeros::<f32>([1, 50, 16])?, stream.zeros::<f32>([1, 2, 8, 8])?);
+///     let op = Col2Im::new(Window::new([5, 5])).tiling("taps=5x5".parse()?);
+///     let plan = op.plan(&device, columns.desc(), image.desc())?;
+///     assert_eq!(plan.instance().name(), "col2im_gather_f32_p2_t5x5");
+///     Ok(())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Kernels {
+    collect: fn(&mut Collector),
+    archives: Archives,
+    instances: OnceLock<Vec<Instance>>,
+}
+
+impl Kernels {
+    /// `archives` is the file `archives.rs` that `tilekit-build` writes, included.
+    ///
+    /// # Safety
+    /// The archives were built from `C` and its kernels as they are now.
+    pub const unsafe fn new<C: Catalog>(
+        archives: &'static [(&'static str, &'static str, &'static [u8])],
+    ) -> Self {
+        Self { collect: C::visit, archives: Archives(archives), instances: OnceLock::new() }
+    }
+
+    /// Its instances, in the catalog's order.
+    pub fn instances(&self) -> &[Instance] {
+        self.instances.get_or_init(|| {
+            let mut all = Collector(Vec::new(), self.archives);
+            (self.collect)(&mut all);
+            all.0
+        })
+    }
+}
+
+struct Collector(Vec<Instance>, Archives);
 
 impl Visitor for Collector {
     fn visit<K: Kernel>(&mut self, line: Line) {
@@ -45,6 +98,7 @@ impl Visitor for Collector {
             line,
             parameters,
             archs: K::ARCHS,
+            archives: self.1,
             starts_early: K::STARTS_EARLY,
             cluster: K::CLUSTER,
             threads: K::THREADS,
@@ -83,8 +137,18 @@ impl Instance {
         self.parameters.iter().fold(Tiling::new(), |tiling, (name, value)| tiling.with(name, value))
     }
 
-    /// Its tiling, if that is a `T`.
-    pub(crate) fn tiling_as<T: Any>(&self) -> Option<&'static T> {
+    /// The threads in each block of a launch.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The shared memory that a launch gives each block.
+    pub fn shared_bytes(&self) -> usize {
+        self.shared_bytes
+    }
+
+    /// Its kernel's own `Tiling`, if that is `T`.
+    pub fn tiling_as<T: Any>(&self) -> Option<&'static T> {
         (self.line.tiling as &dyn Any).downcast_ref()
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::ops::Caches;
-use crate::{Arch, Error, Result, Stream, driver};
+use crate::{Arch, Error, Instance, Kernels, Result, Stream, Tiling, driver, instances};
 
 /// Which device to open. As text: `auto`, `emulator`, `cuda`, `cuda:1`, `hip` or `hip:1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -58,6 +58,8 @@ impl fmt::Display for Selector {
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) plans: Arc<Caches>,
+    /// Instances of tilekit's kernels from other catalogs.
+    added: Arc<[&'static Instance]>,
     selector: Selector,
     arch: Arch,
 }
@@ -84,7 +86,13 @@ impl Device {
     }
 
     pub(crate) fn new(backend: Arc<dyn Backend>, selector: Selector) -> Self {
-        Self { arch: backend.archs()[0], backend, plans: Arc::default(), selector }
+        Self {
+            arch: backend.archs()[0],
+            backend,
+            plans: Arc::default(),
+            added: [].into(),
+            selector,
+        }
     }
 
     fn first_present() -> Result<Self> {
@@ -99,6 +107,22 @@ impl Device {
             return Err(Error::UnsupportedArch { device: self.name().into(), arch });
         }
         Ok(Self { arch, plans: Arc::default(), ..self.clone() })
+    }
+
+    /// The same device, whose plans also choose from the tilings that `kernels` adds to tilekit's
+    /// own kernels.
+    #[must_use]
+    pub fn with_kernels(&self, kernels: &'static Kernels) -> Self {
+        let is_known = |new: &&Instance| instances().iter().any(|own| own.kernel() == new.kernel());
+        let added = self.added.iter().copied().chain(kernels.instances().iter().filter(is_known));
+        Self { added: added.collect(), plans: Arc::default(), ..self.clone() }
+    }
+
+    /// What a plan chooses from. An added instance with no image must be asked for.
+    pub(crate) fn instances(&self, tiling: &Tiling) -> impl Iterator<Item = &'static Instance> {
+        let is_asked = *tiling != Tiling::new();
+        let added = self.added.iter().filter(move |added| is_asked || added.has_image(self.arch));
+        instances().iter().chain(added.copied())
     }
 
     /// Which device it is. Never [`Selector::Auto`].

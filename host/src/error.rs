@@ -108,6 +108,24 @@ pub enum Error {
     #[non_exhaustive]
     Recording { action: &'static str },
 
+    #[error(
+        "{length} elements of {dtype} cannot be at {address:#x}: it is null, misaligned or too high"
+    )]
+    #[non_exhaustive]
+    Address { address: u64, dtype: DType, length: usize },
+
+    #[error("a borrowed tensor {problem}")]
+    #[non_exhaustive]
+    Loan { problem: &'static str },
+
+    #[error("{from} cannot be read as {to}, which has another size")]
+    #[non_exhaustive]
+    Reinterpret { from: DType, to: DType },
+
+    #[error("{instance} {problem}")]
+    #[non_exhaustive]
+    Launch { instance: String, problem: String },
+
     #[error("`{text}` is not {expected}")]
     #[non_exhaustive]
     Parse { text: String, expected: String },
@@ -118,7 +136,7 @@ pub enum Error {
 
     #[error("no built instance has tiling `{tiling}`: the built ones are {}{}", .built.join(", "),
         .line.as_ref().map_or(String::new(), |line| format!(
-            "; to build it, add `{line}` to kernels/src/catalog.rs and run `cargo xtask build-kernels`"
+            "; to build it, add `{line}` to a catalog of your own, or to kernels/src/catalog.rs and run `cargo xtask build-kernels`"
         )))]
     #[non_exhaustive]
     TilingNotBuilt { tiling: String, built: Vec<String>, line: Option<String> },

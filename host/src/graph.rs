@@ -65,10 +65,10 @@ impl Graph {
     }
 
     fn ordered<T>(&self, stream: &Stream, work: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
-        let queue = stream.queue("run a graph")?;
+        let (handle, queue) = stream.running("run a graph")?;
         stream.owns("graph", &self.backend)?;
         let mut buffers: Vec<_> = self.recording.buffers.iter().collect();
-        Buffer::use_on(queue, &mut buffers, || work(queue.handle))
+        Buffer::use_on((handle, queue), &mut buffers, || work(handle))
     }
 
     fn launch(&self, stream: Handle) -> Result<()> {

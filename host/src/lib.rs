@@ -33,17 +33,21 @@ mod element;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
+mod function;
 mod graph;
+mod images;
+pub mod interop;
 mod ops;
 pub mod reference;
 mod stream;
 mod tensor;
 mod tiling;
 
-pub use catalog::{Instance, instances};
+pub use catalog::{Instance, Kernels, instances};
 pub use device::{Device, Selector};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use function::Function;
 pub use graph::Graph;
 pub use ops::{
     Col2Im, Col2ImAlgorithm, Columns, Conv, ConvAlgorithm, ConvPass, ConvPlan, CopyOp, Epilogue,
@@ -54,4 +58,4 @@ pub use tensor::{Tensor, TensorDesc};
 pub use tilekit_kernels::arch::Arch;
 pub use tilekit_kernels::element::{DType, Rounding};
 pub use tiling::Tiling;
-pub use {half, ndarray};
+pub use {half, ndarray, tilekit_kernels as kernels};

@@ -16,6 +16,13 @@ pub(crate) struct Queue {
     pub handle: Handle,
 }
 
+impl Queue {
+    fn new(device: &Device) -> Result<Arc<Self>> {
+        let backend = device.backend.clone();
+        Ok(Arc::new(Self { handle: backend.create_stream()?, backend }))
+    }
+}
+
 impl Drop for Queue {
     fn drop(&mut self) {
         self.backend.destroy_stream(self.handle);
@@ -32,6 +39,8 @@ pub struct Stream {
 
 pub(crate) enum Target {
     Queue(Arc<Queue>),
+    /// A caller's stream, and a queue that stands in for it: see [`Buffer::use_on`].
+    Borrowed(Handle, Arc<Queue>),
     Graph(Mutex<Recording>),
 }
 
@@ -40,9 +49,11 @@ impl Stream {
     pub(crate) const SCRATCH_BYTES: usize = 32 << 20;
 
     pub(crate) fn new(device: &Device) -> Result<Self> {
-        let queue =
-            Queue { handle: device.backend.create_stream()?, backend: device.backend.clone() };
-        Ok(Self::with_target(device, Target::Queue(Arc::new(queue))))
+        Ok(Self::with_target(device, Target::Queue(Queue::new(device)?)))
+    }
+
+    pub(crate) fn borrowing(device: &Device, stream: Handle) -> Result<Self> {
+        Ok(Self::with_target(device, Target::Borrowed(stream, Queue::new(device)?)))
     }
 
     pub(crate) fn recording(device: &Device) -> Self {
@@ -60,7 +71,7 @@ impl Stream {
 
     /// Waits until all that is queued has run.
     pub fn synchronize(&self) -> Result<()> {
-        self.device.backend.synchronize(self.queue("wait")?.handle)
+        self.device.backend.synchronize(self.running("wait")?.0)
     }
 
     /// A new row-major tensor of zeros.
@@ -71,10 +82,10 @@ impl Stream {
     /// As [`zeros`](Self::zeros), for a type that is known only at run time.
     pub fn zeros_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let desc = TensorDesc::new(dtype, shape)?;
-        Ok(Tensor::new(Buffer::new(self.queue("allocate")?, desc.bytes())?, desc))
+        Ok(Tensor::new(Buffer::new(self.running("allocate")?.1, desc.bytes())?, desc))
     }
 
-    /// A new row-major tensor with the elements of any array. Waits for the stream.
+    /// A new row-major tensor with the elements of any array. It returns once they are copied.
     pub fn upload<'a, T: Element, D: Dimension>(
         &self,
         array: impl AsArray<'a, T, D>,
@@ -97,7 +108,7 @@ impl Stream {
         bytes: &[u8],
     ) -> Result<Tensor> {
         Error::check_shape("bytes", &[TensorDesc::new(dtype, &shape)?.bytes()], &[bytes.len()])?;
-        let (tensor, queue) = (self.zeros_of(dtype, shape)?, self.queue("upload")?);
+        let ((_, queue), tensor) = (self.running("upload")?, self.zeros_of(dtype, shape)?);
         if !bytes.is_empty() {
             queue.backend.write(queue.handle, tensor.address(), bytes)?;
         }
@@ -120,13 +131,13 @@ impl Stream {
     }
 
     fn read(&self, tensor: &Tensor, bytes: &mut [u8]) -> Result<()> {
-        let queue = self.queue("download")?;
+        let (stream, queue) = self.running("download")?;
         self.owns("tensor", &tensor.buffer().backend)?;
         if bytes.is_empty() {
             Ok(())
         } else if tensor.desc().is_row_major() {
-            let read = || queue.backend.read(queue.handle, tensor.address(), bytes);
-            Buffer::use_on(queue, &mut [tensor.buffer()], read)
+            let read = || queue.backend.read(stream, tensor.address(), bytes);
+            Buffer::use_on((stream, queue), &mut [tensor.buffer()], read)
         } else {
             let mut packed = self.zeros_of(tensor.dtype(), tensor.shape())?;
             self.copy(tensor, &mut packed)?;
@@ -134,17 +145,34 @@ impl Stream {
         }
     }
 
+    /// Calls `work` with at least `bytes` of workspace.
+    pub(crate) fn with_scratch(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(&Tensor) -> Result<()>,
+    ) -> Result<()> {
+        let Target::Borrowed(stream, _) = self.target else { return work(&self.scratch(bytes)?) };
+        // Memory in the order of a caller's stream is right on every thread, and in a capture.
+        let backend = &self.device.backend;
+        let address = backend.allocate_dirty(stream, bytes)?;
+        // SAFETY: it is freed in the same order, after the work.
+        let scratch = unsafe { self.device.borrow_memory(address, DType::U8, bytes) };
+        let result = scratch.and_then(|scratch| work(&scratch));
+        backend.free(stream, address, bytes);
+        result
+    }
+
     /// The stream's own workspace, grown to `bytes`. Threads may share it, because a call holds its
     /// buffers until all its launches are queued.
-    pub(crate) fn scratch(&self, bytes: usize) -> Result<Tensor> {
+    fn scratch(&self, bytes: usize) -> Result<Tensor> {
         let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(enough) = scratch.as_ref().filter(|scratch| scratch.desc().len() >= bytes) {
             return Ok(enough.clone());
         }
         let shape = [bytes.next_power_of_two()];
         let grown = match self.target {
-            Target::Queue(_) => self.zeros::<u8>(shape),
             Target::Graph(_) => self.device.stream()?.zeros::<u8>(shape),
+            _ => self.zeros::<u8>(shape),
         };
         Ok(scratch.insert(grown?).clone())
     }
@@ -156,22 +184,33 @@ impl Stream {
         binding: &Binding,
         buffers: &mut [&Arc<Buffer>],
     ) -> Result<()> {
+        if let Target::Graph(recording) = &self.target {
+            let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
+            recording.add(launches, binding, buffers);
+            return Ok(());
+        }
+        let (stream, queue) = self.queue("launch")?;
+        Buffer::use_on((stream, queue), buffers, || {
+            launches.iter().try_for_each(|one| queue.backend.launch(stream, one, binding))
+        })
+    }
+
+    /// Where its work goes, and the queue that buffers remember for it.
+    pub(crate) fn queue(&self, action: &'static str) -> Result<(Handle, &Arc<Queue>)> {
         match &self.target {
-            Target::Queue(queue) => Buffer::use_on(queue, buffers, || {
-                launches.iter().try_for_each(|one| queue.backend.launch(queue.handle, one, binding))
-            }),
-            Target::Graph(recording) => {
-                let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
-                recording.add(launches, binding, buffers);
-                Ok(())
-            }
+            Target::Queue(queue) => Ok((queue.handle, queue)),
+            Target::Borrowed(stream, queue) => Ok((*stream, queue)),
+            Target::Graph(_) => Err(Error::Recording { action }),
         }
     }
 
-    pub(crate) fn queue(&self, action: &'static str) -> Result<&Arc<Queue>> {
-        match &self.target {
-            Target::Queue(queue) => Ok(queue),
-            Target::Graph(_) => Err(Error::Recording { action }),
+    /// The same, for an `action` that would spoil a caller's capture.
+    pub(crate) fn running(&self, action: &'static str) -> Result<(Handle, &Arc<Queue>)> {
+        match self.target {
+            Target::Borrowed(stream, _) if self.device.backend.is_capturing(stream)? => {
+                Err(Error::Recording { action })
+            }
+            _ => self.queue(action),
         }
     }
 

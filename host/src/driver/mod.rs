@@ -1,15 +1,15 @@
 //! A GPU, through its vendor's driver.
 
-mod images;
+mod context;
 #[cfg(test)]
 mod overhead;
 mod table;
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
+use context::{Context, Functions};
 use table::{LaunchConfig, OUT_OF_MEMORY, START_EARLY, Table};
 use tilekit_kernels::grid::Grid;
 
@@ -28,23 +28,49 @@ const EVENT_UNTIMED: u32 = 2;
 /// Lets other threads allocate and load while this one captures.
 const CAPTURE_RELAXED: c_int = 2;
 
-/// Opens a GPU. While one is open, opening it again gives the same one, so tensors are shared.
+/// Opens a GPU through its primary context.
 pub fn open(number: usize) -> Result<Arc<dyn Backend>> {
-    static OPEN: Mutex<Vec<(usize, Weak<Gpu>)>> = Mutex::new(Vec::new());
+    share(Context::primary(Table::get()?, number)?)
+}
+
+/// Opens the GPU of a caller's context, and gives its number too.
+///
+/// # Safety
+/// That of [`Context::borrowed`].
+pub unsafe fn borrow(
+    context: Handle,
+    keeper: Box<dyn Send + Sync>,
+) -> Result<(Arc<dyn Backend>, usize)> {
+    // SAFETY: by the caller.
+    let context = unsafe { Context::borrowed(Table::get()?, context, keeper) }?;
+    let number = context.device as usize;
+    Ok((share(context)?, number))
+}
+
+/// # Safety
+/// `stream` is live.
+#[cfg(feature = "cust")]
+pub unsafe fn context_of(stream: Handle) -> Result<Handle> {
+    // SAFETY: by the caller.
+    out(|context| unsafe { Table::get()?.stream_context(stream, context) })
+}
+
+/// While a context is open, opening it again gives the same back end, so tensors are shared.
+fn share(context: Context) -> Result<Arc<dyn Backend>> {
+    static OPEN: Mutex<Vec<(Handle, Weak<Gpu>)>> = Mutex::new(Vec::new());
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     open.retain(|(_, gpu)| gpu.strong_count() > 0);
-    if let Some(gpu) = open.iter().find(|gpu| gpu.0 == number).and_then(|gpu| gpu.1.upgrade()) {
+    let known = open.iter().find(|(handle, _)| *handle == context.handle);
+    if let Some(gpu) = known.and_then(|(_, gpu)| gpu.upgrade()) {
         return Ok(gpu);
     }
-    let gpu = Arc::new(Gpu::new(Table::get()?, number)?);
-    open.push((number, Arc::downgrade(&gpu)));
+    let gpu = Arc::new(Gpu::new(context)?);
+    open.push((gpu.context.handle, Arc::downgrade(&gpu)));
     Ok(gpu)
 }
 
 struct Gpu {
-    table: &'static Table,
-    device: c_int,
-    context: Handle,
+    context: Context,
     name: String,
     archs: &'static [Arch],
     machine: Machine,
@@ -52,11 +78,8 @@ struct Gpu {
     starts_early: bool,
     memory_bytes: usize,
     cache_bytes: usize,
-    modules: Mutex<Modules>,
+    functions: Functions,
 }
-
-/// Each loaded instance's module and function.
-type Modules = HashMap<(&'static str, Arch), (Handle, Handle)>;
 
 /// Calls a function that returns its result through a pointer.
 fn out<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
@@ -69,20 +92,15 @@ macro_rules! driver {
     ($gpu:expr, |$table:ident| $calls:expr) => {
         // SAFETY: handles and addresses are live by the contract of `Backend`, and every pointer is
         // to a value that outlives the call.
-        $gpu.in_context(|$table| unsafe { $calls })
+        $gpu.context.enter(|$table| unsafe { $calls })
     };
 }
 
 impl Gpu {
-    fn new(table: &'static Table, number: usize) -> Result<Self> {
+    fn new(context: Context) -> Result<Self> {
+        let Context { table, device, .. } = context;
         // SAFETY: these calls need no context, and write only through the pointers given.
         unsafe {
-            let count = out(|count| table.device_count(count))? as usize;
-            if number >= count {
-                let reason = format!("number {number} was asked for, and the driver finds {count}");
-                return Err(Error::NoDevice { driver: "CUDA", reason });
-            }
-            let device = out(|device| table.device(device, number as c_int))?;
             let attribute = |which| out(|value| table.device_attribute(value, which, device));
             let mut name = [0; 256];
             table.device_name(name.as_mut_ptr(), name.len() as c_int - 1, device)?;
@@ -94,8 +112,6 @@ impl Gpu {
                 _ => return Err(Error::UnsupportedArch { device: name, arch: Arch::Sm75 }),
             };
             Ok(Self {
-                table,
-                device,
                 name,
                 archs,
                 machine: Machine {
@@ -105,23 +121,9 @@ impl Gpu {
                 starts_early: out(|version| table.version(version))? >= CUDA_12_3,
                 memory_bytes: out(|bytes| table.device_memory(bytes, device))?,
                 cache_bytes: attribute(ATTRIBUTE_L2_BYTES)? as usize,
-                modules: Mutex::default(),
-                context: out(|context| table.retain_context(context, device))?,
+                functions: context.functions(),
+                context,
             })
-        }
-    }
-
-    /// Leaves the thread's current context as it was found.
-    fn in_context<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
-        // SAFETY: the context is retained for as long as `self` lives.
-        unsafe {
-            let found = out(|context| self.table.current_context(context))?;
-            if found == self.context {
-                return work(self.table);
-            }
-            self.table.set_context(self.context)?;
-            let result = work(self.table);
-            self.table.set_context(found).and(result)
         }
     }
 
@@ -165,6 +167,10 @@ impl Backend for Gpu {
         driver!(self, |table| table.synchronize_stream(stream))
     }
 
+    fn is_capturing(&self, stream: Handle) -> Result<bool> {
+        Ok(driver!(self, |table| out(|status| table.capture_status(stream, status)))? != 0)
+    }
+
     fn order(&self, earlier: Handle, stream: Handle) -> Result<()> {
         self.with_event(EVENT_UNTIMED, |event| {
             driver!(self, |table| {
@@ -175,17 +181,21 @@ impl Backend for Gpu {
     }
 
     fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64> {
+        let address = self.allocate_dirty(stream, bytes)?;
+        let zeroed = driver!(self, |table| table.fill(address, 0, bytes, stream));
+        zeroed.map(|()| address).inspect_err(|_| self.free(stream, address, bytes))
+    }
+
+    fn allocate_dirty(&self, stream: Handle, bytes: usize) -> Result<u64> {
         let no_room = || Error::OutOfMemory { device: self.name.clone(), bytes };
         // The pool would map all the card's memory before it refused.
         if bytes > self.memory_bytes {
             return Err(no_room());
         }
-        let address = match driver!(self, |table| out(|at| table.allocate(at, bytes, stream))) {
-            Err(Error::Driver { code: OUT_OF_MEMORY, .. }) => return Err(no_room()),
-            result => result?,
-        };
-        let zeroed = driver!(self, |table| table.fill(address, 0, bytes, stream));
-        zeroed.map(|()| address).inspect_err(|_| self.free(stream, address, bytes))
+        match driver!(self, |table| out(|at| table.allocate(at, bytes, stream))) {
+            Err(Error::Driver { code: OUT_OF_MEMORY, .. }) => Err(no_room()),
+            result => result,
+        }
     }
 
     fn free(&self, stream: Handle, address: u64, _: usize) {
@@ -203,14 +213,15 @@ impl Backend for Gpu {
     }
 
     fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle> {
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, function)) = modules.get(&(instance.name(), arch)) {
+        let mut functions = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (std::ptr::from_ref(instance).addr(), arch);
+        if let Some(&function) = functions.get(&key) {
             return Ok(function);
         }
-        let mut image = images::image(instance, arch)?;
+        let mut image = instance.image(arch)?;
         image.push(0);
         let name = CString::new(instance.name()).expect("names are identifiers");
-        let loaded = driver!(self, |table| {
+        let function = driver!(self, |table| {
             let module = out(|module| table.load_module(module, image.as_ptr()))?;
             let function = out(|function| table.function(function, module, name.as_ptr()));
             // A block gets more than 48 KB only on request.
@@ -218,10 +229,10 @@ impl Backend for Gpu {
                 let bytes = instance.shared_bytes as c_int;
                 table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes).map(|()| function)
             });
-            Ok((module, function.inspect_err(|_| _ = table.unload_module(module))?))
+            function.inspect_err(|_| _ = table.unload_module(module))
         })?;
-        modules.insert((instance.name(), arch), loaded);
-        Ok(loaded.1)
+        functions.insert(key, function);
+        Ok(function)
     }
 
     fn launch(&self, stream: Handle, loaded: &Loaded, binding: &Binding) -> Result<()> {
@@ -286,19 +297,5 @@ impl Backend for Gpu {
         let milliseconds =
             self.with_event(0, |start| self.with_event(0, |end| between(start, end)))?;
         Ok(Some(Duration::from_secs_f64(f64::from(milliseconds) / 1e3)))
-    }
-}
-
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        let modules =
-            std::mem::take(self.modules.get_mut().unwrap_or_else(PoisonError::into_inner));
-        _ = driver!(self, |table| {
-            // Queued kernels still need their modules.
-            table.synchronize_context()?;
-            modules.values().try_for_each(|&(module, _)| table.unload_module(module))
-        });
-        // SAFETY: this releases what `new` retained.
-        _ = unsafe { self.table.release_context(self.device) };
     }
 }

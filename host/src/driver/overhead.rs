@@ -14,7 +14,7 @@ const CALLS: u32 = 200;
 #[test]
 #[ignore = "it needs a GPU and a release build"]
 fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
-    let gpu = Arc::new(Gpu::new(Table::get()?, 0)?);
+    let gpu = Arc::new(Gpu::new(Context::primary(Table::get()?, 0)?)?);
     let stream = Device::new(gpu.clone(), Selector::Cuda(0)).stream()?;
     let (a, b) = (stream.zeros::<f32>([64, 32])?, stream.zeros::<f32>([32, 64])?);
     let (mut c, epilogue) = (stream.zeros::<f32>([64, 64])?, Epilogue::new());
@@ -23,10 +23,9 @@ fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
     let [Loaded { launch, function, .. }] = &plan.0.prepared.launches[..] else {
         panic!("one launch")
     };
-    let operands = [&a, &b, &c].map(|tensor| tensor.operand(true)).into_iter();
+    let operands = [&a, &b, &c].map(|tensor| tensor.operand(true).unwrap()).into_iter();
     let operands = operands.chain(vec![Operand::default(); 3]).collect();
-    let (binding, handle) =
-        (Binding { operands, scaling: Scaling::NONE }, stream.queue("")?.handle);
+    let (binding, handle) = (Binding { operands, scaling: Scaling::NONE }, stream.queue("")?.0);
     let (threads, shared) = (launch.instance.threads as u32, launch.instance.shared_bytes as u32);
 
     let time = |call: &mut dyn FnMut() -> Result<()>| {
@@ -39,7 +38,7 @@ fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
         (launch.arguments)(&binding, &mut |block| {
             let (list, extra, blocks) =
                 ((&raw const block).cast(), std::ptr::null(), launch.grid.width);
-            times[0].push(gpu.in_context(|table| {
+            times[0].push(gpu.context.enter(|table| {
                 // SAFETY: the function, the stream and the arguments are live.
                 time(&mut || unsafe {
                     table

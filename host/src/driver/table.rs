@@ -60,7 +60,7 @@ macro_rules! table {
             }
 
             $(
-                #[allow(clippy::too_many_arguments)]
+                #[allow(clippy::too_many_arguments, dead_code)]
                 pub unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
                     let function = self.$name.as_ref().map_err(Error::clone)?;
                     // SAFETY: the caller keeps the driver's rules for this function.
@@ -82,13 +82,21 @@ table! {
 
     retain_context = "cuDevicePrimaryCtxRetain"(context: *mut Handle, device: c_int);
     release_context = "cuDevicePrimaryCtxRelease_v2"(device: c_int);
+    primary_state = "cuDevicePrimaryCtxGetState"(
+        device: c_int,
+        flags: *mut c_uint,
+        is_active: *mut c_int
+    );
     current_context = "cuCtxGetCurrent"(context: *mut Handle);
-    set_context = "cuCtxSetCurrent"(context: Handle);
-    synchronize_context = "cuCtxSynchronize"();
+    push_context = "cuCtxPushCurrent_v2"(context: Handle);
+    pop_context = "cuCtxPopCurrent_v2"(context: *mut Handle);
+    current_device = "cuCtxGetDevice"(device: *mut c_int);
+    context_id = "cuCtxGetId"(context: Handle, id: *mut u64);
 
     create_stream = "cuStreamCreate"(stream: *mut Handle, flags: c_uint);
     destroy_stream = "cuStreamDestroy_v2"(stream: Handle);
     synchronize_stream = "cuStreamSynchronize"(stream: Handle);
+    stream_context = "cuStreamGetCtx"(stream: Handle, context: *mut Handle);
     wait_event = "cuStreamWaitEvent"(stream: Handle, event: Handle, flags: c_uint);
 
     create_event = "cuEventCreate"(event: *mut Handle, flags: c_uint);
@@ -135,6 +143,7 @@ table! {
     );
 
     begin_capture = "cuStreamBeginCapture_v2"(stream: Handle, mode: c_int);
+    capture_status = "cuStreamIsCapturing"(stream: Handle, status: *mut c_int);
     end_capture = "cuStreamEndCapture"(stream: Handle, graph: *mut Handle);
     instantiate = "cuGraphInstantiateWithFlags"(ready: *mut Handle, graph: Handle, flags: u64);
     destroy_graph = "cuGraphDestroy"(graph: Handle);

@@ -80,6 +80,10 @@ impl Backend for Emulator {
         Ok(())
     }
 
+    fn is_capturing(&self, _: Handle) -> Result<bool> {
+        Ok(false)
+    }
+
     fn order(&self, _: Handle, _: Handle) -> Result<()> {
         Ok(())
     }

@@ -82,7 +82,9 @@ impl Binary {
         let mut binding = Binding { operands: ArrayVec::new(), scaling: epilogue.scaling };
         for (place, (tensor, name)) in tensors.into_iter().zip(names).enumerate() {
             let is_written = place == RESULT || place == WORKSPACE;
-            binding.operands.push(tensor.map_or(Operand::default(), |t| t.operand(is_written)));
+            binding
+                .operands
+                .push(tensor.map_or(Ok(Operand::default()), |t| t.operand(is_written))?);
             for written in [RESULT, WORKSPACE].into_iter().filter(|&written| written != place) {
                 if let (Some(tensor), Some(written)) = (tensor, tensors[written]) {
                     overlap::check_apart(tensor, written, name)?;
@@ -100,9 +102,11 @@ impl Binary {
         tensors: [&Tensor; 3],
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
-        let fits = (1..=Stream::SCRATCH_BYTES).contains(&self.workspace_bytes);
-        let scratch = fits.then(|| stream.scratch(self.workspace_bytes)).transpose()?;
-        self.run(stream, tensors, epilogue, scratch.as_ref())
+        let run = |scratch: &Tensor| self.run(stream, tensors, epilogue, Some(scratch));
+        match self.workspace_bytes {
+            bytes @ 1..=Stream::SCRATCH_BYTES => stream.with_scratch(bytes, run),
+            _ => self.run(stream, tensors, epilogue, None),
+        }
     }
 
     /// The workspace, if the plan uses one.

@@ -38,9 +38,18 @@ pub trait Problem {
     fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict;
 }
 
-/// The cheapest instance that `tiling` allows, and its launches.
-pub fn choose(problem: &impl Problem, tiling: &Tiling) -> Result<(&'static Instance, Vec<Launch>)> {
-    let built: Vec<_> = instances().iter().filter(|instance| problem.considers(instance)).collect();
+/// The launches of the cheapest shipped instance, for a step of a larger operation.
+pub fn choose(problem: &impl Problem) -> Result<Vec<Launch>> {
+    choose_among(instances().iter(), problem, &Tiling::new()).map(|(_, launches)| launches)
+}
+
+/// The cheapest of `all` that `tiling` allows, and its launches.
+pub fn choose_among(
+    all: impl Iterator<Item = &'static Instance>,
+    problem: &impl Problem,
+    tiling: &Tiling,
+) -> Result<(&'static Instance, Vec<Launch>)> {
+    let built: Vec<_> = all.filter(|instance| problem.considers(instance)).collect();
     if built.is_empty() {
         let (operation, dtype) = problem.subject();
         return Err(Error::UnsupportedType { operation, dtype });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tilekit_kernels::thread::Scaling;
 
-use super::choose::{Problem, choose};
+use super::choose::{Problem, choose_among};
 use super::{Col2Im, CopyOp, Im2Col};
 use crate::backend::{Backend, Binding, Loaded};
 use crate::tensor::overlap;
@@ -21,7 +21,7 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub fn new(device: &Device, problem: &impl Problem, tiling: &Tiling) -> Result<Self> {
-        let (instance, launches) = choose(problem, tiling)?;
+        let (instance, launches) = choose_among(device.instances(tiling), problem, tiling)?;
         let (backend, arch) = (device.backend.clone(), device.arch());
         let launches = (launches.into_iter())
             .map(|launch| {
@@ -82,7 +82,7 @@ impl Plan {
         admit(stream, "input", &self.input, input)?;
         admit(stream, "output", &self.output, output)?;
         overlap::check_apart(input, output, "its input")?;
-        let operands = [input.operand(false), output.operand(true)].into_iter().collect();
+        let operands = [input.operand(false)?, output.operand(true)?].into_iter().collect();
         let binding = Binding { operands, scaling: Scaling::NONE };
         stream.enqueue(&self.prepared.launches, &binding, &mut [input.buffer(), output.buffer()])
     }

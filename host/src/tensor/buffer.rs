@@ -4,29 +4,60 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrayvec::ArrayVec;
 
-use crate::Result;
-use crate::backend::Backend;
+use crate::backend::{Backend, Handle};
 use crate::stream::Queue;
+use crate::{Error, Result};
 
-/// An allocation. A borrow of it ends when work is queued, not when that work has run, so it
-/// remembers its last stream: another stream waits for that one, and so does freeing.
+/// A stretch of device memory.
 pub(crate) struct Buffer {
     pub backend: Arc<dyn Backend>,
     pub address: u64,
     pub bytes: usize,
-    last_use: Mutex<Arc<Queue>>,
+    pub is_writable: bool,
+    tenure: Mutex<Tenure>,
+}
+
+/// Whose a buffer is, and so who orders its uses.
+pub(crate) enum Tenure {
+    /// An allocation of ours. A borrow of it ends when work is queued, not when that work has run,
+    /// so it remembers its last queue: another waits for that one, and so does freeing.
+    Owned(Arc<Queue>),
+    /// The caller vouches for it.
+    Raw,
+    /// Another library orders it with one stream.
+    #[cfg_attr(not(any(test, feature = "cudarc", feature = "cust")), expect(dead_code))]
+    Lent(Handle),
+    /// That library has it back.
+    Returned,
 }
 
 impl Buffer {
     pub fn new(queue: &Arc<Queue>, bytes: usize) -> Result<Arc<Self>> {
         let address = if bytes == 0 { 0 } else { queue.backend.allocate(queue.handle, bytes)? };
-        let (backend, last_use) = (queue.backend.clone(), Mutex::new(queue.clone()));
-        Ok(Arc::new(Self { backend, address, bytes, last_use }))
+        Ok(Self::at(&queue.backend, (address, bytes), true, Tenure::Owned(queue.clone())))
     }
 
-    /// Calls `enqueue`, with `queue` ordered after every earlier use of `buffers`.
+    pub fn at(
+        backend: &Arc<dyn Backend>,
+        (address, bytes): (u64, usize),
+        is_writable: bool,
+        tenure: Tenure,
+    ) -> Arc<Self> {
+        let (backend, tenure) = (backend.clone(), Mutex::new(tenure));
+        Arc::new(Self { backend, address, bytes, is_writable, tenure })
+    }
+
+    pub fn tenure(&self) -> MutexGuard<'_, Tenure> {
+        self.tenure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Calls `enqueue`, which queues work on `stream`, ordered with every other use of `buffers`.
+    ///
+    /// If `stream` is not that of `queue`, it is the caller's. No buffer may remember that one: it
+    /// can be destroyed, and the per-thread stream is another on each thread. So `queue` stands in
+    /// for it, and the two meet before and after the work.
     pub fn use_on<T>(
-        queue: &Arc<Queue>,
+        (stream, queue): (Handle, &Arc<Queue>),
         buffers: &mut [&Arc<Self>],
         enqueue: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
@@ -34,28 +65,44 @@ impl Buffer {
         // Taking them in one order rules out deadlock. An operation's few need no allocation.
         buffers.sort_unstable_by_key(|buffer| Arc::as_ptr(buffer));
         let (mut few, mut more) = (ArrayVec::<_, 8>::new(), Vec::new());
+        let mut has_owned = false;
         for same in buffers.chunk_by(|a, b| Arc::ptr_eq(a, b)) {
-            if let Err(full) = few.try_push(same[0].claim(queue)?) {
+            let tenure = same[0].claim(stream, queue)?;
+            has_owned |= matches!(*tenure, Tenure::Owned(_));
+            if let Err(full) = few.try_push(tenure) {
                 more.push(full.element());
             }
         }
-        enqueue()
+        let backend = &queue.backend;
+        // What a capture records runs later, in an order that its maker vouches for.
+        if stream == queue.handle || !has_owned || backend.is_capturing(stream)? {
+            return enqueue();
+        }
+        backend.order(queue.handle, stream)?;
+        let result = enqueue();
+        backend.order(stream, queue.handle).and(result)
     }
 
-    fn claim(&self, queue: &Arc<Queue>) -> Result<MutexGuard<'_, Arc<Queue>>> {
-        let mut last = self.last_use.lock().unwrap_or_else(PoisonError::into_inner);
-        if !Arc::ptr_eq(&last, queue) {
-            self.backend.order(last.handle, queue.handle)?;
-            *last = queue.clone();
+    fn claim(&self, stream: Handle, queue: &Arc<Queue>) -> Result<MutexGuard<'_, Tenure>> {
+        let mut tenure = self.tenure();
+        match &mut *tenure {
+            Tenure::Owned(last) if !Arc::ptr_eq(last, queue) => {
+                self.backend.order(last.handle, queue.handle)?;
+                *last = queue.clone();
+            }
+            Tenure::Lent(lender) if *lender != stream => {
+                return Err(Error::Loan { problem: "was lent for another stream" });
+            }
+            Tenure::Returned => return Err(Error::Loan { problem: "has outlived its scope" }),
+            _ => {}
         }
-        Ok(last)
+        Ok(tenure)
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.bytes > 0 {
-            let last = self.last_use.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if let (Tenure::Owned(last), 1..) = (&*self.tenure(), self.bytes) {
             self.backend.free(last.handle, self.address, self.bytes);
         }
     }

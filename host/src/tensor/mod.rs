@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Buffer, Tenure};
 pub(crate) use desc::SIZE_LIMIT;
 pub use desc::TensorDesc;
 
@@ -98,6 +98,21 @@ impl Tensor {
         self.view(desc, self.offset.into())
     }
 
+    /// The same bits as another type of the same size. The fp8 types can be borrowed so, as `u8`.
+    pub fn reinterpret(&self, dtype: DType) -> Result<Self> {
+        if dtype.bytes() != self.dtype().bytes() {
+            return Err(Error::Reinterpret { from: self.dtype(), to: dtype });
+        }
+        let desc = TensorDesc::new(dtype, self.shape())?.with_strides(self.desc.strides())?;
+        self.view(desc, self.offset.into())
+    }
+
+    /// Where its first element is on the device, for the arguments of a
+    /// [`Function`](crate::Function).
+    pub fn address(&self) -> u64 {
+        self.address_of(0)
+    }
+
     fn axis(&self, axis: usize) -> Result<(i64, i64)> {
         let missing = || self.desc.refuse("the axis", [axis as i128], "axes count from 0");
         self.desc.axes().nth(axis).ok_or_else(missing)
@@ -125,18 +140,21 @@ impl Tensor {
         &self.buffer
     }
 
-    pub(crate) fn address(&self) -> u64 {
-        self.address_of(0)
-    }
-
     fn address_of(&self, offset: i64) -> u64 {
         self.buffer.address + (self.offset + offset) as u64 * self.dtype().bytes() as u64
     }
 
-    pub(crate) fn operand(&self, writable: bool) -> Operand {
+    /// From its lowest byte to past its highest.
+    fn span(&self) -> Range<u64> {
         let span = self.desc.span();
-        let span = self.address_of(span.start)..self.address_of(span.end);
-        Operand { address: self.address(), span, writable }
+        self.address_of(span.start)..self.address_of(span.end)
+    }
+
+    pub(crate) fn operand(&self, writable: bool) -> Result<Operand> {
+        if writable && !self.buffer.is_writable {
+            return Err(Error::Loan { problem: "was lent only for reading" });
+        }
+        Ok(Operand { address: self.address(), span: self.span(), writable })
     }
 }
 

@@ -3,8 +3,6 @@
 //! That is a bounded linear equation in integers. Views made by slicing and permuting settle in a
 //! few steps. The search has a budget, because in general it is exponential.
 
-use std::sync::Arc;
-
 use arrayvec::ArrayVec;
 use tilekit_kernels::layout::MAX_RANK;
 
@@ -46,15 +44,15 @@ pub fn check_self(output: &TensorDesc) -> Result<()> {
 
 /// Fails if `output` shares an element with `input`, which the message calls `name`.
 pub fn check_apart(input: &Tensor, output: &Tensor, name: &'static str) -> Result<()> {
-    if !Arc::ptr_eq(&input.buffer, &output.buffer)
-        || input.desc.is_empty()
-        || output.desc.is_empty()
-    {
+    // Borrowed buffers may be the same memory, so this goes by address.
+    let (read, written, bytes) = (input.span(), output.span(), input.dtype().bytes());
+    if read.start.max(written.start) >= read.end.min(written.end) {
         return Ok(());
+    } else if bytes != output.dtype().bytes() {
+        return verdict(None, &output.desc, name);
     }
     // Steps up from the input's lowest element and down from the output's highest must meet.
-    let target =
-        (output.offset + output.desc.span().end - 1) - (input.offset + input.desc.span().start);
+    let target = (written.end - read.start) / bytes as u64 - 1;
     let mut all: Terms = terms(&input.desc).chain(terms(&output.desc)).collect();
     all.sort_unstable_by(|a, b| b.cmp(a));
     let joined = (all.chunk_by(|a, b| a.0 == b.0).filter(|same| same[0].0 > 0))

@@ -8,6 +8,7 @@ mod conv_cli;
 mod conv_errors;
 mod conversions;
 mod copies;
+mod embedding;
 mod errors;
 mod files;
 mod gemm;

@@ -13,7 +13,7 @@ use crate::ops::binary::WORKSPACE;
 use crate::ops::choose::{Problem, choose};
 use crate::ops::im2col::Unfolding;
 use crate::ops::transfer::{self, Transfer};
-use crate::{Columns, Error, Result, TensorDesc, Tiling, Window};
+use crate::{Columns, Error, Result, TensorDesc, Window};
 
 /// A launch of its own takes about this long, in microseconds.
 const LAUNCH: f64 = 2.5;
@@ -123,7 +123,7 @@ impl Route {
         mut moved: Correlation,
     ) -> Result<Self> {
         let (places, bytes) = ([whole.placement(tensor).operand, WORKSPACE], desc.bytes());
-        let launches = choose(problem, &Tiling::new())?.1.into_iter();
+        let launches = choose(problem)?.into_iter();
         let launches =
             launches.map(|launch| Launch { workspace_bytes: bytes, ..launch.between(places) });
         moved.tensors[tensor] = Some(Placement::of(desc, WORKSPACE));

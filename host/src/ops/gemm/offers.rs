@@ -56,7 +56,7 @@ impl Problem for Request<'_> {
         precision.admits(instance)?;
         if instance.kernel() == "gemm_sum" {
             let request = Self { sum: Some(instance), ..*self };
-            let (_, launches) = choose(&request, &Tiling::new()).map_err(|_| NO_SPLIT)?;
+            let launches = choose(&request).map_err(|_| NO_SPLIT)?;
             return Ok(Offer { cost: f64::MAX, launches });
         }
         let offer = |product| Self { product, ..*self }.in_this_order::<I>(instance);

@@ -15,7 +15,7 @@ use tilekit_kernels::view::View;
 use super::choose::{NARROW_LIMIT, Offer, Problem, TOO_MANY_BLOCKS, Verdict, choose};
 use super::vectorises;
 use crate::backend::Launch;
-use crate::{DType, Instance, TensorDesc, Tiling};
+use crate::{DType, Instance, TensorDesc};
 
 const NO_VECTORS: &str =
     "its vectors need runs that are contiguous and aligned on both sides, in whole vectors";
@@ -126,7 +126,7 @@ impl Transfer {
 
     /// The launches of the best instance.
     fn launches(&self) -> Result<Vec<Launch>, &'static str> {
-        choose(self, &Tiling::new()).map(|(_, launches)| launches).map_err(|_| TOO_MANY_BLOCKS)
+        choose(self).map_err(|_| TOO_MANY_BLOCKS)
     }
 
     fn len(&self) -> i64 {

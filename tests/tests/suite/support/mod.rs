@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod layers;
+pub mod operations;
 pub mod padded;
 pub mod problems;
 pub mod products;

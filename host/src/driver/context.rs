@@ -1,0 +1,93 @@
+//! Whose context a GPU is used through, and the modules that are loaded in it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::out;
+use super::table::Table;
+use crate::backend::Handle;
+use crate::{Arch, Error, Result};
+
+/// The function of each loaded instance, by the instance's address.
+pub type Functions = Arc<Mutex<HashMap<(usize, Arch), Handle>>>;
+
+pub struct Context {
+    pub table: &'static Table,
+    pub handle: Handle,
+    /// Its GPU's number, which is also the driver's handle for it.
+    pub device: c_int,
+    /// What keeps a caller's context alive. Without it, this is a primary context that we retain.
+    keeper: Option<Box<dyn Send + Sync>>,
+}
+
+impl Context {
+    pub fn primary(table: &'static Table, number: usize) -> Result<Self> {
+        // SAFETY: these calls need no context, and write only through the pointers given.
+        unsafe {
+            let count = out(|count| table.device_count(count))? as usize;
+            if number >= count {
+                let reason = format!("number {number} was asked for, and the driver finds {count}");
+                return Err(Error::NoDevice { driver: "CUDA", reason });
+            }
+            let device = out(|device| table.device(device, number as c_int))?;
+            let handle = out(|context| table.retain_context(context, device))?;
+            Ok(Self { table, handle, device, keeper: None })
+        }
+    }
+
+    /// # Safety
+    /// `handle` is live. If it is not primary, it stays so until `keeper` is dropped.
+    pub unsafe fn borrowed(
+        table: &'static Table,
+        handle: Handle,
+        keeper: Box<dyn Send + Sync>,
+    ) -> Result<Self> {
+        if handle == Handle::default() {
+            return Err(Error::NoDevice { driver: "CUDA", reason: "the context is null".into() });
+        }
+        let mut own = Self { table, handle, device: 0, keeper: Some(keeper) };
+        // SAFETY: the context is current, and the calls write only through the pointers given.
+        let (device, has_primary) = own.enter(|table| unsafe {
+            let device = out(|device| table.current_device(device))?;
+            Ok((device, out(|is_active| table.primary_state(device, &mut 0, is_active))? != 0))
+        })?;
+        own.device = device;
+        // Retaining a primary context that is not there would make one.
+        let primary = has_primary.then(|| Self::primary(table, device as usize)).transpose()?;
+        Ok(primary.filter(|primary| primary.handle == handle).unwrap_or(own))
+    }
+
+    /// Makes it current for `work`, and leaves the thread's current context as it was found.
+    pub fn enter<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
+        // SAFETY: the context is live for as long as `self`.
+        unsafe {
+            if out(|context| self.table.current_context(context))? == self.handle {
+                return work(self.table);
+            }
+            self.table.push_context(self.handle)?;
+            let result = work(self.table);
+            out(|popped| self.table.pop_context(popped)).and(result)
+        }
+    }
+
+    /// Modules are never unloaded, because a caller's graph may hold their functions: they end with
+    /// the context. So that each is loaded once, they are kept under the context's id, which is not
+    /// reused as its address is. Drivers before CUDA 12 give none.
+    pub fn functions(&self) -> Functions {
+        static ALL: Mutex<BTreeMap<u64, Functions>> = Mutex::new(BTreeMap::new());
+        // SAFETY: the context is live.
+        let id = out(|id| unsafe { self.table.context_id(self.handle, id) });
+        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        id.map(|id| all.entry(id).or_default().clone()).unwrap_or_default()
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.keeper.is_none() {
+            // SAFETY: this releases what `primary` retained.
+            _ = unsafe { self.table.release_context(self.device) };
+        }
+    }
+}
