@@ -59,9 +59,11 @@ def parse(line: str) -> argparse.Namespace:
     for name, default in (("filter", "1"), ("stride", "1"), ("dilation", "1"), ("pad", "0")):
         parser.add_argument("--" + name, type=pair, default=pair(default))
     parser.add_argument("--dtype", default="f32")
-    # PyTorch has one column order and one algorithm, which stand in for the others.
+    # PyTorch runs a case without these. Its column order and algorithm stand in for the others.
     for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets", "precision"):
         parser.add_argument("--" + name)
+    for name in ("bias", "residual", "relu"):
+        parser.add_argument("--" + name, action="store_true")
     parser.add_argument("--out-channels", type=int)
     parser.add_argument("--pass", dest="gives", default="forward")
     parser.add_argument("--groups", type=int, default=1)
