@@ -10,7 +10,7 @@ from typing import Any
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 MARK = "<!-- bench/table.py writes the rest of this page. -->\n"
-LONGEST_TABLE = 30
+LONGEST_TABLE = 35
 """A longer file gets only its summary."""
 PEERS = {"torch": "PyTorch", "compiled": "torch.compile"}
 Row = dict[str, Any]
@@ -62,10 +62,10 @@ def products(rows: list[Row]) -> tuple[str, str]:
     cells = [
         [f"`{row['case']}`", f"{row['us']['tilekit']:.1f}"]
         + [f"{row['flops'] / row['us'][who] / 1e6:.1f}" for who in ("tilekit", "torch")]
-        + [f"{speedup:.2f}x"]
+        + [f"{row['share']:.0%}", f"{speedup:.2f}x"]
         for row, speedup in zip(rows, speedups, strict=True)
     ]
-    return short, table(["Case", "µs", "TFLOP/s", peer, "Speed-up"], cells)
+    return short, table(["Case", "µs", "TFLOP/s", peer, "Of the ceiling", "Speed-up"], cells)
 
 
 def section(rows: list[Row], run: Row) -> str:

@@ -323,6 +323,8 @@ crate::catalog! {
     conv_direct::<f32> { tile: [4, 1], taps: [3, 3], stride: 2 }
     conv_direct::<f32> { tile: [4, 2], taps: [3, 3], channels: 4 }
     conv_direct::<f32> { tile: [8, 1] }
+    conv_direct::<f16> { tile: [4, 4], taps: [3, 3], vector: 4, lead: 3 }
+    conv_direct::<f16> { tile: [4, 4], taps: [7, 7], vector: 4, lead: 1, warms: 1 }
     conv_direct::<f16> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<f16> { tile: [2, 2], taps: [3, 3], groups: 4, stride: 2 }
     conv_direct::<f16> { tile: [2, 7], taps: [1, 5], groups: 4 }
@@ -331,6 +333,8 @@ crate::catalog! {
     conv_direct::<f16> { tile: [8, 1], taps: [3, 3] }
     conv_direct::<f16> { tile: [4, 2], taps: [3, 3], channels: 4 }
     conv_direct::<f16> { tile: [8, 1] }
+    conv_direct::<bf16> { tile: [4, 4], taps: [3, 3], vector: 4, lead: 3 }
+    conv_direct::<bf16> { tile: [4, 4], taps: [7, 7], vector: 4, lead: 1, warms: 1 }
     conv_direct::<bf16> { tile: [4, 2], taps: [3, 3], groups: 4 }
     conv_direct::<bf16> { tile: [2, 2], taps: [3, 3], groups: 4, stride: 2 }
     conv_direct::<bf16> { tile: [2, 7], taps: [1, 5], groups: 4 }
