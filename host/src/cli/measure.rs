@@ -164,7 +164,8 @@ fn time(
 ) -> Result<Option<Duration>> {
     let Some(cache_bytes) = stream.device().backend.cache_bytes() else { return Ok(None) };
     let _alone = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
-    let count = (4 * cache_bytes).div_ceil(job.bytes().max(1)).clamp(1, 64);
+    let most = repeat.unwrap_or(u32::MAX).clamp(1, 64) as usize;
+    let count = (4 * cache_bytes).div_ceil(job.bytes().max(1)).clamp(1, most);
     let mut others: Vec<_> = (1..count).map(|_| Set::new(stream, job)).collect::<Result<_>>()?;
     for (to, from) in others.iter_mut().flat_map(|set| set.inputs.iter_mut().zip(&first.inputs)) {
         to.copy_from(stream, from)?;

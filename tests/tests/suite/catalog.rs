@@ -1,5 +1,6 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
+use rayon::prelude::*;
 use tilekit::{
     Arch, Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window,
     instances,
@@ -144,7 +145,8 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
 fn walk(operation: &str) {
     let streams =
         if matches!(operation, "gemm" | "conv") { streams_with_hopper() } else { streams() };
-    for instance in instances().iter().filter(|instance| instance.kernel().starts_with(operation)) {
+    let own = instances().par_iter().filter(|instance| instance.kernel().starts_with(operation));
+    own.for_each(|instance| {
         let mut able: Vec<_> =
             streams.iter().filter(|stream| instance.is_built_for(stream.device().arch())).collect();
         // The emulator runs one source for every architecture, so only the wave size tells.
@@ -162,7 +164,7 @@ fn walk(operation: &str) {
                 outcomes.into_iter().for_each(|outcome| outcome.unwrap());
             }
         }
-    }
+    });
 }
 
 #[test]
