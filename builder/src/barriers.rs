@@ -47,7 +47,7 @@ pub fn check(job: &Job, arch: Arch) -> Result<()> {
         args_bytes: 16,
         args_alignment: 8,
     };
-    job.compile(arch, &[&probe])?.remove(0)?;
+    job.images(arch, &[&probe])?.remove(0)?;
     let file = job.work(arch).join(&probe.name);
     let barriers = match arch.vendor() {
         Vendor::Nvidia => {

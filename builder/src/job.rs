@@ -1,7 +1,8 @@
 //! One run of the builder: which instances to compile, and what becomes of their images.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -48,7 +49,7 @@ impl<'a> Job<'a> {
                 .collect();
             let mut failures = Vec::new();
             for family in stale.chunk_by(|a, b| a.family == b.family) {
-                for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
+                for (entry, image) in family.iter().zip(self.images(arch, family)?) {
                     let Ok(image) = image.map_err(|error| failures.push(format!("{error:#}")))
                     else {
                         continue;
@@ -96,12 +97,17 @@ impl<'a> Job<'a> {
             }
             let store = Store::open(images, arch)?;
             let chosen = built_for(arch, chosen.iter().copied());
+            // The same bytes were inspected when they were built.
+            let compare = |entry: &Entry, file: &Path| {
+                let (code, old) = (fs::read(file)?, store.get(&entry.name));
+                ensure!(
+                    old.is_some_and(|old| old.code == code),
+                    "it differs from the stored image"
+                );
+                Ok(())
+            };
             for family in chosen.chunk_by(|a, b| a.family == b.family) {
-                for (entry, image) in family.iter().zip(self.compile(arch, family)?) {
-                    let image = image?;
-                    let same = store.get(&entry.name).is_some_and(|old| old.code == image.code);
-                    ensure!(same, "{} for {arch} differs from the committed image", entry.name);
-                }
+                self.compile(arch, family, compare)?.into_iter().collect::<Result<()>>()?;
             }
             println!("{arch}: {} images rebuilt byte for byte", chosen.len());
             Ok(())
@@ -129,20 +135,26 @@ impl<'a> Job<'a> {
         self.work.join(arch.name())
     }
 
-    /// Compiles `entries`, of one family, as one crate, and lowers each to an image of its own.
-    pub fn compile(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Result<Image>>> {
+    /// Compiles `entries`, of one family, as one crate. It lowers each to a file of its own, and
+    /// gives what `finish` makes of that.
+    fn compile<T: Send>(
+        &self,
+        arch: Arch,
+        entries: &[&Entry],
+        finish: impl Fn(&Entry, &Path) -> Result<T> + Sync,
+    ) -> Result<Vec<Result<T>>> {
         let ir = assembly::mark_convergent(&frontend::compile(self, arch, entries)?);
         let module = lower::link(self, arch, &ir, entries)?;
-        let finish = |entry: &Entry| {
-            let file = lower::lower(self, arch, &module, entry)?;
-            let registers = inspect::inspect(&self.tools, arch, &file, entry)?;
-            anyhow::Ok(Image {
-                hash: self.sources.hash(arch, entry),
-                registers,
-                code: std::fs::read(file)?,
-            })
-        };
+        let one = |entry: &Entry| finish(entry, &lower::lower(self, arch, &module, entry)?);
         let context = |entry: &Entry| format!("{} for {arch}", entry.name);
-        Ok(entries.par_iter().map(|entry| finish(entry).with_context(|| context(entry))).collect())
+        Ok(entries.par_iter().map(|entry| one(entry).with_context(|| context(entry))).collect())
+    }
+
+    /// The images of `entries`, of one family, or why each is refused.
+    pub fn images(&self, arch: Arch, entries: &[&Entry]) -> Result<Vec<Result<Image>>> {
+        self.compile(arch, entries, |entry, file| {
+            let registers = inspect::inspect(&self.tools, arch, file, entry)?;
+            Ok(Image { hash: self.sources.hash(arch, entry), registers, code: fs::read(file)? })
+        })
     }
 }

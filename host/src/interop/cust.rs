@@ -31,8 +31,8 @@ impl<'s> BorrowedStream<&'s Stream> {
     /// ```
     pub fn from_cust(lender: &'s Stream) -> Result<Self> {
         let handle = lender.as_inner();
-        // SAFETY: the stream is borrowed for `'s`. cust's contexts are primary, and so are
-        // retained.
+        // SAFETY: the stream is borrowed for `'s`. A primary context is retained, and one of cust's
+        // legacy contexts must outlive its streams, here as in cust itself.
         let stream = unsafe {
             let device = Device::in_context(driver::context_of(Handle(handle.addr()))?, ())?;
             device.borrow_stream(handle.cast())?
