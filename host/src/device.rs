@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use tilekit_kernels::arch::Vendor;
+
 use crate::backend::Backend;
 use crate::ops::Caches;
 use crate::{Arch, Error, Instance, Kernels, Result, Stream, Tiling, driver, instances};
@@ -19,7 +21,7 @@ pub enum Selector {
     Emulator,
     /// An NVIDIA GPU, by its number.
     Cuda(usize),
-    /// An AMD GPU, by its number. There is no HIP loader yet, so opening one is an error.
+    /// An AMD GPU, by its number. Nothing has run on one.
     Hip(usize),
 }
 
@@ -72,15 +74,17 @@ impl Device {
 
     /// Opens a device. A GPU is used through its primary context, and each emulator is a new one.
     pub fn open(selector: Selector) -> Result<Self> {
-        let absent = |driver, reason: &str| Err(Error::NoDevice { driver, reason: reason.into() });
         let backend = match selector {
             Selector::Auto => return Self::first_present(),
-            Selector::Cuda(number) => driver::open(number)?,
-            Selector::Hip(_) => return absent("HIP", "this version cannot load the HIP runtime"),
+            Selector::Cuda(number) => driver::open(Vendor::Nvidia, number)?,
+            Selector::Hip(number) => driver::open(Vendor::Amd, number)?,
             #[cfg(feature = "emulator")]
             Selector::Emulator => Arc::new(crate::emulator::Emulator::new()),
             #[cfg(not(feature = "emulator"))]
-            Selector::Emulator => return absent("usable", "the `emulator` feature is off"),
+            Selector::Emulator => {
+                let reason = "the `emulator` feature is off".into();
+                return Err(Error::NoDevice { driver: "usable", reason });
+            }
         };
         Ok(Self::new(backend, selector))
     }

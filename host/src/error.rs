@@ -153,6 +153,13 @@ pub enum Error {
     #[non_exhaustive]
     UnsupportedArch { device: String, arch: Arch },
 
+    #[error(
+        "{device} is a {target}, which has no images: add it to `Arch` in kernels/src/arch/target.rs, \
+         and run `cargo xtask build-kernels --arch {target}`"
+    )]
+    #[non_exhaustive]
+    UnknownArch { device: String, target: String },
+
     #[error("there is no {driver} device: {reason}")]
     #[non_exhaustive]
     NoDevice { driver: &'static str, reason: String },
@@ -179,6 +186,7 @@ impl Error {
             | Self::TilingNotBuilt { .. }
             | Self::TilingDoesNotApply { .. }
             | Self::NoImage { .. }
+            | Self::UnknownArch { .. }
             | Self::UnsupportedArch { .. } => ErrorKind::Unsupported,
             Self::NoDevice { .. }
             | Self::OutOfMemory { .. }

@@ -24,7 +24,10 @@ pub fn devices(json: bool) -> Outcome<()> {
             let opened = Device::open(numbered(number));
             // An old card may stand before a usable one, but a broken driver fails for every
             // number.
-            let has_more = matches!(opened, Ok(_) | Err(Error::UnsupportedArch { .. }));
+            let has_more = matches!(
+                opened,
+                Ok(_) | Err(Error::UnsupportedArch { .. } | Error::UnknownArch { .. })
+            );
             if number == 0 || !matches!(opened, Err(Error::NoDevice { .. })) {
                 show(numbered(number), opened)?;
             }

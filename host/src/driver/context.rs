@@ -1,17 +1,21 @@
 //! Whose context a GPU is used through, and the modules that are loaded in it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use tilekit_kernels::arch::Vendor;
 
 use super::out;
-use super::table::Table;
+use super::table::{Table, absent};
 use crate::backend::Handle;
-use crate::{Arch, Error, Result};
+use crate::{Arch, Result};
 
 /// The function of each loaded instance, by the instance's address.
 pub type Functions = Arc<Mutex<HashMap<(usize, Arch), Handle>>>;
 
+/// HIP's context calls are deprecated. There each GPU is its own context, whose handle is its
+/// number.
 pub struct Context {
     pub table: &'static Table,
     pub handle: Handle,
@@ -28,23 +32,27 @@ impl Context {
             let count = out(|count| table.device_count(count))? as usize;
             if number >= count {
                 let reason = format!("number {number} was asked for, and the driver finds {count}");
-                return Err(Error::NoDevice { driver: "CUDA", reason });
+                return Err(absent(table.vendor, reason));
             }
             let device = out(|device| table.device(device, number as c_int))?;
-            let handle = out(|context| table.retain_context(context, device))?;
+            let handle = match table.vendor {
+                Vendor::Nvidia => out(|context| table.retain_context(context, device))?,
+                Vendor::Amd => Handle(number),
+            };
             Ok(Self { table, handle, device, keeper: None })
         }
     }
 
     /// # Safety
-    /// `handle` is live. If it is not primary, it stays so until `keeper` is dropped.
+    /// `handle` is a live context of CUDA's. If it is not primary, it stays so until `keeper` is
+    /// dropped.
     pub unsafe fn borrowed(
         table: &'static Table,
         handle: Handle,
         keeper: Box<dyn Send + Sync>,
     ) -> Result<Self> {
         if handle == Handle::default() {
-            return Err(Error::NoDevice { driver: "CUDA", reason: "the context is null".into() });
+            return Err(absent(table.vendor, "the context is null"));
         }
         let mut own = Self { table, handle, device: 0, keeper: Some(keeper) };
         // SAFETY: the context is current, and the calls write only through the pointers given.
@@ -60,14 +68,23 @@ impl Context {
 
     /// Makes it current for `work`, and leaves the thread's current context as it was found.
     pub fn enter<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
+        let table = self.table;
         // SAFETY: the context is live for as long as `self`.
         unsafe {
-            if out(|context| self.table.current_context(context))? == self.handle {
-                return work(self.table);
+            if table.vendor == Vendor::Amd {
+                let found = out(|device| table.current_device(device))?;
+                if found == self.device {
+                    return work(table);
+                }
+                table.set_device(self.device)?;
+                let result = work(table);
+                return table.set_device(found).and(result);
+            } else if out(|context| table.current_context(context))? == self.handle {
+                return work(table);
             }
-            self.table.push_context(self.handle)?;
-            let result = work(self.table);
-            out(|popped| self.table.pop_context(popped)).and(result)
+            table.push_context(self.handle)?;
+            let result = work(table);
+            out(|popped| table.pop_context(popped)).and(result)
         }
     }
 
@@ -75,17 +92,21 @@ impl Context {
     /// the context. So that each is loaded once, they are kept under the context's id, which is not
     /// reused as its address is. Drivers before CUDA 12 give none.
     pub fn functions(&self) -> Functions {
-        static ALL: Mutex<BTreeMap<u64, Functions>> = Mutex::new(BTreeMap::new());
-        // SAFETY: the context is live.
-        let id = out(|id| unsafe { self.table.context_id(self.handle, id) });
+        static ALL: LazyLock<Mutex<HashMap<(Vendor, u64), Functions>>> =
+            LazyLock::new(Mutex::default);
+        let id = match self.table.vendor {
+            // SAFETY: the context is live.
+            Vendor::Nvidia => out(|id| unsafe { self.table.context_id(self.handle, id) }),
+            Vendor::Amd => Ok(self.device as u64),
+        };
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-        id.map(|id| all.entry(id).or_default().clone()).unwrap_or_default()
+        id.map(|id| all.entry((self.table.vendor, id)).or_default().clone()).unwrap_or_default()
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        if self.keeper.is_none() {
+        if self.keeper.is_none() && self.table.vendor == Vendor::Nvidia {
             // SAFETY: this releases what `primary` retained.
             _ = unsafe { self.table.release_context(self.device) };
         }

@@ -1,39 +1,36 @@
 //! A GPU, through its vendor's driver.
 
+mod card;
 mod context;
 #[cfg(test)]
 mod overhead;
 mod table;
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CString, c_int};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
+use card::Card;
 use context::{Context, Functions};
 use table::{LaunchConfig, OUT_OF_MEMORY, START_EARLY, Table};
+use tilekit_kernels::arch::Vendor;
 use tilekit_kernels::grid::Grid;
 
 use crate::backend::{Backend, Binding, Handle, Loaded, Machine};
 use crate::{Arch, Error, Instance, Result};
 
-const ATTRIBUTE_MULTIPROCESSORS: c_int = 16;
-const ATTRIBUTE_L2_BYTES: c_int = 38;
-const ATTRIBUTE_MAJOR: c_int = 75;
-const ATTRIBUTE_MINOR: c_int = 76;
-const ATTRIBUTE_F32_PER_F64: c_int = 87;
 const FUNCTION_SHARED_BYTES: c_int = 8;
-const CUDA_12_3: c_int = 12_030;
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_UNTIMED: u32 = 2;
 /// Lets other threads allocate and load while this one captures.
 const CAPTURE_RELAXED: c_int = 2;
 
 /// Opens a GPU through its primary context.
-pub fn open(number: usize) -> Result<Arc<dyn Backend>> {
-    share(Context::primary(Table::get()?, number)?)
+pub fn open(vendor: Vendor, number: usize) -> Result<Arc<dyn Backend>> {
+    share(Context::primary(Table::get(vendor)?, number)?)
 }
 
-/// Opens the GPU of a caller's context, and gives its number too.
+/// Opens the GPU of a caller's CUDA context, and gives its number too.
 ///
 /// # Safety
 /// That of [`Context::borrowed`].
@@ -42,7 +39,7 @@ pub unsafe fn borrow(
     keeper: Box<dyn Send + Sync>,
 ) -> Result<(Arc<dyn Backend>, usize)> {
     // SAFETY: by the caller.
-    let context = unsafe { Context::borrowed(Table::get()?, context, keeper) }?;
+    let context = unsafe { Context::borrowed(Table::get(Vendor::Nvidia)?, context, keeper) }?;
     let number = context.device as usize;
     Ok((share(context)?, number))
 }
@@ -52,32 +49,27 @@ pub unsafe fn borrow(
 #[cfg(feature = "cust")]
 pub unsafe fn context_of(stream: Handle) -> Result<Handle> {
     // SAFETY: by the caller.
-    out(|context| unsafe { Table::get()?.stream_context(stream, context) })
+    out(|context| unsafe { Table::get(Vendor::Nvidia)?.stream_context(stream, context) })
 }
 
 /// While a context is open, opening it again gives the same back end, so tensors are shared.
 fn share(context: Context) -> Result<Arc<dyn Backend>> {
-    static OPEN: Mutex<Vec<(Handle, Weak<Gpu>)>> = Mutex::new(Vec::new());
+    static OPEN: Mutex<Vec<(Vendor, Handle, Weak<Gpu>)>> = Mutex::new(Vec::new());
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-    open.retain(|(_, gpu)| gpu.strong_count() > 0);
-    let known = open.iter().find(|(handle, _)| *handle == context.handle);
-    if let Some(gpu) = known.and_then(|(_, gpu)| gpu.upgrade()) {
+    open.retain(|(.., gpu)| gpu.strong_count() > 0);
+    let (vendor, handle) = (context.table.vendor, context.handle);
+    let known = open.iter().find(|other| (other.0, other.1) == (vendor, handle));
+    if let Some(gpu) = known.and_then(|(.., gpu)| gpu.upgrade()) {
         return Ok(gpu);
     }
     let gpu = Arc::new(Gpu::new(context)?);
-    open.push((gpu.context.handle, Arc::downgrade(&gpu)));
+    open.push((vendor, handle, Arc::downgrade(&gpu)));
     Ok(gpu)
 }
 
 struct Gpu {
     context: Context,
-    name: String,
-    archs: &'static [Arch],
-    machine: Machine,
-    /// Whether its driver can record a launch that starts early.
-    starts_early: bool,
-    memory_bytes: usize,
-    cache_bytes: usize,
+    card: Card,
     functions: Functions,
 }
 
@@ -98,33 +90,8 @@ macro_rules! driver {
 
 impl Gpu {
     fn new(context: Context) -> Result<Self> {
-        let Context { table, device, .. } = context;
-        // SAFETY: these calls need no context, and write only through the pointers given.
-        unsafe {
-            let attribute = |which| out(|value| table.device_attribute(value, which, device));
-            let mut name = [0; 256];
-            table.device_name(name.as_mut_ptr(), name.len() as c_int - 1, device)?;
-            let name = CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
-            let archs: &[_] = match (attribute(ATTRIBUTE_MAJOR)?, attribute(ATTRIBUTE_MINOR)?) {
-                (9, 0) => &[Arch::Sm90a, Arch::Sm80, Arch::Sm75],
-                (8.., _) => &[Arch::Sm80, Arch::Sm75],
-                (7, 5..) => &[Arch::Sm75],
-                _ => return Err(Error::UnsupportedArch { device: name, arch: Arch::Sm75 }),
-            };
-            Ok(Self {
-                name,
-                archs,
-                machine: Machine {
-                    multiprocessors: attribute(ATTRIBUTE_MULTIPROCESSORS)? as usize,
-                    has_fast_f64: attribute(ATTRIBUTE_F32_PER_F64)? <= 4,
-                },
-                starts_early: out(|version| table.version(version))? >= CUDA_12_3,
-                memory_bytes: out(|bytes| table.device_memory(bytes, device))?,
-                cache_bytes: attribute(ATTRIBUTE_L2_BYTES)? as usize,
-                functions: context.functions(),
-                context,
-            })
-        }
+        let card = Card::query(context.table, context.device)?;
+        Ok(Self { card, functions: context.functions(), context })
     }
 
     fn with_event<T>(&self, flags: u32, work: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
@@ -140,19 +107,19 @@ impl Gpu {
 // Releasing a resource has nobody to report to. What makes it fail also fails the next call.
 impl Backend for Gpu {
     fn name(&self) -> &str {
-        &self.name
+        &self.card.name
     }
 
     fn archs(&self) -> &[Arch] {
-        self.archs
+        &self.card.archs
     }
 
     fn machine(&self) -> Machine {
-        self.machine
+        self.card.machine
     }
 
     fn cache_bytes(&self) -> Option<usize> {
-        Some(self.cache_bytes)
+        Some(self.card.cache_bytes)
     }
 
     fn create_stream(&self) -> Result<Handle> {
@@ -187,9 +154,9 @@ impl Backend for Gpu {
     }
 
     fn allocate_dirty(&self, stream: Handle, bytes: usize) -> Result<u64> {
-        let no_room = || Error::OutOfMemory { device: self.name.clone(), bytes };
+        let no_room = || Error::OutOfMemory { device: self.card.name.clone(), bytes };
         // The pool would map all the card's memory before it refused.
-        if bytes > self.memory_bytes {
+        if bytes > self.card.memory_bytes {
             return Err(no_room());
         }
         match driver!(self, |table| out(|at| table.allocate(at, bytes, stream))) {
@@ -224,10 +191,13 @@ impl Backend for Gpu {
         let function = driver!(self, |table| {
             let module = out(|module| table.load_module(module, image.as_ptr()))?;
             let function = out(|function| table.function(function, module, name.as_ptr()));
-            // A block gets more than 48 KB only on request.
+            // On NVIDIA, a block gets more than 48 KB only on request.
             let function = function.and_then(|function| {
-                let bytes = instance.shared_bytes as c_int;
-                table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes).map(|()| function)
+                if table.vendor == Vendor::Nvidia {
+                    let bytes = instance.shared_bytes as c_int;
+                    table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes)?;
+                }
+                Ok(function)
             });
             function.inspect_err(|_| _ = table.unload_module(module))
         })?;
@@ -239,16 +209,15 @@ impl Backend for Gpu {
         let Loaded { launch, function, arch } = loaded;
         let (Grid { width, height }, instance) = (launch.grid, launch.instance);
         let (threads, shared) = (instance.threads as u32, instance.shared_bytes as u32);
-        let early = (self.starts_early && instance.starts_early && *arch == Arch::Sm90a).then_some(
-            LaunchConfig {
+        let early = (self.card.starts_early && instance.starts_early && *arch == Arch::Sm90a)
+            .then_some(LaunchConfig {
                 grid: [width, height, 1],
                 block: [threads, 1, 1],
                 shared_bytes: shared,
                 stream,
                 attributes: &[START_EARLY],
                 attribute_count: 1,
-            },
-        );
+            });
         (launch.arguments)(binding, &mut |block| {
             let (list, extra, f) = ((&raw const block).cast(), std::ptr::null(), *function);
             driver!(self, |table| {

@@ -14,7 +14,7 @@ const CALLS: u32 = 200;
 #[test]
 #[ignore = "it needs a GPU and a release build"]
 fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<()> {
-    let gpu = Arc::new(Gpu::new(Context::primary(Table::get()?, 0)?)?);
+    let gpu = Arc::new(Gpu::new(Context::primary(Table::get(Vendor::Nvidia)?, 0)?)?);
     let stream = Device::new(gpu.clone(), Selector::Cuda(0)).stream()?;
     let (a, b) = (stream.zeros::<f32>([64, 32])?, stream.zeros::<f32>([32, 64])?);
     let (mut c, epilogue) = (stream.zeros::<f32>([64, 64])?, Epilogue::new());

@@ -1,19 +1,45 @@
 //! The driver's functions, found at run time.
 //!
-//! HIP's module API mirrors CUDA's, so this one table is meant for both: a vendor is a library name
-//! and a column of symbols.
+//! HIP's module API mirrors CUDA's, so one table serves both: a vendor is some library names and a
+//! column of symbols. Their flags and the error codes that are named here agree too.
 
+use std::error::Error as _;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::LazyLock;
 
 use libloading::Library;
-use tilekit_kernels::arch::TensorMap;
+use tilekit_kernels::arch::{TensorMap, Vendor};
 use tilekit_kernels::layout::Slab;
 
 use crate::backend::Handle;
 use crate::{Error, Result};
 
-const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+/// The names of a vendor's library, the newest first.
+const fn libraries(vendor: Vendor) -> &'static [&'static str] {
+    match (vendor, cfg!(windows)) {
+        (Vendor::Nvidia, true) => &["nvcuda.dll"],
+        (Vendor::Nvidia, false) => &["libcuda.so.1"],
+        (Vendor::Amd, true) => &["amdhip64_7.dll", "amdhip64_6.dll"],
+        // ROCm's packages do not add their folder to the loader's path.
+        (Vendor::Amd, false) => &[
+            "libamdhip64.so.7",
+            "libamdhip64.so.6",
+            "/opt/rocm/lib/libamdhip64.so.7",
+            "/opt/rocm/lib/libamdhip64.so.6",
+        ],
+    }
+}
+
+/// The error for a vendor that has no GPU to give.
+pub fn absent(vendor: Vendor, reason: impl Into<String>) -> Error {
+    Error::NoDevice { driver: of(vendor, ["CUDA", "HIP"]), reason: reason.into() }
+}
+
+/// NVIDIA's or AMD's.
+fn of<T>(vendor: Vendor, [nvidia, amd]: [T; 2]) -> T {
+    if vendor == Vendor::Nvidia { nvidia } else { amd }
+}
 
 pub const OUT_OF_MEMORY: i32 = 2;
 const STUB_LIBRARY: i32 = 34;
@@ -37,26 +63,54 @@ pub struct LaunchAttribute([u64; 9]);
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, switched on.
 pub const START_EARLY: LaunchAttribute = LaunchAttribute([6, 1, 0, 0, 0, 0, 0, 0, 0]);
 
+/// `hipDeviceProp_tR0600`, whose layout is fixed. Only it gives a card's architecture.
+#[repr(C, align(8))]
+pub struct HipProperties {
+    before: [u8; 1160],
+    /// `gcnArchName`.
+    pub target: [u8; 256],
+    after: [u8; 56],
+}
+
+impl HipProperties {
+    pub const ZERO: Self = Self { before: [0; _], target: [0; _], after: [0; _] };
+}
+
 macro_rules! table {
-    ($($name:ident = $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
+    ($($name:ident = [$cuda:literal, $hip:literal] ($($argument:ident: $type:ty),*);)*) => {
         /// A function that is missing fails only when it is called: some serve only Hopper, whose
         /// drivers all have them.
         pub struct Table {
+            pub vendor: Vendor,
             $($name: Result<unsafe extern "C" fn($($type),*) -> c_int>,)*
             error_string: unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int,
-            _library: Library,
+            take_error: Option<unsafe extern "C" fn() -> c_int>,
+            /// It is never unloaded: a driver's threads and exit handlers outlive a failed start.
+            _library: ManuallyDrop<Library>,
         }
 
         impl Table {
-            fn resolve(library: Library) -> Result<Self> {
+            fn resolve(vendor: Vendor, library: Library) -> Result<Self> {
                 // SAFETY: each field has the signature that the driver's header gives its symbol.
                 unsafe {
                     Ok(Self {
-                        $($name: symbol(&library, $symbol),)*
-                        error_string: symbol(&library, "cuGetErrorString")?,
-                        _library: library,
+                        vendor,
+                        $($name: symbol(&library, vendor, [$cuda, $hip]),)*
+                        error_string: symbol(
+                            &library, vendor, ["cuGetErrorString", "hipDrvGetErrorString"],
+                        )?,
+                        take_error: symbol(&library, vendor, ["", "hipGetLastError"]).ok(),
+                        _library: ManuallyDrop::new(library),
                     })
                 }
+            }
+
+            /// The functions that the vendor has and this library lacks.
+            #[cfg(test)]
+            pub fn missing(&self) -> Vec<&'static str> {
+                let all = [$((of(self.vendor, [$cuda, $hip]), self.$name.is_ok())),*];
+                let lacked = all.iter().filter(|(name, is_there)| !name.is_empty() && !is_there);
+                lacked.map(|function| function.0).collect()
             }
 
             $(
@@ -64,58 +118,81 @@ macro_rules! table {
                 pub unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
                     let function = self.$name.as_ref().map_err(Error::clone)?;
                     // SAFETY: the caller keeps the driver's rules for this function.
-                    self.check($symbol, unsafe { function($($argument),*) })
+                    self.check([$cuda, $hip], unsafe { function($($argument),*) })
                 }
             )*
         }
     };
 }
 
+// A vendor that lacks a function has no name for it.
 table! {
-    init = "cuInit"(flags: c_uint);
-    version = "cuDriverGetVersion"(version: *mut c_int);
-    device_count = "cuDeviceGetCount"(count: *mut c_int);
-    device = "cuDeviceGet"(device: *mut c_int, number: c_int);
-    device_name = "cuDeviceGetName"(name: *mut c_char, length: c_int, device: c_int);
-    device_attribute = "cuDeviceGetAttribute"(value: *mut c_int, attribute: c_int, device: c_int);
-    device_memory = "cuDeviceTotalMem_v2"(bytes: *mut usize, device: c_int);
+    init = ["cuInit", "hipInit"](flags: c_uint);
+    version = ["cuDriverGetVersion", "hipRuntimeGetVersion"](version: *mut c_int);
+    device_count = ["cuDeviceGetCount", "hipGetDeviceCount"](count: *mut c_int);
+    device = ["cuDeviceGet", "hipDeviceGet"](device: *mut c_int, number: c_int);
+    device_name = ["cuDeviceGetName", "hipDeviceGetName"](
+        name: *mut c_char, length: c_int, device: c_int
+    );
+    device_attribute = ["cuDeviceGetAttribute", "hipDeviceGetAttribute"](
+        value: *mut c_int, attribute: c_int, device: c_int
+    );
+    device_memory = ["cuDeviceTotalMem_v2", "hipDeviceTotalMem"](bytes: *mut usize, device: c_int);
+    properties = ["", "hipGetDevicePropertiesR0600"](properties: *mut HipProperties, device: c_int);
+    set_device = ["", "hipSetDevice"](device: c_int);
 
-    retain_context = "cuDevicePrimaryCtxRetain"(context: *mut Handle, device: c_int);
-    release_context = "cuDevicePrimaryCtxRelease_v2"(device: c_int);
-    primary_state = "cuDevicePrimaryCtxGetState"(
+    retain_context = ["cuDevicePrimaryCtxRetain", ""](context: *mut Handle, device: c_int);
+    release_context = ["cuDevicePrimaryCtxRelease_v2", ""](device: c_int);
+    primary_state = ["cuDevicePrimaryCtxGetState", ""](
         device: c_int,
         flags: *mut c_uint,
         is_active: *mut c_int
     );
-    current_context = "cuCtxGetCurrent"(context: *mut Handle);
-    push_context = "cuCtxPushCurrent_v2"(context: Handle);
-    pop_context = "cuCtxPopCurrent_v2"(context: *mut Handle);
-    current_device = "cuCtxGetDevice"(device: *mut c_int);
-    context_id = "cuCtxGetId"(context: Handle, id: *mut u64);
+    current_context = ["cuCtxGetCurrent", ""](context: *mut Handle);
+    push_context = ["cuCtxPushCurrent_v2", ""](context: Handle);
+    pop_context = ["cuCtxPopCurrent_v2", ""](context: *mut Handle);
+    current_device = ["cuCtxGetDevice", "hipGetDevice"](device: *mut c_int);
+    context_id = ["cuCtxGetId", ""](context: Handle, id: *mut u64);
 
-    create_stream = "cuStreamCreate"(stream: *mut Handle, flags: c_uint);
-    destroy_stream = "cuStreamDestroy_v2"(stream: Handle);
-    synchronize_stream = "cuStreamSynchronize"(stream: Handle);
-    stream_context = "cuStreamGetCtx"(stream: Handle, context: *mut Handle);
-    wait_event = "cuStreamWaitEvent"(stream: Handle, event: Handle, flags: c_uint);
+    create_stream = ["cuStreamCreate", "hipStreamCreateWithFlags"](
+        stream: *mut Handle, flags: c_uint
+    );
+    destroy_stream = ["cuStreamDestroy_v2", "hipStreamDestroy"](stream: Handle);
+    synchronize_stream = ["cuStreamSynchronize", "hipStreamSynchronize"](stream: Handle);
+    stream_context = ["cuStreamGetCtx", ""](stream: Handle, context: *mut Handle);
+    wait_event = ["cuStreamWaitEvent", "hipStreamWaitEvent"](
+        stream: Handle, event: Handle, flags: c_uint
+    );
 
-    create_event = "cuEventCreate"(event: *mut Handle, flags: c_uint);
-    destroy_event = "cuEventDestroy_v2"(event: Handle);
-    record_event = "cuEventRecord"(event: Handle, stream: Handle);
-    synchronize_event = "cuEventSynchronize"(event: Handle);
-    elapsed = "cuEventElapsedTime"(milliseconds: *mut f32, start: Handle, end: Handle);
+    create_event = ["cuEventCreate", "hipEventCreateWithFlags"](event: *mut Handle, flags: c_uint);
+    destroy_event = ["cuEventDestroy_v2", "hipEventDestroy"](event: Handle);
+    record_event = ["cuEventRecord", "hipEventRecord"](event: Handle, stream: Handle);
+    synchronize_event = ["cuEventSynchronize", "hipEventSynchronize"](event: Handle);
+    elapsed = ["cuEventElapsedTime", "hipEventElapsedTime"](
+        milliseconds: *mut f32, start: Handle, end: Handle
+    );
 
-    allocate = "cuMemAllocAsync"(address: *mut u64, bytes: usize, stream: Handle);
-    free = "cuMemFreeAsync"(address: u64, stream: Handle);
-    fill = "cuMemsetD8Async"(address: u64, byte: u8, count: usize, stream: Handle);
-    write = "cuMemcpyHtoDAsync_v2"(to: u64, from: *const u8, bytes: usize, stream: Handle);
-    read = "cuMemcpyDtoHAsync_v2"(to: *mut u8, from: u64, bytes: usize, stream: Handle);
+    allocate = ["cuMemAllocAsync", "hipMallocAsync"](
+        address: *mut u64, bytes: usize, stream: Handle
+    );
+    free = ["cuMemFreeAsync", "hipFreeAsync"](address: u64, stream: Handle);
+    fill = ["cuMemsetD8Async", "hipMemsetD8Async"](
+        address: u64, byte: u8, count: usize, stream: Handle
+    );
+    write = ["cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"](
+        to: u64, from: *const u8, bytes: usize, stream: Handle
+    );
+    read = ["cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"](
+        to: *mut u8, from: u64, bytes: usize, stream: Handle
+    );
 
-    load_module = "cuModuleLoadData"(module: *mut Handle, image: *const u8);
-    unload_module = "cuModuleUnload"(module: Handle);
-    function = "cuModuleGetFunction"(function: *mut Handle, module: Handle, name: *const c_char);
-    set_attribute = "cuFuncSetAttribute"(function: Handle, attribute: c_int, value: c_int);
-    launch = "cuLaunchKernel"(
+    load_module = ["cuModuleLoadData", "hipModuleLoadData"](module: *mut Handle, image: *const u8);
+    unload_module = ["cuModuleUnload", "hipModuleUnload"](module: Handle);
+    function = ["cuModuleGetFunction", "hipModuleGetFunction"](
+        function: *mut Handle, module: Handle, name: *const c_char
+    );
+    set_attribute = ["cuFuncSetAttribute", ""](function: Handle, attribute: c_int, value: c_int);
+    launch = ["cuLaunchKernel", "hipModuleLaunchKernel"](
         function: Handle,
         grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint,
@@ -124,13 +201,13 @@ table! {
         arguments: *const *const u8,
         extra: *const c_void
     );
-    launch_with = "cuLaunchKernelEx"(
+    launch_with = ["cuLaunchKernelEx", ""](
         config: *const LaunchConfig,
         function: Handle,
         arguments: *const *const u8,
         extra: *const c_void
     );
-    encode_tiled = "cuTensorMapEncodeTiled"(
+    encode_tiled = ["cuTensorMapEncodeTiled", ""](
         map: *mut TensorMap,
         dtype: c_int,
         rank: c_uint,
@@ -142,48 +219,65 @@ table! {
         interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int
     );
 
-    begin_capture = "cuStreamBeginCapture_v2"(stream: Handle, mode: c_int);
-    capture_status = "cuStreamIsCapturing"(stream: Handle, status: *mut c_int);
-    end_capture = "cuStreamEndCapture"(stream: Handle, graph: *mut Handle);
-    instantiate = "cuGraphInstantiateWithFlags"(ready: *mut Handle, graph: Handle, flags: u64);
-    destroy_graph = "cuGraphDestroy"(graph: Handle);
-    launch_ready = "cuGraphLaunch"(ready: Handle, stream: Handle);
-    destroy_ready = "cuGraphExecDestroy"(ready: Handle);
+    begin_capture = ["cuStreamBeginCapture_v2", "hipStreamBeginCapture"](
+        stream: Handle, mode: c_int
+    );
+    capture_status = ["cuStreamIsCapturing", "hipStreamIsCapturing"](
+        stream: Handle, status: *mut c_int
+    );
+    end_capture = ["cuStreamEndCapture", "hipStreamEndCapture"](stream: Handle, graph: *mut Handle);
+    instantiate = ["cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags"](
+        ready: *mut Handle, graph: Handle, flags: u64
+    );
+    destroy_graph = ["cuGraphDestroy", "hipGraphDestroy"](graph: Handle);
+    launch_ready = ["cuGraphLaunch", "hipGraphLaunch"](ready: Handle, stream: Handle);
+    destroy_ready = ["cuGraphExecDestroy", "hipGraphExecDestroy"](ready: Handle);
 }
 
 /// # Safety
-/// `F` is the type of the function called `name`.
-unsafe fn symbol<F: Copy>(library: &Library, name: &'static str) -> Result<F> {
+/// `F` is the type of the vendor's function among `names`.
+unsafe fn symbol<F: Copy>(
+    library: &Library,
+    vendor: Vendor,
+    names: [&'static str; 2],
+) -> Result<F> {
+    let call = of(vendor, names);
     // SAFETY: by the caller. The table keeps the library loaded.
-    let found = unsafe { library.get::<F>(name) };
-    let message = "the driver is too old to have it; CUDA 11.7 or later is needed";
-    found.map(|f| *f).map_err(|_| Error::Driver { call: name, code: -1, message: message.into() })
+    let found = unsafe { library.get::<F>(call) };
+    let needed = of(vendor, ["CUDA 11.7", "ROCm 6.3"]);
+    let message = format!("the driver is too old to have it; {needed} or later is needed");
+    found.map(|f| *f).map_err(|_| Error::Driver { call, code: -1, message })
 }
 
 impl Table {
     /// The initialised driver.
-    pub fn get() -> Result<&'static Self> {
-        static TABLE: LazyLock<Result<Table>> = LazyLock::new(Table::load);
-        TABLE.as_ref().map_err(Error::clone)
+    pub fn get(vendor: Vendor) -> Result<&'static Self> {
+        static CUDA: LazyLock<Result<Table>> =
+            LazyLock::new(|| Table::load(Vendor::Nvidia)?.start());
+        static HIP: LazyLock<Result<Table>> = LazyLock::new(|| Table::load(Vendor::Amd)?.start());
+        of(vendor, [&CUDA, &HIP]).as_ref().map_err(Error::clone)
     }
 
-    fn load() -> Result<Self> {
-        let absent = |reason| Error::NoDevice { driver: "CUDA", reason };
-        // SAFETY: the driver's initialisers are sound to run.
-        let library = unsafe { Library::new(LIBRARY) }.map_err(|error| {
-            absent(std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))
-        })?;
-        let table = Self::resolve(library)?;
-        // SAFETY: it takes only flags.
-        match unsafe { table.init(0) } {
-            Err(Error::Driver { code: NO_DEVICE, .. }) => {
-                Err(absent("the driver finds no GPU".into()))
+    fn load(vendor: Vendor) -> Result<Self> {
+        let mut reasons = Vec::new();
+        for name in libraries(vendor) {
+            // SAFETY: the driver's initialisers are sound to run.
+            match unsafe { Library::new(*name) } {
+                Ok(library) => return Self::resolve(vendor, library),
+                Err(error) => reasons.push(error.source().unwrap_or(&error).to_string()),
             }
-            Err(Error::Driver { code: STUB_LIBRARY, .. }) => {
-                Err(absent(format!("{LIBRARY} is a stub")))
-            }
-            result => result.map(|()| table),
         }
+        Err(absent(vendor, reasons.join("; ")))
+    }
+
+    fn start(self) -> Result<Self> {
+        // SAFETY: it takes only flags.
+        let reason = match unsafe { self.init(0) } {
+            Err(Error::Driver { code: NO_DEVICE, .. }) => "the driver finds no GPU",
+            Err(Error::Driver { code: STUB_LIBRARY, .. }) => "the driver is a stub",
+            result => return result.map(|()| self),
+        };
+        Err(absent(self.vendor, reason))
     }
 
     /// Turns the fields of `map` into the driver's encoding of them.
@@ -210,16 +304,30 @@ impl Table {
         }
     }
 
-    fn check(&self, call: &'static str, code: c_int) -> Result<()> {
+    fn check(&self, names: [&'static str; 2], code: c_int) -> Result<()> {
         if code == 0 {
             return Ok(());
         }
-        let mut text = std::ptr::null();
+        let (call, mut text) = (of(self.vendor, names), std::ptr::null());
         // SAFETY: the driver points `text` at a static string, or leaves it null.
         let text = unsafe {
             (self.error_string)(code, &raw mut text);
+            // HIP also keeps the error for the thread, where the caller would take it for its own.
+            self.take_error.map(|take| take());
             if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
         };
         Err(Error::Driver { call, code, message: text.to_string_lossy().into_owned() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "it needs ROCm's library on the loader's path"]
+    fn every_symbol_is_in_the_real_hip_library() {
+        let table = Table::load(Vendor::Amd).unwrap();
+        assert_eq!((table.missing(), table.take_error.is_some()), (vec![], true));
     }
 }

@@ -28,8 +28,9 @@ impl Device {
         Ok(Self::new(backend, Selector::Cuda(number)))
     }
 
-    /// A stream that queues its work on a `CUstream`, and never destroys it. Null and 1 are the
-    /// legacy default stream, and 2 is the per-thread one. The emulator ignores the handle.
+    /// A stream that queues its work on a `CUstream` or a `hipStream_t`, and never destroys it.
+    /// Null and 1 are the legacy default stream, and 2 is the per-thread one. The emulator ignores
+    /// the handle.
     ///
     /// # Safety
     /// `stream` belongs to this device's context, and outlives the result. A graph that is captured

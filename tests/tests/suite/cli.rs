@@ -164,7 +164,7 @@ fn a_missing_device_or_too_little_memory_gets_status_3() {
     folder
         .run_with("copy --shape 2 --device cuda --output o.npy", hide_gpus)
         .fails(3, "there is no CUDA device");
-    folder.run("copy --shape 2 --device hip").fails(3, "there is no HIP device");
+    folder.run("copy --shape 2 --device hip:99").fails(3, "there is no HIP device");
     folder.run("copy --shape 1000000x1000000x10 --output o.npy").fails(3, "has no room for");
     assert_eq!(folder.names(), [""; 0]);
     assert!(
