@@ -1,5 +1,7 @@
 //! The command line and case files.
 
+use tilekit::Arch;
+
 use crate::support::command::Folder;
 use crate::support::{device, on_gpu};
 
@@ -154,6 +156,14 @@ fn bad_arguments_get_one_line_and_status_2() {
         .run_with("check", |command| _ = command.env("TILEKIT_DEVICE", "tpu"))
         .fails(2, "TILEKIT_DEVICE: `tpu`");
     assert_eq!(folder.names(), [""; 0]);
+}
+
+#[test]
+fn the_check_passes_on_cards_without_tensor_cores_too() {
+    for arch in [Arch::Sm75, Arch::Gfx942].into_iter().filter(|&a| device().with_arch(a).is_ok()) {
+        let table = Folder::new().run(&format!("check --arch {arch} --repeat 1")).passes();
+        assert!(table.ends_with(" passed, 0 failed\n"), "{table}");
+    }
 }
 
 #[test]
