@@ -1,6 +1,8 @@
 //! A catalog, as run-time values.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use tilekit_kernels::arch::Arch;
 use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
@@ -23,6 +25,24 @@ impl Package {
     pub fn sources(&self) -> PathBuf {
         Path::new(self.folder).join("src")
     }
+}
+
+/// Whether `family` is one of tilekit's own kernels.
+pub fn is_shipped(family: &str) -> bool {
+    struct Families(BTreeSet<&'static str>);
+
+    impl Visitor for Families {
+        fn visit<K: Kernel>(&mut self, line: Line) {
+            self.0.insert(line.kernel);
+        }
+    }
+
+    static SHIPPED: LazyLock<Families> = LazyLock::new(|| {
+        let mut all = Families(BTreeSet::new());
+        tilekit_kernels::catalog::Catalog::visit(&mut all);
+        all
+    });
+    SHIPPED.0.contains(family)
 }
 
 /// One kernel to compile.
@@ -58,11 +78,10 @@ struct Collector {
 
 impl Visitor for Collector {
     fn visit<K: Kernel>(&mut self, line: Line) {
-        let file = Package::LAYERS.sources().join(format!("grid/{}.rs", line.kernel));
         self.entries.push(Entry {
             name: line.to_string(),
             family: line.kernel,
-            home: if file.exists() { Package::LAYERS } else { self.package },
+            home: if is_shipped(line.kernel) { Package::LAYERS } else { self.package },
             definition: format!(
                 "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
                 line.source()

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use tilekit_kernels::arch::{Arch, Vendor};
-use tilekit_kernels::catalog::Catalog;
 
+use crate::entry::is_shipped;
 use crate::tools::Tools;
 use crate::{Entry, Package};
 
@@ -85,9 +84,8 @@ impl Sources {
 
 /// Whether one of tilekit's kernels can depend on a file. None depends on another's.
 fn can_use(family: &str, path: &str) -> bool {
-    static KERNELS: LazyLock<Vec<Entry>> = LazyLock::new(Entry::all::<Catalog>);
     let name = path.strip_prefix("/grid/").and_then(|file| file.strip_suffix(".rs"));
-    if KERNELS.iter().any(|entry| Some(entry.family) == name) {
+    if name.is_some_and(is_shipped) {
         return Some(family) == name;
     }
     let scope = SCOPES.iter().find(|(_, paths)| paths.iter().any(|start| path.starts_with(start)));
