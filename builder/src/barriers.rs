@@ -5,12 +5,12 @@
 //! that.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use crate::tools::run;
-use crate::{Entry, Job, Package};
+use crate::{Entry, Job, Package, code_object};
 
 const PROBE: &str = "
 use tilekit_kernels::{arch::Gpu, layout::*, view::*};
@@ -33,35 +33,34 @@ impl Kernel for This {
     }
 }";
 
-pub fn check(job: &Job, arch: Arch) -> Result<()> {
+/// `archs` share their IR.
+pub fn check(job: &Job, archs: &[Arch]) -> Result<()> {
     let probe = Entry {
         name: "barrier_probe".into(),
         family: "",
         home: Package::LAYERS,
         definition: PROBE.into(),
+        types: &[],
+        tiling: Default::default(),
         archs: Arch::ALL,
         threads: 256,
         resident: None,
         cluster: 1,
         shared_bytes: 1024,
+        args_type: "",
         args_bytes: 16,
         args_alignment: 8,
     };
-    job.images(arch, &[&probe])?.remove(0)?;
-    let file = job.work(arch).join(&probe.name);
-    let barriers = match arch.vendor() {
-        Vendor::Nvidia => {
-            fs::read_to_string(file.with_extension("ptx"))?.matches("bar.sync").count()
-        }
-        Vendor::Amd => {
-            let mut objdump = job.tools.command("llvm-objdump")?;
-            let code = run(objdump.arg("--disassemble").arg(file.with_extension("hsaco")))?;
+    let count = |arch: Arch, _: &Entry, file: &Path| {
+        let barriers = match arch.vendor() {
+            Vendor::Nvidia => fs::read_to_string(file)?.matches("bar.sync").count(),
             // RDNA4 splits a barrier into a signal and a wait.
-            code.split_whitespace()
+            Vendor::Amd => (code_object::disassemble(&job.tools, file)?.split_whitespace())
                 .filter(|op| matches!(*op, "s_barrier" | "s_barrier_wait"))
-                .count()
-        }
+                .count(),
+        };
+        ensure!(barriers == 1, "one barrier in the source became {barriers}");
+        Ok(())
     };
-    ensure!(barriers == 1, "one barrier in the source became {barriers} on {arch}");
-    Ok(())
+    job.compile(&[(&probe, archs.into())], count)?.into_iter().collect()
 }

@@ -1,6 +1,6 @@
 //! A catalog, as run-time values.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -54,11 +54,14 @@ pub struct Entry {
     pub home: Package,
     /// Rust that defines the kernel as the type `This`.
     pub definition: String,
+    pub types: &'static [&'static str],
+    pub tiling: BTreeMap<&'static str, Vec<usize>>,
     pub archs: &'static [Arch],
     pub threads: usize,
     pub resident: Option<usize>,
     pub cluster: usize,
     pub shared_bytes: usize,
+    pub args_type: &'static str,
     pub args_bytes: usize,
     pub args_alignment: usize,
 }
@@ -78,6 +81,8 @@ struct Collector {
 
 impl Visitor for Collector {
     fn visit<K: Kernel>(&mut self, line: Line) {
+        let mut tiling = BTreeMap::new();
+        line.tiling.each(&mut |name, value| drop(tiling.insert(name, value.numbers().into())));
         self.entries.push(Entry {
             name: line.to_string(),
             family: line.kernel,
@@ -86,11 +91,14 @@ impl Visitor for Collector {
                 "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
                 line.source()
             ),
+            types: line.types,
+            tiling,
             archs: K::ARCHS,
             threads: K::THREADS,
             resident: K::RESIDENT,
             cluster: K::CLUSTER,
             shared_bytes: K::SHARED_BYTES,
+            args_type: std::any::type_name::<K::Args>(),
             args_bytes: size_of::<K::Args>(),
             args_alignment: align_of::<K::Args>(),
         });

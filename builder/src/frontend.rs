@@ -15,7 +15,15 @@ use crate::{Entry, Job, Package};
 /// optimised until every call has been marked convergent.
 const UNOPTIMISED: &str = "-Cno-prepopulate-passes -Zmir-enable-passes=-JumpThreading";
 
-pub fn triple(arch: Arch) -> &'static str {
+/// The architecture whose IR serves `arch`. That of one AMD architecture serves them all.
+pub fn source_of(arch: Arch) -> Arch {
+    match arch.vendor() {
+        Vendor::Nvidia => arch,
+        Vendor::Amd => Arch::Gfx90a,
+    }
+}
+
+fn triple(arch: Arch) -> &'static str {
     match arch.vendor() {
         Vendor::Nvidia => "nvptx64-nvidia-cuda",
         Vendor::Amd => "amdgcn-amd-amdhsa",
@@ -101,7 +109,7 @@ fn cargo(job: &Job, arch: Arch, subcommand: &str) -> Command {
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", &job.tools.library)
         .env("TILEKIT_ARCH", arch.name())
-        .env("RUSTFLAGS", format!("-Ctarget-cpu={arch} {UNOPTIMISED}"))
+        .env("RUSTFLAGS", format!("-Ctarget-cpu={} {UNOPTIMISED}", arch.processor()))
         // A build script inherits these from the cargo or the clippy that runs it.
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");

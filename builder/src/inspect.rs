@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use tilekit_kernels::arch::{Arch, Vendor};
 
-use crate::Entry;
 use crate::tools::{Tools, run};
+use crate::{Entry, code_object};
 
 /// What a vendor's tools say about an image.
 #[derive(Debug, PartialEq)]
@@ -20,7 +20,6 @@ struct Report {
 
 /// Checks the image in `file`, and returns the registers that a thread uses.
 pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<usize> {
-    no_calls(&fs::read_to_string(file.with_extension("ll"))?)?;
     let report = match arch.vendor() {
         Vendor::Nvidia => {
             let mut ptxas = tools.command("ptxas")?;
@@ -35,14 +34,13 @@ pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<
             );
             Report::of_ptx(&log, &ptx)
         }
-        Vendor::Amd => {
-            Report::of_notes(&run(tools.command("llvm-readobj")?.arg("--notes").arg(file))?)
-        }
+        Vendor::Amd => Report::of_notes(&code_object::check(tools, arch, file, entry)?),
     };
     report.context("the tools' report cannot be read")?.accept(entry.args_bytes)
 }
 
-fn no_calls(ir: &str) -> Result<()> {
+/// Checks an instance's optimised IR.
+pub fn no_calls(ir: &str) -> Result<()> {
     let is_function = |line: &&str| line.starts_with("declare ") || line.starts_with("define ");
     let is_allowed = |line: &&str| line.contains("@llvm.") || line.contains("_kernel void @");
     match ir.lines().filter(is_function).find(|line| !is_allowed(line)) {
@@ -86,7 +84,7 @@ impl Report {
     }
 }
 
-fn number_after(text: &str, label: &str) -> Option<usize> {
+pub fn number_after(text: &str, label: &str) -> Option<usize> {
     let rest = text.split_once(label)?.1.trim_start();
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

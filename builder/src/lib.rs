@@ -18,7 +18,9 @@
 
 mod assembly;
 mod barriers;
+mod code_object;
 mod entry;
+mod export;
 mod frontend;
 mod inspect;
 mod job;
@@ -28,13 +30,15 @@ mod store;
 mod tools;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Context, ensure};
 pub use tilekit_kernels::arch::Arch;
 use tilekit_kernels::instance::Catalog;
 
 use entry::{Entry, Package};
 use job::Job;
+use store::Store;
 
 /// What to build, and where.
 #[derive(Clone, Debug)]
@@ -86,15 +90,36 @@ impl Builder {
         Job::new(self).and_then(|job| job.build()).map_err(Error)
     }
 
-    /// Changes no image. It fails unless those of all architectures are up to date, and the chosen
-    /// ones come out the same, byte for byte, when they are compiled again.
+    /// Changes no image. It fails unless those of all architectures are up to date, those for AMD
+    /// pass inspection, and the chosen ones come out the same, byte for byte, when they are
+    /// compiled again.
     pub fn check(&self) -> Result<(), Error> {
         Job::new(self).and_then(|job| job.check()).map_err(Error)
+    }
+
+    /// Writes each chosen image for `arch` to `folder` as a plain `.ptx` or `.hsaco` file, with a
+    /// `manifest.json` of how to launch them. It compiles nothing, and so needs no tools.
+    pub fn export(&self, arch: Arch, folder: impl AsRef<Path>) -> Result<(), Error> {
+        let folder = folder.as_ref();
+        let write = || {
+            let (store, mut chosen) = (Store::open(&self.images, arch)?, self.chosen()?);
+            chosen.retain(|entry| entry.archs.contains(&arch));
+            export::export(&store, arch, &chosen, folder)
+                .with_context(|| folder.display().to_string())
+        };
+        write().map_err(Error)
     }
 
     /// Runs clippy on the catalog's package for both vendors' targets.
     pub fn clippy(&self) -> Result<(), Error> {
         Job::new(self).and_then(|job| job.clippy()).map_err(Error)
+    }
+
+    fn chosen(&self) -> anyhow::Result<Vec<&Entry>> {
+        let Self { entries, only, .. } = self;
+        let chosen: Vec<_> = entries.iter().filter(|entry| entry.name.contains(only)).collect();
+        ensure!(!chosen.is_empty() || only.is_empty(), "no instance has `{only}` in its name");
+        Ok(chosen)
     }
 }
 

@@ -23,7 +23,9 @@ fn passes() -> String {
 /// Addresses in NVIDIA's shared memory are 32 bits wide, which lets constants fold into accesses.
 const SHORT_POINTERS: &str = "-nvptx-short-ptr";
 
-const TUNING: [&str; 5] = [
+const TUNING: [&str; 6] = [
+    // The module was verified when it was linked.
+    "-disable-verify",
     // Unroll every loop of constant length, and no other.
     "-unroll-threshold=1000000",
     "-unroll-runtime=false",
@@ -60,11 +62,12 @@ pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathB
 }
 
 /// Makes every function and call convergent, so that no pass copies a barrier into a branch, and
-/// has every function inlined.
+/// has every function inlined. The processor is left to the command line.
 fn mark(ir: &str) -> String {
     let line = |line: &str| match line.strip_prefix("attributes ") {
         Some(_) => {
-            line.replace(" noinline", "").replacen("{", "{ convergent alwaysinline", 1) + "\n"
+            let line = line.replace(" noinline", "").replace(r#" "target-cpu"="gfx90a""#, "");
+            line.replacen("{", "{ convergent alwaysinline", 1) + "\n"
         }
         None => format!("{line}\n"),
     };
@@ -84,9 +87,10 @@ fn entry_point(arch: Arch, entry: &Entry) -> String {
             ),
             "bitcast ptr %block to ptr",
         ),
+        // Sums in CDNA's accumulation registers would be copied out and back in every loop.
         Vendor::Amd => (
             format!(
-                r#"amdgpu_kernel void @{name}(ptr addrspace(4) byref([{bytes} x i8]) align {align} %block) "amdgpu-flat-work-group-size"="{threads},{threads}""#
+                r#"amdgpu_kernel void @{name}(ptr addrspace(4) byref([{bytes} x i8]) align {align} %block) "amdgpu-flat-work-group-size"="{threads},{threads}" "amdgpu-agpr-alloc"="0""#
             ),
             "addrspacecast ptr addrspace(4) %block to ptr",
         ),
@@ -102,21 +106,35 @@ define {signature} convergent {{
     )
 }
 
-/// Cuts `entry` out of `module`, optimises it, and returns the file of its image.
-pub fn lower(job: &Job, arch: Arch, module: &Path, entry: &Entry) -> Result<PathBuf> {
+/// Cuts `entry` out of `module`, optimises it, and returns the file of its IR.
+pub fn optimise(job: &Job, arch: Arch, module: &Path, entry: &Entry) -> Result<PathBuf> {
     let file = |extension| job.work(arch).join(&entry.name).with_extension(extension);
-    let (tools, cpu) = (&job.tools, format!("-mcpu={arch}"));
-    let keep = format!("-internalize-public-api-list={}", entry.name);
-    let mut opt = tools.command("opt")?;
-    run(opt
-        .args([&passes(), SHORT_POINTERS, &keep, &cpu, "-S"])
-        .args(TUNING)
-        .arg(module)
-        .arg("-o")
-        .arg(file("ll")))?;
+    fs::write(
+        file("root.ll"),
+        format!("declare void @{0}()\n@root = global ptr @{0}", entry.name),
+    )?;
+    // Unlike `opt`, the linker reads only the functions that it needs.
+    let mut link = job.tools.command("llvm-link")?;
+    link.args(["--only-needed", "--disable-verify"]).args([&file("root.ll"), module]);
+    run(link.arg("-o").arg(file("bc")))?;
 
+    let keep = format!("-internalize-public-api-list={}", entry.name);
+    let mut opt = job.tools.command("opt")?;
+    opt.args([&passes(), SHORT_POINTERS, &keep, "-S"]).args(TUNING);
+    if arch.vendor() == Vendor::Nvidia {
+        opt.arg(format!("-mcpu={arch}"));
+    }
+    run(opt.arg(file("bc")).arg("-o").arg(file("ll")))?;
+    Ok(file("ll"))
+}
+
+/// Compiles optimised `ir`, and returns the file of its image.
+pub fn lower(job: &Job, arch: Arch, ir: &Path, entry: &Entry) -> Result<PathBuf> {
+    fs::create_dir_all(job.work(arch))?;
+    let file = |extension| job.work(arch).join(&entry.name).with_extension(extension);
+    let (tools, cpu) = (&job.tools, format!("-mcpu={}", arch.processor()));
     let mut llc = tools.command("llc")?;
-    llc.args(["-O3", SHORT_POINTERS, &cpu]).arg(file("ll"));
+    llc.args(["-O3", SHORT_POINTERS, &cpu]).arg(ir);
     match arch.vendor() {
         Vendor::Nvidia => {
             // The oldest PTX with grid-constant arguments, or with the architecture.

@@ -30,7 +30,7 @@ const LISTS: [&str; 3] = ["/catalog.rs", "/grid/mod.rs", "/instance/listing.rs"]
 /// The parts of the layers that only some operations' kernels use, so that a change there rebuilds
 /// no others.
 const SCOPES: [(&[&str], &[&str]); 2] = [
-    (&["conv"], &["/layout/unfolded", "/thread/convolve", "/block/product/gather", "/grid/conv"]),
+    (&["conv"], &["/layout/unfolded", "/thread/convolve", "/grid/conv"]),
     (
         &["conv", "gemm"],
         &[
@@ -44,6 +44,8 @@ const SCOPES: [(&[&str], &[&str]); 2] = [
             "/grid/persistent",
             "/grid/product",
             "/grid/staged",
+            "/grid/tiled",
+            "/grid/units",
         ],
     ),
 ];

@@ -105,19 +105,23 @@ impl Store {
         self.folder.join(format!("{family}.tar.xz"))
     }
 
-    fn file(&self, name: &str) -> String {
+    pub fn file(&self, name: &str) -> String {
         format!("{name}.{}", self.extension)
     }
 }
 
-/// Rust for a slice of the architecture, the kernel and the bytes of each archive.
+/// Rust for a slice of the architecture, the kernel and the bytes of each archive, and of each
+/// manifest.
 fn index(images: &Path) -> Result<String> {
     let mut rows = BTreeSet::new();
     for arch in Arch::ALL.iter().map(|arch| arch.name()).filter(|&arch| images.join(arch).exists())
     {
         for file in fs::read_dir(images.join(arch))? {
-            if let Some(family) = file?.file_name().to_string_lossy().strip_suffix(".tar.xz") {
-                let path = format!("{arch}/{family}.tar.xz");
+            let name = file?.file_name().display().to_string();
+            if let Some(family) =
+                name.strip_suffix(".tar.xz").or((name == MANIFEST).then_some(&name))
+            {
+                let path = format!("{arch}/{name}");
                 rows.insert(format!("    ({arch:?}, {family:?}, include_bytes!({path:?})),\n"));
             }
         }

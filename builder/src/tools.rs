@@ -53,7 +53,10 @@ impl Tools {
         let file = Path::new(program).with_extension(env::consts::EXE_EXTENSION);
         let found =
             self.folders.iter().map(|folder| folder.join(&file)).find(|path| path.is_file());
-        found.map(Command::new).with_context(|| missing(program))
+        let mut command = found.map(Command::new).with_context(|| missing(program))?;
+        // Thousands of these run briefly, and spend less on page faults with a heap in large steps.
+        command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864");
+        Ok(command)
     }
 }
 

@@ -240,6 +240,29 @@ crate::catalog! {
     gemm_mma::<f32, tf32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
     gemm_mma::<f32, tf32> { tile: [64, 64, 16], waves: [2, 2], resident: 4 }
 
+    // GEMM on the matrix cores of CDNA, within 64 KB of shared memory.
+    gemm_mfma::<f16> { tile: [256, 128, 32], waves: [2, 2], vector: [8, 8] }
+    gemm_mfma::<f16> { tile: [128, 64, 32], waves: [2, 2], resident: 2, vector: [8, 8] }
+    gemm_mfma::<f16> { tile: [64, 64, 32], waves: [2, 2], resident: 3 }
+    gemm_mfma::<bf16> { tile: [256, 128, 32], waves: [2, 2], vector: [8, 8] }
+    gemm_mfma::<bf16> { tile: [128, 64, 32], waves: [2, 2], resident: 2, vector: [8, 8] }
+    gemm_mfma::<bf16> { tile: [64, 64, 32], waves: [2, 2], resident: 3 }
+    gemm_mfma::<f32> { tile: [128, 128, 16], waves: [2, 2], vector: [4, 4] }
+    gemm_mfma::<f32> { tile: [64, 64, 16], waves: [2, 2], resident: 3 }
+    gemm_mfma::<f32> { tile: [128, 16, 16], waves: [4, 1], resident: 3 }
+    gemm_mfma::<f64> { tile: [128, 64, 16], waves: [2, 2], vector: [2, 2] }
+    gemm_mfma::<f64> { tile: [64, 64, 8], waves: [2, 2], resident: 3 }
+
+    // GEMM on the matrix cores of RDNA.
+    gemm_rdna3::<f16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    gemm_rdna3::<f16> { tile: [64, 64, 32], waves: [2, 2], resident: 4 }
+    gemm_rdna3::<bf16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    gemm_rdna3::<bf16> { tile: [64, 64, 32], waves: [2, 2], resident: 4 }
+    gemm_rdna4::<f16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    gemm_rdna4::<f16> { tile: [64, 64, 32], waves: [2, 2], resident: 4 }
+    gemm_rdna4::<bf16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    gemm_rdna4::<bf16> { tile: [64, 64, 32], waves: [2, 2], resident: 4 }
+
     // GEMM on the plain units. The last for each type takes any size.
     gemm_fma::<f32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
     gemm_fma::<f32> { tile: [128, 128, 8], waves: [2, 2], resident: 2 }
@@ -311,6 +334,22 @@ crate::catalog! {
     conv_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2 }
     conv_fma::<f16> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
     conv_fma::<bf16> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }
+
+    // Implicit GEMM on AMD's matrix cores. Vectors are for channels-last images.
+    conv_mfma::<f16> { tile: [128, 128, 32], waves: [2, 2], vector: [8, 8] }
+    conv_mfma::<f16> { tile: [128, 64, 32], waves: [2, 2], resident: 2 }
+    conv_mfma::<bf16> { tile: [128, 128, 32], waves: [2, 2], vector: [8, 8] }
+    conv_mfma::<bf16> { tile: [128, 64, 32], waves: [2, 2], resident: 2 }
+    conv_mfma::<f32> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
+    conv_mfma::<f64> { tile: [64, 64, 16], waves: [2, 2] }
+    conv_rdna3::<f16> { tile: [128, 64, 32], waves: [4, 2], resident: 2, vector: [8, 8] }
+    conv_rdna3::<f16> { tile: [64, 64, 32], waves: [2, 4], resident: 2 }
+    conv_rdna3::<bf16> { tile: [128, 64, 32], waves: [4, 2], resident: 2, vector: [8, 8] }
+    conv_rdna3::<bf16> { tile: [64, 64, 32], waves: [2, 4], resident: 2 }
+    conv_rdna4::<f16> { tile: [128, 64, 32], waves: [4, 2], resident: 2, vector: [8, 8] }
+    conv_rdna4::<f16> { tile: [64, 64, 32], waves: [2, 4], resident: 2 }
+    conv_rdna4::<bf16> { tile: [128, 64, 32], waves: [4, 2], resident: 2, vector: [8, 8] }
+    conv_rdna4::<bf16> { tile: [64, 64, 32], waves: [2, 4], resident: 2 }
 
     // Direct convolution. Vectors run along x or the groups, and one tap at a time suits any
     // filter.

@@ -10,13 +10,16 @@
 //! | [`layout`] | descriptors, and the transforms that chain them |
 //! | [`view`] | a descriptor over memory: every load and store starts here |
 //! | [`thread`] | one thread's work |
-//! | [`wave`] | what the threads of a warp or wave do together |
+//! | `wave` | what the threads of a warp or wave do together |
 //! | [`block`] | one block's work |
 //! | [`grid`] | whole kernels |
 //! | [`catalog`](mod@catalog) | the table of compiled instances |
 //!
 //! On the device every function is inlined and every loop of constant length is unrolled, so a
 //! tiling passed by value costs nothing and an array indexed by loop counters stays in registers.
+//!
+//! What these pages show stays compatible between releases. What they hide does not: the hardware's
+//! instructions, the main loops of products, and most shipped kernels' arguments.
 
 #![no_std]
 // An array's by-value iterator keeps its counter in memory, where it stops a loop from unrolling.
@@ -27,6 +30,7 @@
 )]
 #![cfg_attr(any(target_arch = "nvptx64", target_arch = "amdgpu"), allow(internal_features))]
 #![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
+#![cfg_attr(target_arch = "amdgpu", feature(abi_unadjusted, f16, simd_ffi))]
 
 pub mod arch;
 pub mod block;
@@ -38,4 +42,5 @@ pub mod instance;
 pub mod layout;
 pub mod thread;
 pub mod view;
+#[doc(hidden)]
 pub mod wave;

@@ -27,12 +27,25 @@ enum Chore {
         /// Only instances whose name contains this
         #[arg(long, value_name = "PATTERN", default_value = "")]
         only: String,
-        /// Change nothing: check the hashes, rebuild sm_80 and gfx942, and check the barriers
+        /// Change nothing: check the hashes and the barriers, inspect AMD's images, and rebuild
+        /// sm_80 and gfx942
         #[arg(long)]
         check: bool,
         /// With --check, rebuild every architecture
         #[arg(long, requires = "check", conflicts_with = "arch")]
         all: bool,
+    },
+    /// Writes one architecture's images as plain files, with a JSON manifest, for other loaders
+    Export {
+        /// The architecture
+        #[arg(long, value_parser = arch)]
+        arch: Arch,
+        /// Only instances whose name contains this
+        #[arg(long, value_name = "PATTERN", default_value = "")]
+        only: String,
+        /// Where they go
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
     },
     /// Runs clippy on the kernel crate for both device targets
     ClippyKernels,
@@ -57,6 +70,7 @@ impl Task {
                 let builder = builder.archs(archs).only(only);
                 if check { builder.check() } else { builder.build() }?
             }
+            Chore::Export { arch, only, folder } => builder.only(only).export(arch, folder)?,
             Chore::ClippyKernels => builder.clippy()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -1,12 +1,10 @@
 //! What the two vendors' back ends share.
 
-use super::{Access, Arch, Space, Words};
+use super::{Access, Space, Words};
 
 /// The [`Gpu`](super::Gpu) of the architecture being compiled for.
 #[derive(Clone, Copy)]
 pub struct Device;
-
-pub(super) const ARCH: Arch = Arch::named(env!("TILEKIT_ARCH")).expect("a known architecture");
 
 // The builder's IR prelude defines these, because Rust cannot name an address space.
 unsafe extern "C" {

@@ -7,6 +7,8 @@ use super::Words;
 pub enum Format {
     /// f64.
     F64,
+    /// f32.
+    F32,
     /// f32, of which it uses 11 significant bits.
     Tf32,
     /// f16.
@@ -36,6 +38,20 @@ pub trait MatrixUnits: Copy {
     /// As [`Gpu::load`](super::Gpu::load), for 16 bytes.
     #[track_caller]
     unsafe fn load_matrices(self, address: u32, transposes: bool) -> Words {
+        absent()
+    }
+
+    /// AMD's MFMA: adds a 16x16 product to `sums`, each the bits of one sum. Its depth is 16 for
+    /// the 16-bit formats, and otherwise 4.
+    #[track_caller]
+    fn mfma(self, format: Format, a: [u32; 2], b: [u32; 2], sums: [u64; 4]) -> [u64; 4] {
+        absent()
+    }
+
+    /// AMD's WMMA: adds a 16x16 product of depth 16 to `sums`. An operand is 8 words on RDNA3, and
+    /// 4 on RDNA4.
+    #[track_caller]
+    fn wmma(self, format: Format, a: &[u32], b: &[u32], sums: [f32; 8]) -> [f32; 8] {
         absent()
     }
 

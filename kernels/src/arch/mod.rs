@@ -11,12 +11,18 @@ mod nvptx;
 mod target;
 
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+#[doc(hidden)]
 pub use device::Device;
+#[doc(hidden)]
 pub use engines::{Engines, TensorMap};
+#[doc(hidden)]
 pub use matrix::{Format, MatrixUnits, WARPGROUP};
-pub use target::{Arch, Vendor};
+pub use target::Arch;
+#[doc(hidden)]
+pub use target::Vendor;
 
 /// The data of one access, up to 16 bytes, in little-endian order.
+#[doc(hidden)]
 pub type Words = [u32; 4];
 
 /// The widest access that one instruction makes.
@@ -27,6 +33,7 @@ pub const SECTOR_BYTES: usize = 32;
 
 /// Where an address points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Space {
     /// Global memory that nothing writes during the launch.
     Input,
@@ -38,6 +45,7 @@ pub enum Space {
 
 /// One thread's access to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Access {
     /// The memory that `address` belongs to.
     pub space: Space,
@@ -52,6 +60,7 @@ pub struct Access {
 
 /// A narrow float format and rounding that some hardware converts to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Packing {
     /// f16, to nearest even.
     F16,
@@ -67,7 +76,9 @@ pub enum Packing {
     E5M2,
 }
 
-/// One thread's handle on the machine.
+/// One thread's handle on the machine. Memory is reached through [views](crate::view).
+///
+/// Only tilekit implements it.
 pub trait Gpu: MatrixUnits + Engines {
     /// This thread's number in its block.
     fn thread(self) -> u32;
@@ -98,21 +109,25 @@ pub trait Gpu: MatrixUnits + Engines {
     ///
     /// # Safety
     /// A wanted access is in bounds and aligned, and races with no write.
+    #[doc(hidden)]
     unsafe fn load(self, access: Access) -> Words;
 
     /// Starts bringing the line of a wanted access to global memory into the cache. It is a hint.
+    #[doc(hidden)]
     fn warm(self, _access: Access) {}
 
     /// Writes memory.
     ///
     /// # Safety
     /// A wanted access is in bounds, aligned and writable, and races with no other access.
+    #[doc(hidden)]
     unsafe fn store(self, access: Access, words: Words);
 
     /// Atomically adds an f32 or an f64, by the size of the access, to global memory.
     ///
     /// # Safety
     /// As [`store`](Self::store), but other atomic adds may race with it.
+    #[doc(hidden)]
     unsafe fn atomic_add(self, access: Access, words: Words);
 
     /// `a * b + c`, rounded once.
@@ -122,11 +137,13 @@ pub trait Gpu: MatrixUnits + Engines {
     fn fma_f64(self, a: f64, b: f64, c: f64) -> f64;
 
     /// Rounds two values in hardware, where there is an instruction for it.
+    #[doc(hidden)]
     fn narrow(self, _to: Packing, _values: [f32; 2]) -> Option<[u16; 2]> {
         None
     }
 
     /// Widens one value in hardware, where there is an instruction for it.
+    #[doc(hidden)]
     fn widen(self, _from: Packing, _bits: u16) -> Option<f32> {
         None
     }

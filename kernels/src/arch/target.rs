@@ -23,9 +23,9 @@ pub enum Arch {
     Sm90a,
     /// AMD CDNA2.
     Gfx90a,
-    /// AMD CDNA3.
+    /// AMD CDNA3 and CDNA4.
     Gfx942,
-    /// AMD RDNA3.
+    /// AMD RDNA3 and RDNA3.5.
     Gfx1100,
     /// AMD RDNA4.
     Gfx1201,
@@ -43,7 +43,7 @@ impl Arch {
         Self::Gfx1201,
     ];
 
-    /// The name that LLVM and the vendor use.
+    /// The vendor's name for it, or for one member of its family.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Sm75 => "sm_75",
@@ -56,19 +56,48 @@ impl Arch {
         }
     }
 
-    /// The architecture of that name, in any letter case.
-    pub const fn named(name: &str) -> Option<Self> {
-        let mut i = 0;
-        while i < Self::ALL.len() {
-            if Self::ALL[i].name().eq_ignore_ascii_case(name) {
-                return Some(Self::ALL[i]);
+    /// What LLVM compiles for. A generic target runs on a whole family.
+    #[doc(hidden)]
+    pub const fn processor(self) -> &'static str {
+        match self {
+            Self::Gfx942 => "gfx9-4-generic",
+            Self::Gfx1100 => "gfx11-generic",
+            Self::Gfx1201 => "gfx12-generic",
+            _ => self.name(),
+        }
+    }
+
+    /// The other members of its family, which run its images.
+    const fn siblings(self) -> &'static [&'static str] {
+        match self {
+            Self::Gfx942 => &["gfx950"],
+            Self::Gfx1100 => {
+                &["gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"]
             }
-            i += 1;
+            Self::Gfx1201 => &["gfx1200"],
+            _ => &[],
+        }
+    }
+
+    /// The architecture of that name, or of that member of its family, in any letter case.
+    pub const fn named(name: &str) -> Option<Self> {
+        let mut all = Self::ALL;
+        while let [arch, others @ ..] = all {
+            let (mut is_it, mut siblings) =
+                (arch.name().eq_ignore_ascii_case(name), arch.siblings());
+            while let [sibling, rest @ ..] = siblings {
+                (is_it, siblings) = (is_it || sibling.eq_ignore_ascii_case(name), rest);
+            }
+            if is_it {
+                return Some(*arch);
+            }
+            all = others;
         }
         None
     }
 
     /// Who makes it.
+    #[doc(hidden)]
     pub const fn vendor(self) -> Vendor {
         match self {
             Self::Sm75 | Self::Sm80 | Self::Sm90a => Vendor::Nvidia,

@@ -9,10 +9,12 @@ mod narrow;
 mod real;
 mod split;
 
-pub use convert::{Conversion, Rounding, convert, convert_bits};
+#[doc(hidden)]
+pub use convert::convert_bits;
+pub use convert::{Conversion, Rounding, convert};
 pub use dtype::DType;
 pub use real::Real;
-pub use split::split;
+pub(crate) use split::split;
 
 use crate::arch::{Gpu, Words};
 
@@ -131,6 +133,7 @@ impl AtomicAdd for f64 {}
 
 /// Lays out up to 16 bytes of elements as they lie in memory.
 #[inline]
+#[doc(hidden)]
 pub fn pack<T: Element>(values: &[T]) -> Words {
     let mut words = [0; 4];
     for (i, value) in values.iter().enumerate() {
@@ -145,6 +148,7 @@ pub fn pack<T: Element>(values: &[T]) -> Words {
 
 /// The inverse of [`pack`].
 #[inline]
+#[doc(hidden)]
 pub fn unpack<T: Element>(words: Words, values: &mut [T]) {
     for (i, value) in values.iter_mut().enumerate() {
         let byte = i * size_of::<T>();

@@ -61,6 +61,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<T, I> {
     /// `[G, P]`: where each plane's entries start.
     pub columns: View<T, Input, Strided<I, 2>>,

@@ -3,9 +3,8 @@
 //! Each pass of a convolution is a product whose one factor is an image seen as its columns. These
 //! kernels are GEMM's main loops reading through that descriptor, so the columns are never written.
 
-use super::product::{self, Part};
-use crate::arch::Gpu;
-use crate::block::product::{Factor, Gather, Product, multiply};
+use super::product;
+use crate::block::product::Factor;
 use crate::layout::{Batch, Descriptor, Flattened, Index, Merged, Unfolded};
 use crate::view::{Awaited, View};
 
@@ -24,22 +23,4 @@ pub(super) fn lying<T, I: Index, O>(
     let order = if along_depth { [0, 1] } else { [1, 0] };
     let source = args.factors[side].source.member(batch).map(|all| (*all).permute(order));
     Factor { source, along_depth }
-}
-
-/// One block of a tiled convolution. The left factor is the image. The right has no padding, and
-/// its rows are one axis.
-#[inline]
-pub(super) fn run<P: Product, I: Index>(gpu: impl Gpu, args: &Args<P::Element, I>) {
-    let [rows, columns, _] = P::TILING.tile;
-    let Some(Part { batch, corner, depths }) = args.parts.own(gpu, [rows, columns]) else { return };
-    let image = args.factors[0].map(|all| all.member(batch));
-    let plain = |all: &Unfolded<I>| Flattened(all.matrix.0.last(), all.matrix.1);
-    let filter = args.factors[1].map(|all| all.member(batch).map(plain));
-
-    gpu.await_earlier_launches();
-    let left = Gather::<P, _, 0>::new(gpu, image, corner[0], depths.start);
-    let right = Gather::<P, _, 1>::new(gpu, filter, corner[1], depths.start);
-    let sums = multiply::<P, I>(gpu, left, right, depths.end - depths.start);
-    gpu.admit_next_launch();
-    sums.finish(gpu, &args.epilogue, (batch, corner), args.is_turned);
 }

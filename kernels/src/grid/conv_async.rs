@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 
+#[doc(hidden)]
 pub use super::conv::Args;
 use super::conv::lying;
 use super::product::{Part, oriented};

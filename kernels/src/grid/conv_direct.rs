@@ -87,6 +87,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<T, I> {
     /// The splits of the steps, and the blocks of each.
     pub blocks: Tiles<I, 2>,

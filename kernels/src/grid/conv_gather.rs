@@ -20,6 +20,7 @@ use crate::view::{Awaited, View};
 use crate::wave::Multiplicand;
 
 /// The arguments.
+#[doc(hidden)]
 pub type Args<T, I> = Persistent<T, I, Unfolded<I>, Flattened<Merged<I>>>;
 
 /// The kernel for elements `T` multiplied as `M`, with tiling `C`.

@@ -20,6 +20,7 @@ use crate::wave::Multiplicand;
 pub const VECTOR: usize = 8;
 
 /// The arguments.
+#[doc(hidden)]
 pub type Args<T, I> = Persistent<T, I, Unfolded<I>, Flattened<Merged<I>, Strided<I, 1>>>;
 
 /// The kernel for elements `T`, with tiling `C`.

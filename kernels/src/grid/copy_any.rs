@@ -40,6 +40,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<I> {
     /// What is read.
     pub source: View<any, Input, Axes<I>>,

@@ -79,6 +79,7 @@ impl<I: Index> Runs<I> {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<S, D, I> {
     /// What is read. Shared memory holds its runs end to end.
     pub source: View<S, Input, Runs<I>>,

@@ -76,6 +76,7 @@ impl<I: Index> Descriptor<1> for Onward<I> {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<S, D, I> {
     /// What is read.
     pub source: View<S, Input, Rows<I>>,

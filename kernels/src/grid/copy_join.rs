@@ -41,6 +41,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<S, D, I> {
     /// `[pixel, channel]`.
     pub source: View<S, Input, [Axes<I>; 2]>,

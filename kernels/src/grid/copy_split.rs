@@ -38,6 +38,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<S, D, I> {
     /// The pixels with their channels, as one axis.
     pub source: View<S, Input, Axes<I>>,

@@ -55,6 +55,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<S, D, I> {
     /// `[row, column]`.
     pub source: View<S, Input, [Axes<I>; 2]>,

@@ -43,6 +43,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<S, D, I> {
     /// What is read.
     pub source: View<S, Input, Axes<I>>,

@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 
+#[doc(hidden)]
 pub use super::product::Args;
 use super::product::oriented;
 pub use super::staged::Tiling;

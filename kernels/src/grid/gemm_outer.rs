@@ -3,6 +3,7 @@
 
 use core::marker::PhantomData;
 
+#[doc(hidden)]
 pub use super::product::Args;
 use super::product::Part;
 use crate::arch::Gpu;

@@ -43,6 +43,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<T, I> {
     /// Three batch axes, lines and positions.
     pub tiles: Tiles<I, 5>,

@@ -66,6 +66,7 @@ impl Tiling {
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Args<T, I> {
     /// `[G, P, D, H, W]`.
     pub image: View<T, Input, Strided<I, 5>>,

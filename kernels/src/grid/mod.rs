@@ -1,18 +1,18 @@
 //! Whole kernels.
 //!
-//! Each kernel's module has its `Args`, its `Tiling` and its `Instance`. Kernels build on the
+//! Each kernel's module has its `Tiling` and its `Instance`. Kernels build on the
 //! layers and on this module's shared parts, never on each other: the builder relies on that to
 //! rebuild only the family that changed.
 
 pub mod col2im_gather;
 pub mod col2im_scatter;
+#[doc(hidden)]
 pub mod conv;
 pub mod conv_async;
 pub mod conv_direct;
-pub mod conv_fma;
 pub mod conv_gather;
+#[doc(hidden)]
 pub mod conv_hopper;
-pub mod conv_mma;
 mod conv_patch;
 pub mod conv_vector;
 pub mod copy_any;
@@ -24,8 +24,6 @@ pub mod copy_split;
 pub mod copy_transpose;
 pub mod copy_vector;
 pub mod gemm_async;
-pub mod gemm_fma;
-pub mod gemm_mma;
 pub mod gemm_outer;
 pub mod gemm_split;
 pub mod gemm_sum;
@@ -35,9 +33,15 @@ pub mod im2col_entries;
 pub mod im2col_plain;
 pub mod matrix;
 mod persistent;
+#[doc(hidden)]
 pub mod product;
+#[doc(hidden)]
 pub mod staged;
+mod tiled;
 mod tiles;
+mod units;
 
+#[doc(hidden)]
 pub use persistent::Persistent;
 pub use tiles::{Grid, Tiles};
+pub use units::*;

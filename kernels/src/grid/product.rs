@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use super::Tiles;
 use crate::arch::Gpu;
-use crate::block::product::{self, Factor, Lines, Product};
+use crate::block::product::Factor;
 use crate::instance::tiling;
 use crate::layout::{Batch, Batched, Divisor, Index, Strided};
 use crate::thread::Epilogue;
@@ -117,7 +117,7 @@ tiling! {
     pub struct Tiling {
         /// The rows of each factor, and the depth that is read at a time.
         tile: [usize; 3] = [128, 128, 16],
-        /// The waves of 32 threads along each factor.
+        /// The waves along each factor. On the plain units, 32 threads count as one.
         waves: [usize; 2] = [2, 4],
         /// The elements in each read of a factor.
         vector: [usize; 2] = [1, 1],
@@ -127,7 +127,7 @@ tiling! {
 }
 
 impl Tiling {
-    /// Sums that a thread holds.
+    /// Room for the sums that a thread holds. In a wave of 64, half stays unused.
     pub const fn registers(&self) -> usize {
         self.tile[0] * self.tile[1] / (self.waves[0] * self.waves[1] * 32)
     }
@@ -137,18 +137,4 @@ impl Tiling {
         assert!(self.registers() > 0, "the tile has fewer sums than the block has threads");
         assert!(self.resident > 0, "no block is resident");
     }
-}
-
-/// One block of a tiled GEMM.
-#[inline]
-pub(super) fn run<P: Product, I: Index>(gpu: impl Gpu, args: &Args<P::Element, I>) {
-    let [rows, columns, _] = P::TILING.tile;
-    let Some(Part { batch, corner, depths }) = args.parts.own(gpu, [rows, columns]) else { return };
-    let factor = |side: usize| args.factors[side].map(|all| all.member(batch));
-    gpu.await_earlier_launches();
-    let left = Lines::<P, _, 0>::new(gpu, factor(0), corner[0], depths.start);
-    let right = Lines::<P, _, 1>::new(gpu, factor(1), corner[1], depths.start);
-    let sums = product::multiply::<P, I>(gpu, left, right, depths.end - depths.start);
-    gpu.admit_next_launch();
-    sums.finish(gpu, &args.epilogue, (batch, corner), args.is_turned);
 }

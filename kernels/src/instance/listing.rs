@@ -12,6 +12,7 @@ pub trait Catalog {
     const FOLDER: &'static str;
 
     /// Calls `visitor` for each instance, in the table's order.
+    #[doc(hidden)]
     fn visit(visitor: &mut impl Visitor);
 }
 

@@ -4,7 +4,9 @@ mod listing;
 
 use core::fmt;
 
-pub use listing::{Catalog, Line, Visitor};
+pub use listing::Catalog;
+#[doc(hidden)]
+pub use listing::{Line, Visitor};
 
 use crate::arch::{Arch, Gpu};
 use crate::element::Element;
@@ -48,10 +50,12 @@ pub trait Tiled<P> {
 }
 
 /// An index width, in bits.
+#[doc(hidden)]
 pub struct Bits<const N: usize>;
 
 /// The [`Index`] of a width.
 #[diagnostic::on_unimplemented(message = "a tiling's index is 32 or 64 bits wide")]
+#[doc(hidden)]
 pub trait Width {
     /// That type.
     type Index: Index;
@@ -66,6 +70,7 @@ impl Width for Bits<64> {
 }
 
 /// The value of one field of a tiling: a number, or a list written with `x`.
+#[doc(hidden)]
 pub trait Value: Sync {
     /// Its numbers.
     fn numbers(&self) -> &[usize];
@@ -93,6 +98,7 @@ impl fmt::Display for dyn Value + '_ {
 }
 
 /// A kernel's tiling, as the host sees it.
+#[doc(hidden)]
 pub trait Parameters: core::any::Any + Sync {
     /// Calls `visit` with the name and value of each field.
     fn each(&self, visit: &mut dyn FnMut(&'static str, &dyn Value));

@@ -22,15 +22,22 @@ mod transform;
 mod unfolded;
 mod window;
 
+#[doc(hidden)]
 pub use axes::{Axes, MAX_RANK};
+#[doc(hidden)]
 pub use batched::{Batch, Batched};
 pub use index::{Divisor, I32, I64, Index, Radix};
+#[doc(hidden)]
 pub use run::{Bundle, Run};
+#[doc(hidden)]
 pub use slab::Slab;
 pub use strided::{Pitched, Scrambled, Staggered, Strided, Swizzled};
 pub use transform::{Contiguous, Embed, Merge, Pad, Permute, Slice, Unmerge, along};
+#[doc(hidden)]
 pub use unfolded::{Course, Flattened, Frame, Merged, Shift, Unfolded};
-pub use window::{Cover, Pairs, Slide, unfold};
+#[doc(hidden)]
+pub use window::{Cover, Pairs};
+pub use window::{Slide, unfold};
 
 /// Where a coordinate lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,6 +152,7 @@ pub trait Descriptor<const R: usize>: Copy {
 }
 
 /// A descriptor of rank 2 that knows its lengths.
+#[doc(hidden)]
 pub trait Matrix: Descriptor<2> {
     /// Whether its rows are evenly spaced, and so cost little to find.
     const HAS_EVEN_ROWS: bool;

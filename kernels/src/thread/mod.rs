@@ -6,8 +6,11 @@ mod epilogue;
 mod transpose;
 mod walk;
 
+#[doc(hidden)]
 pub use convolve::{Stencil, convolve};
-pub use copy::{Copier, Tiling, copy, load, store, store_in_run};
+pub(crate) use copy::store_in_run;
+pub use copy::{Copier, Tiling, copy, load, store};
+#[doc(hidden)]
 pub use epilogue::{Epilogue, Scaling};
 pub use transpose::{transpose, transpose_2x2};
 pub use walk::Walk;

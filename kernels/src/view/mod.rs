@@ -4,6 +4,7 @@ mod typed;
 
 use core::marker::PhantomData;
 
+#[doc(hidden)]
 pub use typed::{Typed, TypedConverting};
 
 use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS};
@@ -115,6 +116,7 @@ impl<T, M, D: Copy> View<T, M, D> {
 impl<T, M, D: Copy> View<T, M, Batched<D>> {
     /// One member of the batch.
     #[inline]
+    #[doc(hidden)]
     pub fn member(&self, batch: Batch) -> View<T, M, D> {
         View::new(self.address as i64 + self.descriptor.offset(batch), self.descriptor.member)
     }
@@ -136,6 +138,7 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
     /// Starts copying the 16 bytes at `at` to the same coordinate of `to`, or zeros if they are out
     /// of bounds. See [`Engines::await_copies`](crate::arch::Engines::await_copies).
     #[inline]
+    #[doc(hidden)]
     pub fn start_copy<const R: usize>(
         &self,
         gpu: impl Gpu,
@@ -161,6 +164,7 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
 
     /// How many elements `at` lies past an address that is a multiple of `bytes`.
     #[inline]
+    #[doc(hidden)]
     pub fn past_boundary<const R: usize>(&self, at: [D::Index; R], bytes: usize) -> D::Index
     where
         D: Descriptor<R>,

@@ -13,7 +13,7 @@ pub struct Fma<R>(PhantomData<R>);
 impl<R: Real> Unit for Fma<R> {
     type Operand = R;
     type Sum = R;
-    const SHAPE: Shape = Shape { lanes: 32, seats: [4, 8], rows: 1, depth: 1 };
+    const SHAPE: Shape = Shape { lanes: 32, seats: [4, 8], rows: 1, depth: 1, held: 1 };
     const ARCHS: &'static [Arch] = Arch::ALL;
 
     #[inline]

@@ -3,16 +3,14 @@
 use core::array::from_fn;
 use core::marker::PhantomData;
 
-use super::{Shape, Unit};
-use crate::arch::{Arch, Format, Gpu, Words};
+use super::{Formatted, Operand, Shape, Unit};
+use crate::arch::{Arch, Gpu, Words};
 use crate::element::{Element, Real, bf16, f16, pack, tf32};
 
-/// A type that matrix units multiply.
-pub trait Multiplicand {
-    /// The same, as a value.
-    const FORMAT: Format;
+/// A type that NVIDIA's matrix units multiply.
+pub trait Multiplicand: Formatted {
     /// What one lane holds of one row.
-    type Operand: Copy + 'static;
+    type Operand: Operand;
     /// The depth of one product.
     const DEPTH: usize;
     /// The type of the sums.
@@ -23,9 +21,8 @@ pub trait Multiplicand {
 }
 
 macro_rules! multiplicands {
-    ($($type:ty: $format:ident, $operand:ty, $depth:literal, $sum:ty, $words:expr;)*) => {$(
+    ($($type:ty: $operand:ty, $depth:literal, $sum:ty, $words:expr;)*) => {$(
         impl Multiplicand for $type {
-            const FORMAT: Format = Format::$format;
             type Operand = $operand;
             const DEPTH: usize = $depth;
             type Sum = $sum;
@@ -39,10 +36,10 @@ macro_rules! multiplicands {
 }
 
 multiplicands! {
-    f64: F64, f64, 4, f64, pack;
-    tf32: Tf32, f32, 4, f32, pack;
-    f16: F16, [u32; 2], 16, f32, interleave;
-    bf16: Bf16, [u32; 2], 16, f32, interleave;
+    f64: f64, 4, f64, pack;
+    tf32: f32, 4, f32, pack;
+    f16: [u32; 2], 16, f32, interleave;
+    bf16: [u32; 2], 16, f32, interleave;
 }
 
 #[inline]
@@ -57,7 +54,8 @@ pub struct Mma<M>(PhantomData<M>);
 impl<M: Multiplicand> Unit for Mma<M> {
     type Operand = M::Operand;
     type Sum = M::Sum;
-    const SHAPE: Shape = Shape { lanes: 32, seats: [8, 8], rows: 2, depth: M::DEPTH };
+    const SHAPE: Shape =
+        Shape { lanes: 32, seats: [8, 8], rows: 2, depth: M::DEPTH, held: M::DEPTH / 4 };
     const ARCHS: &'static [Arch] = &[Arch::Sm80, Arch::Sm90a];
 
     #[inline]

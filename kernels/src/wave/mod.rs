@@ -6,17 +6,21 @@
 //! collected in the same way.
 
 mod fma;
+mod mfma;
 mod mma;
 mod outlet;
 mod slab;
+mod wmma;
 
 pub use fma::Fma;
+pub use mfma::Mfma;
 pub use mma::{Mma, Multiplicand};
 pub use outlet::{OUTLET_BYTES, Outlet, STRIP};
 pub use slab::{Reader, start_product};
+pub use wmma::{Rdna3, Rdna4};
 
-use crate::arch::{Arch, Gpu};
-use crate::element::Real;
+use crate::arch::{Arch, Format, Gpu};
+use crate::element::{Element, Float, Real, bf16, f16, pack, tf32};
 
 /// The size of a [`Unit`]'s product.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +33,8 @@ pub struct Shape {
     pub rows: usize,
     /// Terms in each sum.
     pub depth: usize,
+    /// The terms of a row that one lane holds.
+    pub held: usize,
 }
 
 impl Shape {
@@ -38,10 +44,60 @@ impl Shape {
     }
 }
 
+/// A type that some matrix instruction multiplies.
+pub trait Formatted {
+    /// The same, as a value.
+    const FORMAT: Format;
+}
+
+macro_rules! formats {
+    ($($type:ty: $format:ident),*) => {$(
+        impl Formatted for $type {
+            const FORMAT: Format = Format::$format;
+        }
+    )*};
+}
+
+formats!(f64: F64, f32: F32, tf32: Tf32, f16: F16, bf16: Bf16);
+
+/// What a lane holds of one row of a factor: one value, or several terms packed in words.
+pub trait Operand: Copy + 'static {
+    /// Every term zero.
+    fn zeros() -> Self;
+
+    /// The one that holds `terms`.
+    fn holding<T: Float>(gpu: impl Gpu, terms: &[T]) -> Self;
+}
+
+impl<R: Real> Operand for R {
+    #[inline]
+    fn zeros() -> Self {
+        Element::zero()
+    }
+
+    #[inline]
+    fn holding<T: Float>(gpu: impl Gpu, terms: &[T]) -> Self {
+        Real::of(terms[0].widen(gpu))
+    }
+}
+
+impl<const N: usize> Operand for [u32; N] {
+    #[inline]
+    fn zeros() -> Self {
+        [0; N]
+    }
+
+    #[inline]
+    fn holding<T: Float>(_: impl Gpu, terms: &[T]) -> Self {
+        let in_a_vector = terms.len() / N.div_ceil(4);
+        core::array::from_fn(|word| pack(&terms[word / 4 * in_a_vector..][..in_a_vector])[word % 4])
+    }
+}
+
 /// Hardware that multiplies matrices, and the way that its lanes hold them.
 pub trait Unit {
-    /// What a lane holds of one row of a factor: one value, or several depths packed in words.
-    type Operand: Copy + 'static;
+    /// What a lane holds of one row of a factor.
+    type Operand: Operand;
     /// The type that it adds in.
     type Sum: Real;
     /// The size of one product.

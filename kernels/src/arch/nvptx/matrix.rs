@@ -2,8 +2,9 @@
 
 use core::arch::asm;
 
-use super::shared;
-use crate::arch::device::{ARCH, Device};
+use super::{ARCH, shared};
+use crate::arch::device::Device;
+use crate::arch::matrix::absent;
 use crate::arch::{Arch, Format, MatrixUnits, Words};
 
 /// A 16x8 product whose operands and f32 sums are those words.
@@ -62,6 +63,7 @@ impl MatrixUnits for Device {
                 Format::F64 => {
                     return mma_f64([join(a[0], a[1]), join(a[2], a[3])], join(b[0], b[1]), sums);
                 }
+                Format::F32 => absent(),
                 Format::Tf32 => mma!(
                     "m16n8k4.row.col.f32.tf32.tf32",
                     "{{{4}, {5}}}, {{{6}}}",

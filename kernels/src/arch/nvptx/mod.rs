@@ -5,8 +5,10 @@ mod matrix;
 
 use core::arch::asm;
 
-use super::device::{self, ARCH, Device};
+use super::device::{self, Device};
 use super::{Access, Arch, Gpu, Packing, Space, Words};
+
+const ARCH: Arch = Arch::named(env!("TILEKIT_ARCH")).expect("a known architecture");
 
 unsafe extern "C" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]

@@ -19,7 +19,7 @@ pub use tiling::Tiling;
 
 use self::fragments::Fragments;
 use crate::arch::Gpu;
-use crate::element::{Element, Float, Real};
+use crate::element::{Element, Float};
 use crate::layout::Index;
 use crate::thread::Registers;
 use crate::wave::Unit;
@@ -29,7 +29,7 @@ pub trait Product {
     /// What the factors hold.
     type Element: Float;
     /// What multiplies them.
-    type Unit: Unit<Operand: Real>;
+    type Unit: Unit;
     /// The tiling.
     const TILING: Tiling;
     /// An array that holds one thread's sums.

@@ -61,12 +61,16 @@ impl<P: Product> Sums<P> {
         let own = View::<Sum<P>, Shared, _>::new(0, Pitched(pitch));
         let own = own.advanced((across * I32::count(step)).get());
 
-        for deal in 0..tiling.tile[0] / rows {
+        for band in 0..tiling.tile[0] / rows {
             gpu.barrier();
-            self.put(gpu, deal);
+            let (deal, past) = (band * rows / tiling.deal(), band * rows % tiling.deal());
+            let own_band = tiling.first_row(gpu, 0, 0).get() as usize / rows;
+            if rows == tiling.deal() || own_band == past / rows {
+                self.put(gpu, deal, past);
+            }
             gpu.barrier();
             let [line, position] =
-                turn(is_turned, [corner[0] + Index::count(deal * rows), corner[1]]);
+                turn(is_turned, [corner[0] + Index::count(band * rows), corner[1]]);
             let position = position + Index::of(across.get());
             let left = (lines - line).max(Index::ZERO).min(Index::count(rows.max(columns)));
             let wanted = I32::count(count).min(I32::of(left.get()) - down);
@@ -79,9 +83,9 @@ impl<P: Product> Sums<P> {
         }
     }
 
-    /// Writes one deal of this thread's rows to the band.
+    /// Writes one deal of this thread's rows to the band, which starts `past` rows into that.
     #[inline]
-    fn put(&mut self, gpu: impl Gpu, deal: usize) {
+    fn put(&mut self, gpu: impl Gpu, deal: usize, past: usize) {
         let (tiling, unit) = (P::TILING, P::Unit::SHAPE);
         let band =
             View::<Sum<P>, Shared, _>::new(0, Pitched(tiling.band_pitch()).contiguous::<1>());
@@ -98,7 +102,8 @@ impl<P: Product> Sums<P> {
                 let at = |side, nth| {
                     tiling.first_row(gpu, side, seats[side]) + I32::count(tiling.row(side, nth))
                 };
-                band.write(gpu, [at(0, row % height), at(1, column)], &vector[..width]);
+                let line = at(0, row % height) - I32::count(past);
+                band.write(gpu, [line, at(1, column)], &vector[..width]);
             }
         }
     }

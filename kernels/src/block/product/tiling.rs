@@ -11,6 +11,8 @@ use crate::wave::{Shape, Unit};
 pub(super) const MOST_FETCHED: usize = 32;
 /// The most rows of one factor that a thread multiplies.
 pub(super) const MOST_ROWS: usize = 16;
+/// The most terms in one operand of a unit.
+pub(super) const MOST_HELD: usize = 16;
 
 pub(super) type Staged<T> = View<T, Shared, Staggered>;
 
@@ -136,9 +138,21 @@ impl Tiling {
         nth / width * width * self.seats(side) + nth % width
     }
 
-    /// The rows and columns of the sums that go through shared memory together: one deal of rows.
+    /// The rows that all the seats are dealt in one turn.
+    pub(super) const fn deal(&self) -> usize {
+        self.seats(0) * self.width(0)
+    }
+
+    /// The rows and columns of the sums that go through shared memory together: one deal of rows,
+    /// or the part of it that some of the waves have.
     pub(super) const fn band(&self) -> [usize; 2] {
-        [self.seats(0) * self.width(0), self.tile[1]]
+        let (mut rows, columns) = (self.deal(), self.tile[1]);
+        // The cards with waves of 64 have 64 KB, in which two blocks should fit.
+        let most = if self.unit.lanes == 64 { 16 << 10 } else { 32 << 10 };
+        while rows * columns * self.sum_bytes > most && rows * self.waves[0] > self.deal() {
+            rows /= 2;
+        }
+        [rows, columns]
     }
 
     pub(super) const fn band_pitch(&self) -> usize {

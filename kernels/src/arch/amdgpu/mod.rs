@@ -1,8 +1,10 @@
 //! AMD. Rust has no inline assembly here, so what needs more than an intrinsic is in the builder's
-//! IR prelude.
+//! IR prelude. Nothing here names an architecture, so the builder compiles it once for them all.
 
-use super::device::{self, ARCH, Device};
-use super::{Access, Engines, Gpu, MatrixUnits, Packing, Words};
+mod matrix;
+
+use super::device::{self, Device};
+use super::{Access, Engines, Gpu, Packing, Words};
 
 unsafe extern "C" {
     #[link_name = "llvm.amdgcn.workitem.id.x"]
@@ -11,6 +13,8 @@ unsafe extern "C" {
     safe fn block_x() -> u32;
     #[link_name = "llvm.amdgcn.workgroup.id.y"]
     safe fn block_y() -> u32;
+    #[link_name = "llvm.amdgcn.wavefrontsize"]
+    safe fn wave_size() -> u32;
     #[link_name = "llvm.amdgcn.ds.bpermute"]
     safe fn permute(lane_byte: u32, value: u32) -> u32;
 
@@ -21,7 +25,6 @@ unsafe extern "C" {
     fn tilekit_atomic_add_f64(at: *mut u8, bits: u64);
 }
 
-impl MatrixUnits for Device {}
 impl Engines for Device {}
 
 impl Gpu for Device {
@@ -34,7 +37,7 @@ impl Gpu for Device {
     }
 
     fn lanes(self) -> u32 {
-        ARCH.lanes()
+        wave_size()
     }
 
     fn barrier(self) {
