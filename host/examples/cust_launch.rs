@@ -61,7 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     unsafe { launch!(function<<<grid, block, shared, stream>>>(args)) }?;
     stream.synchronize()?;
 
-    let expected = reference::col2im(entries.mapv(f64::from).view(), &shape, &window)?;
+    let expected = reference::col2im(entries.mapv(f64::from).view(), shape, &window)?;
     if !image.as_host_vec()?.into_iter().map(f64::from).eq(expected) {
         return Err("the image differs from the reference".into());
     }

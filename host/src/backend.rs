@@ -42,6 +42,17 @@ pub struct Machine {
     pub multiprocessors: usize,
     /// Whether f64 runs at a quarter of the rate of f32 or better.
     pub has_fast_f64: bool,
+    /// The shared memory of a multiprocessor, where that holds fewer blocks than tilings count on.
+    pub shared_bytes: Option<usize>,
+    /// The most blocks that a persistent kernel is given, whatever there is room for.
+    pub most_blocks: usize,
+}
+
+impl Machine {
+    pub fn new(arch: Arch, multiprocessors: usize, has_fast_f64: bool) -> Self {
+        let shared_bytes = matches!(arch, Arch::Gfx90a | Arch::Gfx942).then_some(64 << 10);
+        Self { multiprocessors, has_fast_f64, shared_bytes, most_blocks: usize::MAX }
+    }
 }
 
 /// Calls its second argument with a kernel's argument block, once that is bound.
@@ -87,6 +98,11 @@ impl Launch {
     }
 }
 
+/// What all of `launches` can share.
+pub fn workspace_bytes<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> usize {
+    launches.into_iter().map(|launch| launch.workspace_bytes).max().unwrap_or(0)
+}
+
 /// A launch with its function loaded.
 #[derive(Clone)]
 pub struct Loaded {
@@ -102,9 +118,8 @@ pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
     /// The architectures whose images it runs, the best first. There is at least one.
     fn archs(&self) -> &[Arch];
-    fn machine(&self) -> Machine;
+    fn machine(&self, arch: Arch) -> Machine;
     /// The size of the last-level cache, if the device is real.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "it sizes the timed operands"))]
     fn cache_bytes(&self) -> Option<usize>;
 
     fn create_stream(&self) -> Result<Handle>;

@@ -152,6 +152,11 @@ impl Instance {
         (self.line.tiling as &dyn Any).downcast_ref()
     }
 
+    /// Its kernel's operation, and the rest of that name.
+    pub(crate) fn family(&self) -> (&str, &str) {
+        self.kernel().split_once('_').unwrap_or((self.kernel(), ""))
+    }
+
     /// Whether its offsets are 64 bits wide.
     pub(crate) fn is_wide(&self) -> bool {
         self.parameters.iter().any(|(name, value)| name == "index" && value == &[64])

@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use tilekit_kernels::arch::Vendor;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Launch, Loaded, Machine};
 use crate::ops::Caches;
-use crate::{Arch, Error, Instance, Kernels, Result, Stream, Tiling, driver, instances};
+use crate::tuning::Choice;
+use crate::{Arch, Error, Instance, Kernels, Result, Stream, Tiling, Tuning, driver, instances};
 
 /// Which device to open. As text: `auto`, `emulator`, `cuda`, `cuda:1`, `hip` or `hip:1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -60,6 +61,10 @@ impl fmt::Display for Selector {
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) plans: Arc<Caches>,
+    pub(crate) machine: Machine,
+    pub(crate) tuning: Option<Arc<Tuning>>,
+    /// Where each plan reports its choice.
+    pub(crate) watcher: Option<mpsc::Sender<Choice>>,
     /// Instances of tilekit's kernels from other catalogs.
     added: Arc<[&'static Instance]>,
     selector: Selector,
@@ -90,8 +95,12 @@ impl Device {
     }
 
     pub(crate) fn new(backend: Arc<dyn Backend>, selector: Selector) -> Self {
+        let arch = backend.archs()[0];
         Self {
-            arch: backend.archs()[0],
+            arch,
+            machine: backend.machine(arch),
+            tuning: None,
+            watcher: None,
             backend,
             plans: Arc::default(),
             added: [].into(),
@@ -110,7 +119,12 @@ impl Device {
         if !self.backend.archs().contains(&arch) {
             return Err(Error::UnsupportedArch { device: self.name().into(), arch });
         }
-        Ok(Self { arch, plans: Arc::default(), ..self.clone() })
+        Ok(Self {
+            arch,
+            machine: self.backend.machine(arch),
+            plans: Arc::default(),
+            ..self.clone()
+        })
     }
 
     /// The same device, whose plans also choose from the tilings that `kernels` adds to tilekit's
@@ -120,6 +134,30 @@ impl Device {
         let is_known = |new: &&Instance| instances().iter().any(|own| own.kernel() == new.kernel());
         let added = self.added.iter().copied().chain(kernels.instances().iter().filter(is_known));
         Self { added: added.collect(), plans: Arc::default(), ..self.clone() }
+    }
+
+    /// The same device, whose plans take the winners that `tuning` now has for this card.
+    #[must_use]
+    pub fn with_tuning(&self, tuning: &Tuning) -> Self {
+        Self { tuning: Some(tuning.clone().into()), plans: Arc::default(), ..self.clone() }
+    }
+
+    /// The choice of each plan that `work` makes on the device that it is given.
+    pub(crate) fn watch<T, E>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<Vec<Choice>, E> {
+        let (watcher, choices) = mpsc::channel();
+        work(&Self { watcher: Some(watcher), plans: Arc::default(), ..self.clone() })?;
+        Ok(choices.try_iter().collect())
+    }
+
+    pub(crate) fn load_all(&self, launches: &[Launch]) -> Result<Vec<Loaded>> {
+        let load = |launch: &Launch| {
+            let function = self.backend.load(launch.instance, self.arch)?;
+            Ok(Loaded { launch: launch.clone(), function, arch: self.arch })
+        };
+        launches.iter().map(load).collect()
     }
 
     /// What a plan chooses from. An added instance with no image must be asked for.

@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use std::path::PathBuf;
+
 use crate::{Arch, DType, TensorDesc};
 
 /// The result of anything in this crate.
@@ -130,6 +132,14 @@ pub enum Error {
     #[non_exhaustive]
     Parse { text: String, expected: String },
 
+    #[error("{}: {problem}", .path.display())]
+    #[non_exhaustive]
+    TuningFile { path: PathBuf, problem: String },
+
+    #[error("{instance} and {other} give different results for `{problem}`")]
+    #[non_exhaustive]
+    Disagreement { instance: String, other: String, problem: String },
+
     #[error("{operation} is not built for {dtype}")]
     #[non_exhaustive]
     UnsupportedType { operation: &'static str, dtype: DType },
@@ -191,6 +201,7 @@ impl Error {
             Self::NoDevice { .. }
             | Self::OutOfMemory { .. }
             | Self::Driver { .. }
+            | Self::Disagreement { .. }
             | Self::Fault { .. } => ErrorKind::Device,
             _ => ErrorKind::Invalid,
         }

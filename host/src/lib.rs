@@ -28,6 +28,8 @@ mod catalog;
 #[doc(hidden)]
 pub mod cli;
 mod device;
+mod dice;
+mod draft;
 mod driver;
 mod element;
 #[cfg(feature = "emulator")]
@@ -42,6 +44,8 @@ pub mod reference;
 mod stream;
 mod tensor;
 mod tiling;
+mod timing;
+mod tuning;
 
 pub use catalog::{Instance, Kernels, instances};
 pub use device::{Device, Selector};
@@ -58,4 +62,5 @@ pub use tensor::{Tensor, TensorDesc};
 pub use tilekit_kernels::arch::Arch;
 pub use tilekit_kernels::element::{DType, Rounding};
 pub use tiling::Tiling;
+pub use tuning::{Contest, Trial, Tuning};
 pub use {half, ndarray, tilekit_kernels as kernels};

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ndarray::{ArrayD, AsArray, Dimension};
+use tilekit_kernels::arch::SECTOR_BYTES;
 
 use crate::backend::{Backend, Binding, Handle, Loaded};
 use crate::graph::Recording;
@@ -83,6 +84,20 @@ impl Stream {
     pub fn zeros_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let desc = TensorDesc::new(dtype, shape)?;
         Ok(Tensor::new(Buffer::new(self.running("allocate")?.1, desc.bytes())?, desc))
+    }
+
+    /// A new buffer of zeros, and a view in it with the strides and just the alignment of `desc`.
+    /// Some bytes lie before and after the view.
+    pub(crate) fn zeros_around(&self, desc: &TensorDesc) -> Result<(Tensor, Tensor)> {
+        self.zeros_at(desc, desc.alignment() % SECTOR_BYTES / desc.dtype().bytes())
+    }
+
+    /// The same, with the view's first element `offset` elements past a multiple of 256 bytes.
+    pub(crate) fn zeros_at(&self, desc: &TensorDesc, offset: usize) -> Result<(Tensor, Tensor)> {
+        let (guard, span) = (256 / desc.dtype().bytes(), desc.span());
+        let first = guard + (-span.start as usize).next_multiple_of(guard) + offset;
+        let whole = self.zeros_of(desc.dtype(), [first + span.end as usize + guard])?;
+        whole.strided(desc.shape(), desc.strides(), first).map(|view| (whole, view))
     }
 
     /// A new row-major tensor with the elements of any array. It returns once they are copied.

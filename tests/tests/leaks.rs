@@ -4,8 +4,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tilekit::{Device, Selector};
-
+#[path = "suite/support/devices.rs"]
+#[expect(dead_code, reason = "the suite uses the rest")]
+mod devices;
 #[path = "suite/support/rounds.rs"]
 mod rounds;
 
@@ -33,8 +34,7 @@ unsafe impl GlobalAlloc for Counting {
 
 #[test]
 fn ten_thousand_rounds_leak_nothing() {
-    let selector = std::env::var("TILEKIT_DEVICE").map_or(Ok(Selector::Auto), |text| text.parse());
-    let device = Device::open(selector.unwrap()).unwrap();
+    let device = devices::device();
     let live_after = |count| {
         (0..count).for_each(|nth| rounds::round(&device.stream().unwrap(), nth).unwrap());
         LIVE_BYTES.load(Relaxed)

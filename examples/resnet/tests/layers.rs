@@ -8,15 +8,15 @@ use resnet::weights::Weights;
 use resnet::{channels_last, picture, pool};
 use safetensors::tensor::TensorView;
 use tilekit::ndarray::{Array, ArrayD, Axis, Ix1, Ix2, s};
-use tilekit::{Arch, Conv, DType, Device, Selector, Stream, Tensor, Window, reference};
+use tilekit::{Arch, Conv, DType, Stream, Tensor, Window, reference};
 
-/// On the emulator, one for each wave size. On a GPU, one for each architecture that it runs.
+#[path = "../../../tests/tests/suite/support/devices.rs"]
+mod devices;
+
+/// On the emulator, one for each wave size.
 fn streams() -> Vec<Stream> {
-    let selector = std::env::var("TILEKIT_DEVICE").map_or(Ok(Selector::Auto), |text| text.parse());
-    let device = Device::open(selector.unwrap()).unwrap();
-    let is_emulator = device.selector() == Selector::Emulator;
-    let archs = if is_emulator { &[Arch::Sm80, Arch::Gfx942] } else { Arch::ALL };
-    archs.iter().filter_map(|&arch| device.with_arch(arch).ok()?.stream().ok()).collect()
+    let devices = devices::devices(&[Arch::Sm80, Arch::Gfx942]);
+    devices.iter().map(|device| device.stream().unwrap()).collect()
 }
 
 /// Multiples of 1/64 from -1 to 1, which f16 holds exactly.

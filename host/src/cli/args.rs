@@ -1,6 +1,7 @@
 //! The grammar of the command line and of case lines.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -8,10 +9,13 @@ use super::case::needed;
 use super::conv::ConvArgs;
 use super::failure::{Failure, Outcome};
 use super::gemm::GemmArgs;
+use super::soak::SoakArgs;
 use crate::{
     Arch, Col2ImAlgorithm, Columns, ConvAlgorithm, DType, Precision, Rounding, Selector, Tiling,
     Window,
 };
+
+const OPERATIONS: [&str; 5] = ["col2im", "im2col", "copy", "gemm", "conv"];
 
 /// GPU kernels written in Rust. With no command, it runs `check`.
 #[derive(Parser)]
@@ -42,7 +46,7 @@ pub enum Command {
     Devices,
     /// Lists the built instances with their parameters
     Tilings {
-        #[arg(value_name = "OP", ignore_case = true, value_parser = ["col2im", "im2col", "copy", "gemm", "conv"])]
+        #[arg(value_name = "OP", ignore_case = true, value_parser = OPERATIONS)]
         operation: Option<String>,
     },
     /// Runs a case for each line of the files; `-` alone runs standard input as it arrives
@@ -50,9 +54,26 @@ pub enum Command {
         #[arg(value_name = "FILE", required = true)]
         files: Vec<String>,
         /// Cases that run at once, sharing their device. Each is timed alone
-        #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=256))]
+        #[arg(long, value_name = "N", default_value = "1", value_parser = threads())]
         threads: u16,
     },
+    /// Checks and times every instance that applies to each case, and keeps the best in the
+    /// --tuning file [default: tuning.json]
+    Tune {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<String>,
+    },
+    /// Says which instance a case gets and why, and how it touches memory. It needs no GPU
+    #[command(subcommand_precedence_over_arg = true, subcommand_value_name = "CASE")]
+    Explain {
+        #[command(subcommand)]
+        case: Box<Case>,
+        /// Draw which thread touches which element [default: to standard output, with no report]
+        #[arg(long, global = true, value_name = "FILE")]
+        svg: Option<Option<PathBuf>>,
+    },
+    /// Runs every instance in turn on seeded random problems, and checks each result
+    Soak(SoakArgs),
     #[command(flatten)]
     Case(Box<Case>),
 }
@@ -147,15 +168,16 @@ pub struct CopyArgs {
 }
 
 /// What any case takes. Given to `run` or `check`, they serve the lines that do not have their own.
-#[derive(Clone, Args)]
+#[derive(Clone, Default, Args)]
 #[command(next_help_heading = "Options for any case")]
 pub struct Options {
     /// auto, emulator, cuda[:N] or hip[:N] [default: $TILEKIT_DEVICE, or auto]
     #[arg(long, global = true)]
     device: Option<Selector>,
-    /// Use an older architecture's images, or have the emulator act as any
+    /// Use an older architecture's images, or have the emulator act as any [default:
+    /// $TILEKIT_ARCH]
     #[arg(long, global = true, value_parser = arch)]
-    pub arch: Option<Arch>,
+    arch: Option<Arch>,
     /// The type of the inputs [default: the files', or f32]
     #[arg(long, global = true, value_name = "TYPE", value_parser = dtype)]
     pub dtype: Option<DType>,
@@ -183,6 +205,12 @@ pub struct Options {
     /// applies
     #[arg(long, global = true, value_parser = tilings)]
     pub tiling: Option<Tilings>,
+    /// A file from `tune`, whose winners the cases take
+    #[arg(long, global = true, value_name = "FILE")]
+    pub tuning: Option<PathBuf>,
+    /// Give each tensor gaps, reversed axes and an offset on the device, as this seed decides
+    #[arg(long, global = true, value_name = "SEED")]
+    pub views: Option<u64>,
     /// One for each operand: .npy or .safetensors[:NAME] [default: seeded random data]
     #[arg(long, global = true, value_name = "FILE")]
     pub input: Vec<String>,
@@ -212,6 +240,8 @@ impl Options {
             layout: self.layout.or(common.layout),
             algorithm: self.algorithm.or(common.algorithm),
             tiling: self.tiling.or_else(|| common.tiling.clone()),
+            tuning: self.tuning.or_else(|| common.tuning.clone()),
+            views: self.views.or(common.views),
             precision: self.precision.or(common.precision),
             bias: self.bias.or_else(|| common.bias.clone()),
             residual: self.residual.or_else(|| common.residual.clone()),
@@ -223,15 +253,44 @@ impl Options {
         }
     }
 
+    /// With nothing but the device.
+    pub fn device_only(&self) -> Self {
+        Self { device: self.device, ..Self::default() }
+    }
+
     pub fn selector(&self) -> Outcome<Selector> {
-        const VARIABLE: &str = "TILEKIT_DEVICE";
-        match (self.device, std::env::var_os(VARIABLE).filter(|text| !text.is_empty())) {
-            (None, Some(text)) => {
-                text.to_string_lossy().parse().map_err(|e| Failure::from(e).at(VARIABLE))
-            }
-            (device, _) => Ok(device.unwrap_or_default()),
+        Ok(or_variable(self.device, "TILEKIT_DEVICE", Selector::from_str)?.unwrap_or_default())
+    }
+
+    pub fn arch(&self) -> Outcome<Option<Arch>> {
+        or_variable(self.arch, "TILEKIT_ARCH", arch)
+    }
+
+    /// What limits the choice of one instance.
+    pub fn tiling(&self) -> Tiling {
+        match &self.tiling {
+            Some(Tilings::Best(tiling)) => tiling.clone(),
+            _ => Tiling::new(),
         }
     }
+}
+
+/// `given`, or else what an environment variable says.
+fn or_variable<T, E: std::fmt::Display>(
+    given: Option<T>,
+    name: &str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Outcome<Option<T>> {
+    match std::env::var_os(name).filter(|text| given.is_none() && !text.is_empty()) {
+        Some(text) => {
+            parse(&text.to_string_lossy()).map(Some).map_err(|e| Failure::input(e).at(name))
+        }
+        None => Ok(given),
+    }
+}
+
+pub fn threads() -> impl clap::builder::TypedValueParser<Value = u16> {
+    clap::value_parser!(u16).range(1..=256)
 }
 
 #[derive(Clone, Copy)]
@@ -280,11 +339,12 @@ pub fn dtype(text: &str) -> Result<DType, String> {
 }
 
 fn arch(text: &str) -> Result<Arch, String> {
-    one_of(text, &Arch::ALL.iter().map(|&arch| (arch.name(), arch)).collect::<Vec<_>>())
+    let names = || Arch::ALL.iter().map(|arch| arch.name()).collect::<Vec<_>>().join(", ");
+    Arch::named(text).ok_or_else(|| format!("it is one of {}, or of their families", names()))
 }
 
 fn columns(text: &str) -> Result<Columns, String> {
-    one_of(text, &[("neb", Columns::Neb), ("eb", Columns::Eb), ("be", Columns::Be)])
+    one_of(text, &[Columns::Neb, Columns::Eb, Columns::Be].map(|order| (order.name(), order)))
 }
 
 fn rounding(text: &str) -> Result<Rounding, String> {

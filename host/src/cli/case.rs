@@ -1,17 +1,13 @@
 //! From a case's flags and files to a problem.
 
-use std::cell::OnceCell;
-
 use super::args::{Algorithm, Case, ColumnsArgs, CopyArgs, Layout, Options};
 use super::conv::Convolution;
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::files;
 use super::gemm::Multiplication;
-use crate::{
-    Col2Im, Conv, ConvPass, ConvPlan, CopyOp, DType, Device, Error, Gemm, GemmPlan, Im2Col,
-    Instance, Plan, Result, Rounding, Stream, Tensor, TensorDesc, Tiling, Window,
-};
+use crate::dice::Dice;
+use crate::{ConvPass, DType, Error, Result, Rounding, TensorDesc, Window};
 
 pub enum Operation {
     Col2Im { window: Window, accumulate: bool, algorithm: Option<Algorithm> },
@@ -26,7 +22,9 @@ pub struct Operand {
     /// With its axes as files have them, and as the operation sees them.
     pub desc: TensorDesc,
     pub seen: TensorDesc,
-    /// Elements before it in its buffer.
+    /// The order that makes the one of the other.
+    pub order: Vec<usize>,
+    /// How far its first element is past an aligned one.
     pub offset: usize,
     /// Its elements, if a file gives them.
     pub file: Option<Data>,
@@ -40,16 +38,37 @@ impl Operand {
                 .and_then(|()| Error::check_shape("tensor", desc.shape(), &data.shape));
             agrees.map_err(|error| Failure::from(error).at(name))?;
         }
-        Ok(Self { seen: desc.clone(), desc, offset: 0, file: file.map(|file| file.0) })
+        let order = (0..desc.shape().len()).collect();
+        Ok(Self { seen: desc.clone(), desc, order, offset: 0, file: file.map(|file| file.0) })
     }
 
     pub fn permuted(self, order: &[usize]) -> Outcome<Self> {
-        Ok(Self { seen: self.desc.permuted(order)?, ..self })
+        Ok(Self { seen: self.desc.permuted(order)?, order: order.into(), ..self })
     }
 
     pub fn at(self, offset: usize) -> Outcome<Self> {
         let before = TensorDesc::new(self.desc.dtype(), [offset])?;
         Ok(Self { seen: self.seen.with_alignment(before.bytes()), offset, ..self })
+    }
+
+    /// With other strides and another offset.
+    fn disturbed(self, dice: &mut Dice) -> Outcome<Self> {
+        let (shape, mut strides) = (self.desc.shape(), self.desc.strides().to_vec());
+        let mut fastest_first: Vec<_> = (0..shape.len()).rev().collect();
+        fastest_first.sort_by_key(|&axis| strides[axis]);
+        if dice.one_in(6) {
+            dice.shuffle(&mut fastest_first);
+        }
+        // Half of the views stay aligned, so that instances with vectors get them too.
+        let gaps: &[_] = if dice.one_in(2) { &[0, 0, 16, 32] } else { &[0, 0, 1, 2, 3, 4] };
+        let mut stride: isize = if dice.one_in(8) { 2 } else { 1 };
+        for axis in fastest_first {
+            strides[axis] = if dice.one_in(8) { -stride } else { stride };
+            stride =
+                stride.saturating_mul(shape[axis].max(1) as isize).saturating_add(dice.pick(gaps));
+        }
+        let (order, offset) = (self.order.clone(), dice.pick(gaps) as usize);
+        Self { desc: self.desc.with_strides(strides)?, ..self }.permuted(&order)?.at(offset)
     }
 }
 
@@ -61,6 +80,17 @@ pub struct Job {
 
 impl Job {
     pub fn new(case: &Case, options: &Options) -> Outcome<Self> {
+        let job = Self::as_written(case, options)?;
+        let Some(mut dice) = options.views.map(|seed| Dice::new(seed, 0)) else { return Ok(job) };
+        let inputs = job.inputs.into_iter().map(|input| input.disturbed(&mut dice));
+        Ok(Self {
+            inputs: inputs.collect::<Outcome<_>>()?,
+            output: job.output.disturbed(&mut dice)?,
+            ..job
+        })
+    }
+
+    fn as_written(case: &Case, options: &Options) -> Outcome<Self> {
         check_options(case, options)?;
         let files: Vec<_> =
             options.input.iter().map(|name| files::read(name)).collect::<Outcome<_>>()?;
@@ -91,38 +121,6 @@ impl Job {
         Ok(Self { operation, inputs: vec![input], output: Operand::new(output, files.next())? })
     }
 
-    pub fn plan(&self, device: &Device, tiling: Tiling) -> Result<Ready<'_>> {
-        let (input, output) = (&self.inputs[0].seen, &self.output.seen);
-        let plan = match &self.operation {
-            Operation::Col2Im { window, accumulate, algorithm } => {
-                let op = Col2Im::new(window.clone()).accumulate(*accumulate).tiling(tiling);
-                match algorithm {
-                    Some(Algorithm::Col2Im(algorithm)) => op.algorithm(*algorithm),
-                    _ => op,
-                }
-                .plan(device, input, output)
-            }
-            Operation::Im2Col { window } => {
-                Im2Col::new(window.clone()).tiling(tiling).plan(device, input, output)
-            }
-            Operation::Copy { rounding, saturate, .. } => {
-                let op = CopyOp::new().rounding(*rounding).saturate(*saturate);
-                op.tiling(tiling).plan(device, input, output)
-            }
-            Operation::Gemm(gemm) => {
-                let op = gemm.options(&self.inputs).workspace(Stream::SCRATCH_BYTES).tiling(tiling);
-                let plan = op.plan(device, input, &self.inputs[1].seen, output)?;
-                return Ok(Ready::Gemm(gemm, Box::new((op, plan))));
-            }
-            Operation::Conv(conv) => {
-                let op = conv.options().workspace(Stream::SCRATCH_BYTES).tiling(tiling);
-                let plan = op.plan(device, input, &self.inputs[1].seen, output)?;
-                return Ok(Ready::Conv(conv, Box::new((op, plan, OnceCell::new()))));
-            }
-        };
-        Ok(Ready::Unary(Box::new(plan?)))
-    }
-
     pub fn accumulates(&self) -> bool {
         match &self.operation {
             Operation::Col2Im { accumulate, .. } => *accumulate,
@@ -148,58 +146,6 @@ impl Job {
 
     pub fn flops(&self) -> u128 {
         2 * self.products()
-    }
-}
-
-/// A job with its instance chosen.
-pub enum Ready<'a> {
-    Unary(Box<Plan>),
-    /// It runs as one call. The plan is the same as that call makes.
-    Gemm(&'a Multiplication, Box<(Gemm, GemmPlan)>),
-    /// So does this, unless a column matrix needs a larger workspace, which its first run makes.
-    Conv(&'a Convolution, Box<(Conv, ConvPlan, OnceCell<Tensor>)>),
-}
-
-impl Ready<'_> {
-    pub fn instance(&self) -> &'static Instance {
-        match self {
-            Self::Unary(plan) => plan.instance(),
-            Self::Gemm(_, planned) => planned.1.instance(),
-            Self::Conv(_, planned) => planned.1.instance(),
-        }
-    }
-
-    pub fn workspace_bytes(&self) -> usize {
-        match self {
-            Self::Unary(_) => 0,
-            Self::Gemm(_, planned) => planned.1.workspace_bytes(),
-            Self::Conv(_, planned) => planned.1.workspace_bytes(),
-        }
-    }
-
-    pub fn run(&self, stream: &Stream, inputs: &[Tensor], output: &mut Tensor) -> Result<()> {
-        match self {
-            Self::Unary(plan) => plan.run(stream, &inputs[0], output),
-            Self::Gemm(gemm, planned) => {
-                planned.0.run(stream, &inputs[0], &inputs[1], output, &gemm.epilogue(inputs))
-            }
-            Self::Conv(conv, planned) => {
-                let ((op, plan, own), epilogue) = (&**planned, conv.fusion.epilogue(inputs));
-                if plan.workspace_bytes() <= Stream::SCRATCH_BYTES {
-                    return op.run(stream, &inputs[0], &inputs[1], output, &epilogue);
-                } else if own.get().is_none() {
-                    own.set(stream.zeros::<u8>([plan.workspace_bytes()])?).ok();
-                }
-                plan.run(
-                    stream,
-                    &inputs[0],
-                    &inputs[1],
-                    output,
-                    &epilogue,
-                    own.get().cloned().as_mut(),
-                )
-            }
-        }
     }
 }
 

@@ -27,8 +27,15 @@ pub struct Line {
     pub text: String,
 }
 
-/// Every case of a file, so that a bad line is found before any case runs.
-pub fn read(path: &str) -> Outcome<Vec<Line>> {
+/// Every case of the files, so that a bad line is found before any case runs.
+pub fn read_all(paths: &[String]) -> Outcome<Vec<Line>> {
+    if paths == ["-"] {
+        return from_stdin().collect();
+    }
+    Ok(paths.iter().map(|path| read(path)).collect::<Outcome<Vec<_>>>()?.concat())
+}
+
+fn read(path: &str) -> Outcome<Vec<Line>> {
     let read = || {
         let text = io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES as u64 + 1))?;
         if text.len() > MAX_FILE_BYTES {
@@ -59,7 +66,7 @@ pub fn from_stdin() -> impl Iterator<Item = Outcome<Line>> {
     lines.filter_map(Result::transpose)
 }
 
-fn parse_line(name: &str, number: usize, line: &str) -> Outcome<Option<Line>> {
+pub fn parse_line(name: &str, number: usize, line: &str) -> Outcome<Option<Line>> {
     let place = format!("{name}:{number}");
     let refuse = |message: &str| Failure::input(message).at(&place);
     if line.len() > MAX_LINE_BYTES {

@@ -87,23 +87,21 @@ impl ConvArgs {
         let len = |shape: &[usize]| shape.iter().product::<usize>() as u128;
         let products = len(terms.shape(Role::Windows)) * len(&terms.shape(Role::Taps)[1..]);
         let op = op.precision(options.precision.unwrap_or_default());
-        let op = fusion.planned(op, &inputs, [Conv::bias, Conv::residual]);
         let convolution = Box::new(Convolution { op, fusion, terms, products });
         Ok(Job { operation: Operation::Conv(convolution), inputs, output })
     }
 }
 
 impl Convolution {
-    pub fn options(&self) -> Conv {
-        self.op.clone()
+    pub fn options(&self, inputs: &[Operand]) -> Conv {
+        self.fusion.planned(self.op.clone(), inputs, [Conv::bias, Conv::residual])
     }
 
     /// The result's entry at `index`, and how many products it has.
     pub fn entry(&self, index: &[usize], inputs: &[Data]) -> (Sum, usize) {
         let (mut sum, mut count) = (Sum::default(), 0);
         self.terms.each(index, |first, second| {
-            (sum, count) =
-                (sum.plus(inputs[0].number(first) * inputs[1].number(second)), count + 1);
+            (sum, count) = (sum.plus_product(inputs, [first, second]), count + 1);
         });
         (self.fusion.finish(sum, index, inputs), count)
     }

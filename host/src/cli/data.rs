@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use crate::dice::mix;
 use crate::stream::host_zeros;
 use crate::{DType, Result, Rounding, TensorDesc, reference};
 
@@ -10,14 +11,6 @@ pub struct Data {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
-}
-
-/// SplitMix64's output function: a well-mixed number for each position.
-pub fn mix(position: u64) -> u64 {
-    let x = position.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    x ^ x >> 31
 }
 
 impl Data {

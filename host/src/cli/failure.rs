@@ -28,15 +28,38 @@ impl Failure {
 
     /// Prints it, and returns the exit status.
     pub fn report(&self) -> u8 {
-        let words: Vec<_> = self.message.split_whitespace().collect();
-        eprintln!("error: {}", words.join(" ").replace(char::is_control, "?"));
+        eprintln!("error: {}", one_line(&self.message));
         self.status
     }
 }
 
+/// `text` with nothing that a terminal would act on.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").replace(char::is_control, "?")
+}
+
+/// Prints the library's warnings.
+pub struct Warnings;
+
+impl log::Log for Warnings {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        eprintln!("warning: {}", one_line(&record.args().to_string()));
+    }
+
+    fn flush(&self) {}
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let status = if error.kind() == ErrorKind::Device { DEVICE_FAILED } else { BAD_INPUT };
+        let status = match error {
+            Error::Disagreement { .. } => RESULT_DIFFERS,
+            _ if error.kind() == ErrorKind::Device => DEVICE_FAILED,
+            _ => BAD_INPUT,
+        };
         Self { status, message: error.to_string() }
     }
 }

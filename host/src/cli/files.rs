@@ -1,7 +1,6 @@
 //! Tensor files: `.npy` and `.safetensors`.
 
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
 use ndarray::ArrayViewD;
@@ -13,7 +12,7 @@ use safetensors::{Dtype, SafeTensors};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use crate::stream::host_zeros;
-use crate::{DType, TensorDesc};
+use crate::{DType, TensorDesc, draft};
 
 /// Each type's name in safetensors, and its code in `.npy` if it has one.
 const TYPES: [(DType, Dtype, Option<&str>); 14] = [
@@ -160,43 +159,28 @@ impl<'a> Output<'a> {
             if is_npy && code.is_none() {
                 return Err(Failure::input(format!(".npy cannot hold {dtype}; use .safetensors")));
             }
-            let output = Self { path, npy_code: code.filter(|_| is_npy), safetensors_type };
-            output.draft().map(|_| output)
+            draft::beside(path)?;
+            Ok(Self { path, npy_code: code.filter(|_| is_npy), safetensors_type })
         };
         check().map_err(|failure| failure.at(path.display()))
     }
 
     pub fn write(&self, data: &Data) -> Outcome<()> {
         let write = || {
-            let mut draft = self.draft()?;
-            match self.npy_code {
-                Some(code) => {
-                    let type_descriptor = Value::String(format!("<{code}"));
-                    let header = Header {
-                        type_descriptor,
-                        layout: Layout::Standard,
-                        shape: data.shape.clone(),
-                    };
-                    header.write(&mut draft).map_err(Failure::input)?;
-                    draft.write_all(&data.bytes)?;
-                }
-                None => {
-                    let tensor =
-                        TensorView::new(self.safetensors_type, data.shape.clone(), &data.bytes);
-                    let bytes =
-                        tensor.and_then(|tensor| safetensors::serialize([("out", tensor)], None));
-                    draft.write_all(&bytes.map_err(Failure::input)?)?;
-                }
-            }
-            draft.as_file().sync_all()?;
-            draft.persist(self.path).map(drop).map_err(|error| Failure::from(error.error))
+            let Some(code) = self.npy_code else {
+                let tensor =
+                    TensorView::new(self.safetensors_type, data.shape.clone(), &data.bytes);
+                let bytes =
+                    tensor.and_then(|tensor| safetensors::serialize([("out", tensor)], None));
+                return Ok(draft::replace(self.path, &[&bytes.map_err(Failure::input)?])?);
+            };
+            let (type_descriptor, shape) = (Value::String(format!("<{code}")), data.shape.clone());
+            let header = Header { type_descriptor, layout: Layout::Standard, shape }.to_bytes();
+            Outcome::Ok(draft::replace(
+                self.path,
+                &[&header.map_err(Failure::input)?, &data.bytes],
+            )?)
         };
         write().map_err(|failure| failure.at(self.path.display()))
-    }
-
-    /// A file beside the output, with a new file's usual permissions, that goes away unless kept.
-    fn draft(&self) -> Outcome<tempfile::NamedTempFile> {
-        let folder = self.path.parent().unwrap_or(Path::new(""));
-        Ok(tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?)
     }
 }

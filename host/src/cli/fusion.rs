@@ -5,7 +5,7 @@ use super::case::Operand;
 use super::data::Data;
 use super::failure::Outcome;
 use super::files;
-use crate::{Epilogue, Result, Tensor, TensorDesc};
+use crate::{DType, Epilogue, Result, Tensor, TensorDesc};
 
 #[derive(Clone, Copy)]
 pub struct Fusion {
@@ -69,10 +69,24 @@ impl Fusion {
 pub struct Sum {
     pub value: f64,
     pub magnitude: f64,
+    /// The part of that from products with a subnormal 16-bit factor.
+    pub subnormal: f64,
 }
 
 impl Sum {
     pub fn plus(self, term: f64) -> Self {
-        Self { value: self.value + term, magnitude: self.magnitude + term.abs() }
+        Self { value: self.value + term, magnitude: self.magnitude + term.abs(), ..self }
+    }
+
+    /// Adds the product of the first two inputs' elements at `positions`.
+    pub fn plus_product(self, inputs: &[Data], positions: [usize; 2]) -> Self {
+        let [a, b] = [0, 1].map(|nth| inputs[nth].number(positions[nth]));
+        let least = match inputs[0].dtype {
+            DType::F16 => const { half::f16::MIN_POSITIVE.to_f64_const() },
+            DType::Bf16 => f32::MIN_POSITIVE.into(),
+            _ => 0.0,
+        };
+        let subnormal = if a.abs().min(b.abs()) < least { (a * b).abs() } else { 0.0 };
+        Self { subnormal: self.subnormal + subnormal, ..self.plus(a * b) }
     }
 }

@@ -165,11 +165,15 @@ impl Multiplication {
         };
         let (a, b) =
             (line(&inputs[0], row, !self.flags[0]), line(&inputs[1], column, self.flags[1]));
-        let term = |p: usize| inputs[0].number(a.0 + p * a.1) * inputs[1].number(b.0 + p * b.1);
-        let Sum { value, magnitude } = (0..self.size[2]).map(term).fold(Sum::default(), Sum::plus);
+        let add = |sum: Sum, p: usize| sum.plus_product(inputs, [a.0 + p * a.1, b.0 + p * b.1]);
+        let Sum { value, magnitude, subnormal } = (0..self.size[2]).fold(Sum::default(), add);
 
         let scaled = match self.alpha != 0.0 && self.size[2] > 0 {
-            true => Sum { value: self.alpha * value, magnitude: self.alpha.abs() * magnitude },
+            true => Sum {
+                value: self.alpha * value,
+                magnitude: self.alpha.abs() * magnitude,
+                subnormal: self.alpha.abs() * subnormal,
+            },
             false => Sum::default(),
         };
         let sum = initial.map_or(scaled, |c| scaled.plus(self.beta * c.value(index)));

@@ -2,29 +2,27 @@
 
 use super::case::Operand;
 use super::data::Data;
-use crate::{Result, Stream, Tensor, TensorDesc};
+use crate::{Result, Stream, Tensor, TensorDesc, timing};
 
 /// Every byte of an output starts as this, and the bytes around it must stay so.
 pub const POISON: u8 = 0xff;
-const GUARD_BYTES: usize = 256;
 
 pub struct Guarded {
     whole: Tensor,
     /// With its axes as files have them, and as the operation sees them.
     pub view: Tensor,
     pub seen: Tensor,
-    /// The elements of `whole` from its first to past its last.
+    /// The elements of `whole` from its lowest to past its highest.
     span: std::ops::Range<usize>,
 }
 
 impl Guarded {
     pub fn new(stream: &Stream, operand: &Operand) -> Result<Self> {
-        let Operand { desc, seen, offset, .. } = operand;
-        let guard = GUARD_BYTES / desc.dtype().bytes();
-        let span = guard + offset..guard + offset + desc.span().end as usize;
-        let whole = stream.zeros_of(desc.dtype(), [span.end + guard])?;
-        let view = |desc: &TensorDesc| whole.strided(desc.shape(), desc.strides(), span.start);
-        Ok(Self { view: view(desc)?, seen: view(seen)?, whole, span })
+        let Operand { desc, order, offset, .. } = operand;
+        let (whole, view) = stream.zeros_at(desc, *offset)?;
+        let first = (view.address() - whole.address()) as i64 / desc.dtype().bytes() as i64;
+        let span = (first + desc.span().start) as usize..(first + desc.span().end) as usize;
+        Ok(Self { seen: view.permute(order)?, view, whole, span })
     }
 
     /// Poisons everything, and then puts in `data` if there is any.
@@ -40,11 +38,7 @@ impl Guarded {
         let (dtype, length) = (self.whole.dtype(), self.whole.desc().len());
         let period = length.min(PRIME);
         let data = Data::random(&TensorDesc::new(dtype, [period])?, seed, widely_scaled)?;
-        let block = stream.upload_bytes(dtype, [period], &data.bytes)?;
-        let shape = [length / period, period];
-        let mut repeats = self.whole.slice(0, 0..shape[0] * period)?.reshape(shape)?;
-        stream.copy(&block.broadcast(shape)?, &mut repeats)?;
-        stream.copy(&block, &mut self.whole.slice(0, length - period..length)?)
+        timing::fill(stream, &stream.upload_bytes(dtype, [period], &data.bytes)?, &self.whole)
     }
 
     pub fn copy_from(&mut self, stream: &Stream, other: &Self) -> Result<()> {

@@ -4,16 +4,18 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use super::args::{Check, Options, Tilings};
-use super::case::{Job, Operand, Operation, Ready};
-use super::data::{Data, mix};
-use super::failure::{Failure, Outcome};
+use super::case::{Job, Operand, Operation};
+use super::data::Data;
+use super::failure::Outcome;
 use super::files::Output;
 use super::guarded::Guarded;
+use super::ready::Ready;
 use super::verify::{Checker, Verdict};
-use crate::{DType, Device, ErrorKind, Graph, Instance, Result, Stream, Tensor, Tiling};
+use crate::dice::mix;
+use crate::{
+    Contest, DType, Device, ErrorKind, Graph, Instance, Result, Stream, Tensor, Tiling, timing,
+};
 
-/// Timed replays, after one to warm up.
-const REPLAYS: usize = 7;
 /// From this many operations on, a launch is long enough to time without repeating it.
 const LONG: u128 = 50_000_000_000;
 
@@ -31,6 +33,8 @@ pub struct Measurement {
     pub workspace_bytes: usize,
     /// For a GEMM: its sizes, its flags and its type.
     pub product: Option<([usize; 3], [bool; 4], DType)>,
+    /// If the case was tuned.
+    pub contest: Option<Contest>,
 }
 
 /// One set of a case's tensors.
@@ -58,6 +62,7 @@ pub fn run(
     device: &Device,
     mut job: Job,
     options: &Options,
+    is_timed: bool,
     mut report: impl FnMut(Measurement) -> Outcome<()>,
 ) -> Outcome<()> {
     let share = || DEVICES.read().unwrap_or_else(PoisonError::into_inner);
@@ -66,10 +71,7 @@ pub fn run(
     let file = options.output.as_ref().map(|path| Output::new(path, dtype)).transpose()?;
     let checks = options.check != Some(Check::None);
     // A case that cannot be planned is refused before anything is allocated.
-    match &options.tiling {
-        Some(Tilings::Best(tiling)) => job.plan(device, tiling.clone())?,
-        _ => job.plan(device, Tiling::new())?,
-    };
+    job.plan(device, options.tiling())?;
     // The device is asked first, so that a case too large for it fails before any slow work.
     let stream = device.stream()?;
     let mut set = Set::new(&stream, &job)?;
@@ -87,7 +89,13 @@ pub fn run(
             let bytes = stream.download_bytes(&set.output.view)?;
             let result = Data { dtype, shape: set.output.view.shape().into(), bytes };
             if checks {
-                let checker = Checker::new(&job, &sources, initial.as_ref(), options, is_seeded)?;
+                let checker = Checker::new(
+                    &job,
+                    &sources,
+                    initial.as_ref(),
+                    options,
+                    (is_seeded, device.arch()),
+                )?;
                 verdict =
                     Some(checker.check(&result, plan.instance(), set.output.is_intact(&stream)?));
             }
@@ -99,7 +107,8 @@ pub fn run(
             device: device.clone(),
             instance: plan.instance(),
             verdict,
-            time: time(&stream, &job, &plan, &set, options.repeat)?,
+            time: if is_timed { time(&stream, &job, &plan, &set, options.repeat)? } else { None },
+            contest: None,
             bytes: job.bytes(),
             flops: job.flops(),
             workspace_bytes: plan.workspace_bytes(),
@@ -139,19 +148,14 @@ fn load(
 }
 
 fn plans<'a>(device: &Device, job: &'a Job, options: &Options) -> Outcome<Vec<Ready<'a>>> {
-    let best = |tiling| job.plan(device, tiling).map_err(Failure::from);
-    match options.tiling.clone() {
-        None => Ok(vec![best(Tiling::new())?]),
-        Some(Tilings::Best(tiling)) => Ok(vec![best(tiling)?]),
-        Some(Tilings::All) => {
-            let each =
-                crate::instances().iter().map(|instance| job.plan(device, Tiling::of(instance)));
-            let applies = |plan: &Result<Ready<'_>>| {
-                !plan.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unsupported)
-            };
-            Ok(each.filter(applies).collect::<Result<_>>()?)
-        }
+    if !matches!(options.tiling, Some(Tilings::All)) {
+        return Ok(vec![job.plan(device, options.tiling())?]);
     }
+    let each = crate::instances().iter().map(|instance| job.plan(device, Tiling::of(instance)));
+    let applies = |plan: &Result<Ready<'_>>| {
+        !plan.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unsupported)
+    };
+    Ok(each.filter(applies).collect::<Result<_>>()?)
 }
 
 /// The median time of one launch, in a graph that cycles through four times the cache's size.
@@ -162,21 +166,17 @@ fn time(
     first: &Set,
     repeat: Option<u32>,
 ) -> Result<Option<Duration>> {
-    let Some(cache_bytes) = stream.device().backend.cache_bytes() else { return Ok(None) };
+    let Some(count) = timing::operand_sets(stream.device(), job.bytes()) else { return Ok(None) };
     let _alone = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
-    let most = repeat.unwrap_or(u32::MAX).clamp(1, 64) as usize;
-    let count = (4 * cache_bytes).div_ceil(job.bytes().max(1)).clamp(1, most);
+    let count = count.min(repeat.unwrap_or(u32::MAX) as usize);
     let mut others: Vec<_> = (1..count).map(|_| Set::new(stream, job)).collect::<Result<_>>()?;
     for (to, from) in others.iter_mut().flat_map(|set| set.inputs.iter_mut().zip(&first.inputs)) {
         to.copy_from(stream, from)?;
     }
-    let least: u32 = if job.flops() >= LONG { 1 } else { 8 };
-    let launches = repeat.unwrap_or(least.next_multiple_of(count as u32));
+    let launches = repeat.unwrap_or(timing::launches(count, job.flops() >= LONG));
     let graph = Graph::record(stream.device(), |stream| {
         let cycle = [first].into_iter().chain(&others).cycle();
         cycle.take(launches as usize).try_for_each(|set| set.run(stream, plan))
     })?;
-    let mut times: Vec<_> = (0..=REPLAYS).map(|_| graph.time(stream)).collect::<Result<_>>()?;
-    times[1..].sort();
-    Ok(times[1 + REPLAYS / 2].map(|time| time / launches))
+    Ok(timing::medians(stream, &[graph])?[0].map(|time| time / launches))
 }

@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
+use super::case_file::Line;
 use super::failure::{Outcome, RESULT_DIFFERS};
 use super::measure::Measurement;
+use crate::{Contest, Trial, timing};
 
 /// Prints a line. A reader that has gone away, as `head` does, is no error.
 pub fn print(line: impl std::fmt::Display) -> Outcome<()> {
@@ -14,6 +16,10 @@ pub fn print(line: impl std::fmt::Display) -> Outcome<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+fn progress(cases: u64) -> ProgressBar {
+    ProgressBar::new(cases).with_finish(ProgressFinish::AndClear)
 }
 
 #[derive(Default)]
@@ -25,6 +31,10 @@ pub struct Reporter {
     progress: Option<ProgressBar>,
     /// The rows of the closing table of products, if there is to be one.
     summary: Option<Vec<String>>,
+    /// Whether the table has only the cases that fail.
+    is_quiet: bool,
+    /// For each tuned case, the default's time over the winner's.
+    gains: Vec<f64>,
     passed: usize,
     failed: usize,
 }
@@ -35,21 +45,28 @@ impl Reporter {
     }
 
     /// Sizes the table and the progress bar, which shows only on a terminal, for these cases.
-    pub fn expect<'a>(&mut self, cases: impl ExactSizeIterator<Item = &'a str>) {
-        self.progress =
-            Some(ProgressBar::new(cases.len() as u64).with_finish(ProgressFinish::AndClear));
-        self.case_width = cases.map(str::len).max().unwrap_or(0);
+    pub fn expect(&mut self, lines: &[Line]) {
+        self.progress = Some(progress(lines.len() as u64));
+        self.case_width = lines.iter().map(|line| line.text.len()).max().unwrap_or(0);
+    }
+
+    /// For that many cases, of which only failures get a row.
+    pub fn quiet(json: bool, cases: u64) -> Self {
+        Self { json, is_quiet: !json, progress: Some(progress(cases)), ..Self::default() }
     }
 
     pub fn add(&mut self, case: &str, result: Measurement) -> Outcome<()> {
         self.summary.iter_mut().for_each(|rows| rows.extend(summary_row(&result)));
         let mismatch = result.verdict.as_ref().and_then(|verdict| verdict.mismatch.as_ref());
         *(if mismatch.is_some() { &mut self.failed } else { &mut self.passed }) += 1;
-        let text = if self.json { object(case, &result) } else { self.row(case, &result) };
+        self.gains.extend(result.contest.as_ref().and_then(gain));
+        let is_shown = !self.is_quiet || mismatch.is_some();
+        let text = is_shown
+            .then(|| if self.json { object(case, &result) } else { self.row(case, &result) });
         let progress = self.progress.get_or_insert_with(ProgressBar::hidden);
         progress.inc(1);
         progress.suspend(|| {
-            print(text)?;
+            text.map(print).transpose()?;
             mismatch.inspect(|mismatch| eprintln!("error: {case}: {mismatch}"));
             Ok(())
         })
@@ -73,8 +90,15 @@ impl Reporter {
             ),
             None => ("unchecked", "-".into()),
         };
-        let [time, rate] = timing(result, result.bytes as f64 / 1e9, 0);
-        text + &line([case, status, &error, &time, &rate, result.instance.name()])
+        let [time, rate] = speed(result, result.bytes as f64 / 1e9, 0);
+        text += &line([case, status, &error, &time, &rate, result.instance.name()]);
+        if let Some(contest) = &result.contest {
+            text += &format!(", of {}", contest.trials().len());
+            if let Some(gain) = gain(contest).filter(|&gain| gain > 1.0) {
+                text += &format!("; {gain:.2}x as fast as {}", contest.untuned().instance);
+            }
+        }
+        text
     }
 
     /// Prints the totals, and returns the exit status.
@@ -82,6 +106,11 @@ impl Reporter {
         self.progress = None;
         if !self.json && self.passed + self.failed > 1 {
             print(format!("{} passed, {} failed", self.passed, self.failed))?;
+        }
+        if let Some(most) = self.gains.iter().copied().reduce(f64::max).filter(|_| !self.json) {
+            let logarithms = self.gains.iter().map(|gain| gain.ln());
+            let mean = (logarithms.sum::<f64>() / self.gains.len() as f64).exp();
+            print(format!("tuning gains {mean:.3}x in geometric mean, and {most:.3}x at most"))?;
         }
         if let Some(rows) = self.summary.filter(|rows| !rows.is_empty()) {
             let heading =
@@ -92,8 +121,12 @@ impl Reporter {
     }
 }
 
+fn gain(contest: &Contest) -> Option<f64> {
+    Some(contest.untuned().time?.div_duration_f64(contest.winner().time?))
+}
+
 /// The time in microseconds, and `amount` for each second to that many `decimals`.
-fn timing(result: &Measurement, amount: f64, decimals: usize) -> [String; 2] {
+fn speed(result: &Measurement, amount: f64, decimals: usize) -> [String; 2] {
     result.time.map_or(["-".into(), "-".into()], |time| {
         let seconds = time.as_secs_f64().max(1e-9);
         [format!("{:.1}", seconds * 1e6), format!("{:.decimals$}", amount / seconds)]
@@ -104,7 +137,7 @@ fn summary_row(result: &Measurement) -> Option<String> {
     let (size, flags, dtype) = result.product?;
     let ([m, n, k], [a, b, c, major]) = (size.map(|n| n.to_string()), flags.map(u8::from));
     let flags = format!("tC{c} tA{a} tB{b} colMaj{major}");
-    let [time, rate] = timing(result, result.flops as f64 / 1e12, 2);
+    let [time, rate] = speed(result, result.flops as f64 / 1e12, 2);
     Some(summary_line([&m, &n, &k, &flags, dtype.name(), &time, &rate, result.instance.name()]))
 }
 
@@ -113,16 +146,21 @@ fn summary_line([m, n, k, flags, dtype, time, rate, instance]: [&str; 8]) -> Str
 }
 
 fn object(case: &str, result: &Measurement) -> String {
-    let object = json!({
+    let mut object = json!({
         "case": case,
         "device": result.device.to_string(),
         "instance": result.instance.name(),
         "ok": result.verdict.as_ref().is_none_or(|verdict| verdict.is_ok()),
         "max_error": result.verdict.as_ref().map(|verdict| verdict.max_error),
-        "time_us": result.time.map(|time| time.as_nanos() as f64 / 1e3),
+        "time_us": result.time.map(timing::microseconds),
         "bytes": result.bytes,
         "flops": u64::try_from(result.flops).unwrap_or(u64::MAX),
         "workspace_bytes": result.workspace_bytes,
     });
+    if let Some(contest) = &result.contest {
+        let trial =
+            |one: &Trial| json!({ "instance": one.instance.name(), "time_us": one.microseconds() });
+        object["trials"] = contest.trials().iter().map(trial).collect();
+    }
     object.to_string()
 }

@@ -1,6 +1,7 @@
 //! Runs cases, one at a time or on several threads, and reports them in order.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
@@ -11,13 +12,31 @@ use super::case_file::Line;
 use super::failure::{Failure, Outcome};
 use super::measure::{self, Measurement};
 use super::report::Reporter;
-use crate::{Arch, Device, Selector};
+use super::verify::Verdict;
+use crate::{Arch, Device, Selector, Tuning};
 
-/// The devices that cases have used so far.
-#[derive(Default)]
-pub struct Session(Mutex<HashMap<(Selector, Option<Arch>), Device>>);
+/// What is done with a case besides checking it.
+pub enum Mode {
+    Time,
+    Nothing,
+    /// Into that file.
+    Tune(PathBuf),
+}
+
+/// A device, its architecture and its tuning file.
+type Setup = (Selector, Option<Arch>, Option<PathBuf>);
+
+pub struct Session {
+    mode: Mode,
+    /// Those that cases have used so far.
+    devices: Mutex<HashMap<Setup, Device>>,
+}
 
 impl Session {
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, devices: Mutex::default() }
+    }
+
     /// Stops at the first case that cannot be run. One whose result differs does not stop it.
     pub fn run_all(
         &self,
@@ -29,7 +48,6 @@ impl Session {
         if !common.input.is_empty() || common.output.is_some() {
             return Err(Failure::input("--input and --output belong to one case, on its own line"));
         }
-        reporter.expect(lines.iter().map(|line| line.text.as_str()));
         let run = |line: &Line, report: &mut dyn FnMut(Measurement) -> Outcome<()>| {
             let options = line.options.clone().or(common);
             self.run(&line.case, &options, report).map_err(|failure| failure.at(&line.place))
@@ -76,20 +94,34 @@ impl Session {
         &self,
         case: &Case,
         options: &Options,
-        report: impl FnMut(Measurement) -> Outcome<()>,
+        mut report: impl FnMut(Measurement) -> Outcome<()>,
     ) -> Outcome<()> {
-        let job = Job::new(case, options)?;
-        measure::run(&self.device(options)?, job, options, report)
+        let (job, device) = (Job::new(case, options)?, self.device(options)?);
+        let Mode::Tune(path) = &self.mode else {
+            return measure::run(&device, job, options, matches!(self.mode, Mode::Time), report);
+        };
+        // The instances are compared with each other, and then the winner with the host.
+        let mut tuning = Tuning::new();
+        let mut contests = tuning.tune(&device, |device| job.plan(device, options.tiling()))?;
+        measure::run(&device.with_tuning(&tuning), job, options, true, |result| {
+            if result.verdict.as_ref().is_none_or(Verdict::is_ok) {
+                tuning.save(path)?;
+            }
+            report(Measurement { contest: contests.pop(), ..result })
+        })
     }
 
-    fn device(&self, options: &Options) -> Outcome<Device> {
-        let mut devices = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (options.selector()?, options.arch);
+    pub fn device(&self, options: &Options) -> Outcome<Device> {
+        let mut devices = self.devices.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (options.selector()?, options.arch()?, options.tuning.clone());
         if let Some(device) = devices.get(&key) {
             return Ok(device.clone());
         }
         let device = Device::open(key.0)?;
-        let device = device.with_arch(key.1.unwrap_or(device.arch()))?;
+        let mut device = device.with_arch(key.1.unwrap_or(device.arch()))?;
+        if let Some(path) = &key.2 {
+            device = device.with_tuning(&Tuning::open(path)?);
+        }
         devices.insert(key, device.clone());
         Ok(device)
     }

@@ -5,12 +5,13 @@ use rayon::prelude::*;
 use super::args::{Check, Options};
 use super::case::{Job, Operation};
 use super::conv::Convolution;
-use super::data::{Data, mix};
+use super::data::Data;
 use super::fusion::Sum;
 use super::gemm::Multiplication;
 use super::guarded::POISON;
+use crate::dice::mix;
 use crate::reference::{self, Touches};
-use crate::{DType, Instance, Result, Rounding};
+use crate::{Arch, DType, Instance, Result, Rounding, emulator};
 
 /// By default, cases with more elements than this are sampled.
 const FULL_UP_TO: usize = 1 << 24;
@@ -54,6 +55,7 @@ pub struct Checker<'a> {
     samples: Option<usize>,
     /// Whether the inputs are the seeded ones, whose rounding errors cancel.
     is_seeded: bool,
+    arch: Arch,
 }
 
 impl<'a> Checker<'a> {
@@ -62,7 +64,7 @@ impl<'a> Checker<'a> {
         sources: &'a [Data],
         initial: Option<&'a Data>,
         options: &Options,
-        is_seeded: bool,
+        (is_seeded, arch): (bool, Arch),
     ) -> Result<Self> {
         let rule = match &job.operation {
             Operation::Col2Im { window, .. } => {
@@ -81,7 +83,7 @@ impl<'a> Checker<'a> {
         let depth = job.products() / job.output.desc.len().max(1) as u128;
         let count = (PRODUCTS_UP_TO / 16 / depth.max(1)) as usize;
         let samples = samples.then_some(count.clamp(*SAMPLES.start(), *SAMPLES.end()));
-        Ok(Self { rule, sources, initial, samples, is_seeded })
+        Ok(Self { rule, sources, initial, samples, is_seeded, arch })
     }
 
     pub fn check(&self, result: &Data, instance: &Instance, guards_are_intact: bool) -> Verdict {
@@ -107,13 +109,13 @@ impl<'a> Checker<'a> {
         let found = reference::value(dtype, bits);
         let (value, is_close) = match self.expected(&index, dtype) {
             Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
-            Expected::Sum(Sum { value, magnitude }, terms) => {
+            Expected::Sum(Sum { value, magnitude, subnormal }, terms) => {
                 let terms = terms as f64;
-                let flushes = matches!(
-                    (instance.kernel(), instance.types()),
-                    ("col2im_scatter", _) | ("gemm_split" | "conv_gather", ["f32", _])
-                );
-                let flushed = if flushes { terms * f64::from(f32::MIN_POSITIVE) } else { 0.0 };
+                let flushed = match (instance.family().1, instance.types()) {
+                    ("scatter", _) | (_, ["f32", "bf16"]) => terms * f64::from(f32::MIN_POSITIVE),
+                    ("mfma" | "sum", _) if emulator::flushes(self.arch) => subnormal,
+                    _ => 0.0,
+                };
                 let slack = self.tolerance(instance, dtype, terms) * magnitude + flushed;
                 (value, is_near(dtype, found, value, slack))
             }
@@ -164,12 +166,12 @@ impl<'a> Checker<'a> {
 
     /// The error allowed in a sum, relative to the sum of its terms' magnitudes.
     fn tolerance(&self, instance: &Instance, dtype: DType, terms: f64) -> f64 {
-        let (seeded, unit, truncates) = match (instance.kernel(), instance.types()) {
+        let (seeded, unit, truncates) = match (instance.family(), instance.types()) {
             _ if dtype == DType::F64 => (1e-14, -53, false),
             (_, [_, "tf32"]) => (2e-3, -24, true),
             (
-                "gemm_tma" | "gemm_async" | "gemm_sum" | "conv_vector" | "conv_gather"
-                | "conv_async",
+                ("conv", "vector" | "gather")
+                | (_, "tma" | "async" | "sum" | "mfma" | "rdna3" | "rdna4"),
                 ["f16" | "bf16", ..],
             ) => (4e-6, -24, true),
             _ => (1e-6, -24, false),

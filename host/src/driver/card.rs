@@ -70,11 +70,12 @@ impl Query<'_> {
             _ => return Err(Error::UnsupportedArch { device: self.name, arch: Arch::Sm75 }),
         };
         Ok(Card {
+            machine: Machine::new(
+                archs[0],
+                self.attribute(MULTIPROCESSORS)?,
+                self.attribute(F32_PER_F64)? <= 4,
+            ),
             archs,
-            machine: Machine {
-                multiprocessors: self.attribute(MULTIPROCESSORS)?,
-                has_fast_f64: self.attribute(F32_PER_F64)? <= 4,
-            },
             starts_early: self.version >= CUDA_12_3,
             cache_bytes: self.attribute(L2_BYTES)?,
             memory_bytes: self.memory_bytes,
@@ -85,11 +86,11 @@ impl Query<'_> {
     fn amd(self) -> Result<Card> {
         const L2_BYTES: c_int = 19;
         const COMPUTE_UNITS: c_int = 63;
-        /// The first that loads code objects of version 6.
-        const ROCM_6_3: c_int = 60_300_000;
-        if self.version < ROCM_6_3 {
+        /// The first whose loader knows all the generic targets.
+        const ROCM_6_4: c_int = 60_400_000;
+        if self.version < ROCM_6_4 {
             let (major, minor) = (self.version / 10_000_000, self.version / 100_000 % 100);
-            let message = format!("this is ROCm {major}.{minor}, and the images need 6.3 or later");
+            let message = format!("this is ROCm {major}.{minor}, and the images need 6.4 or later");
             return Err(Error::Driver { call: "hipRuntimeGetVersion", code: -1, message });
         }
         let mut properties = HipProperties::ZERO;
@@ -101,12 +102,10 @@ impl Query<'_> {
         let Some(arch) = Arch::named(&target) else {
             return Err(Error::UnknownArch { device: self.name, target });
         };
+        let is_cdna = matches!(arch, Arch::Gfx90a | Arch::Gfx942);
         Ok(Card {
             archs: vec![arch],
-            machine: Machine {
-                multiprocessors: self.attribute(COMPUTE_UNITS)?,
-                has_fast_f64: matches!(arch, Arch::Gfx90a | Arch::Gfx942),
-            },
+            machine: Machine::new(arch, self.attribute(COMPUTE_UNITS)?, is_cdna),
             starts_early: false,
             cache_bytes: self.attribute(L2_BYTES)?,
             memory_bytes: self.memory_bytes,

@@ -114,7 +114,7 @@ impl Backend for Gpu {
         &self.card.archs
     }
 
-    fn machine(&self) -> Machine {
+    fn machine(&self, _: Arch) -> Machine {
         self.card.machine
     }
 

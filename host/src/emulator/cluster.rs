@@ -8,6 +8,7 @@ use super::gates::Gate;
 use super::memory::{Memory, Refusal};
 use super::races::{Kind, Order};
 use super::schedule::Job;
+use super::trace::Trace;
 
 /// What a thread did wrong, or else what it asked for.
 pub type Checked<T = ()> = Result<T, String>;
@@ -40,7 +41,8 @@ pub struct Lane {
     /// The operands and results of what its wave does together.
     pub a: Words,
     pub b: Words,
-    pub sums: [u64; 4],
+    pub factors: [[u32; 8]; 2],
+    pub sums: [u64; 8],
     /// Its sums while warpgroup products have them, and whether it has let them start.
     pub running_sums: Vec<f32>,
     pub has_begun: bool,
@@ -60,6 +62,8 @@ pub struct Cluster {
     pub order: Order,
     pub gates: Vec<Gate>,
     pub lanes: Vec<Lane>,
+    /// If accesses are recorded. Global memory then reads as zero, and is not touched.
+    pub trace: Option<Trace>,
     /// The first epoch of each cluster so far.
     starts: Vec<u64>,
 }
@@ -74,9 +78,10 @@ impl Cluster {
             position: [0; 2],
             block_threads: job.threads,
             memory: Memory::new(job.operands, job.element_bytes, job.shared_bytes, job.cluster),
-            order: Order::new(job.cluster * job.threads, job.lanes),
+            order: Order::new(job.cluster * job.threads, job.lanes()),
             gates: Vec::new(),
             lanes: vec![Lane::default(); job.cluster * job.threads],
+            trace: None,
             starts: Vec::new(),
         }
     }
@@ -110,9 +115,22 @@ impl Cluster {
     ) -> Checked {
         if !access.wanted {
             return Ok(());
+        } else if let Some(trace) = &mut self.trace {
+            trace.spend()?;
+            if access.space != Space::Shared {
+                work(&mut bytemuck::bytes_of_mut(&mut 0u128)[..access.bytes]);
+                return Ok(());
+            }
         }
         let done = self.memory.check(access, kind, (&self.order, thread, block)).map(work);
         done.map_err(|why| self.describe(access, kind, &why))
+    }
+
+    /// Records an access, wanted or not, if there is a trace.
+    pub fn note(&mut self, thread: usize, access: Access, kind: Kind, by_engine: bool) {
+        if let Some(trace) = &mut self.trace {
+            trace.note(thread, access, kind, by_engine);
+        }
     }
 
     pub fn read(&mut self, thread: usize, access: Access) -> Checked<Words> {

@@ -6,6 +6,7 @@ use std::panic::Location;
 use tilekit_kernels::arch::{Access, Engines, Space, TensorMap};
 
 use super::cluster::{Checked, Cluster, shared};
+use super::races::Kind;
 use super::thread::{Pause, Thread, Together};
 
 /// Where the 128-byte swizzle puts a byte.
@@ -61,6 +62,7 @@ impl Cluster {
         each_vector(map, corner, to, |vector, elements| {
             let mut bits = 0;
             for element in elements.iter().rev() {
+                self.note(thread, *element, Kind::Read, true);
                 bits = bits << (8 * element.bytes) | u128::from(self.read(thread, *element)?[0]);
             }
             self.write_in(block, thread, vector, bytemuck::cast(bits))?;
@@ -85,6 +87,8 @@ impl Engines for Thread<'_> {
 
     unsafe fn start_copy(self, from: Access, to: u32) {
         self.checked(|cluster| {
+            cluster.note(self.number, from, Kind::Read, false);
+            cluster.note(self.number, shared(to), Kind::Write, false);
             let words = cluster.read(self.number, from)?;
             cluster.write_in(self.block, self.number, shared(to), words)?;
             cluster.mark(self.block, shared(to), |cell| cell.is_arriving = true);
@@ -171,6 +175,7 @@ impl Engines for Thread<'_> {
                 cluster.lanes[self.number].stores.open.push(vector);
                 elements.iter().enumerate().try_for_each(|(nth, &element)| {
                     let words = bytemuck::cast(bits >> (8 * nth * element.bytes));
+                    cluster.note(self.number, element, Kind::Write, true);
                     cluster.write_in(self.block, self.number, element, words)
                 })
             })

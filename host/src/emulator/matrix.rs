@@ -1,10 +1,10 @@
-//! [`MatrixUnits`] for one emulated thread, from the layouts that NVIDIA publishes.
+//! [`MatrixUnits`] for one emulated thread, and the layouts that NVIDIA publishes.
 
 use std::array::from_fn;
 use std::ops::Range;
 
 use half::{bf16, f16};
-use tilekit_kernels::arch::{Format, MatrixUnits, Words};
+use tilekit_kernels::arch::{Format, Gpu, MatrixUnits, Words};
 
 use super::cluster::{Checked, Cluster, Lane, shared};
 use super::engines::swizzled;
@@ -24,6 +24,7 @@ fn value(format: Format, words: Words, nth: usize) -> f64 {
     let short = || bytemuck::cast::<_, [u16; 8]>(words)[nth];
     match format {
         Format::F64 => bytemuck::cast::<_, [f64; 2]>(words)[nth],
+        Format::F32 => f32::from_bits(words[nth]).into(),
         Format::Tf32 => f32::from_bits(words[nth] & !0x1fff).into(),
         Format::F16 => f16::from_bits(short()).into(),
         Format::Bf16 => bf16::from_bits(short()).into(),
@@ -139,16 +140,44 @@ impl Cluster {
     }
 }
 
+impl Thread<'_> {
+    fn hold(self, factors: [&[u32]; 2]) {
+        let widened = |words: &[u32]| from_fn(|nth| words.get(nth).copied().unwrap_or(0));
+        self.with_lane(|lane| lane.factors = factors.map(widened));
+    }
+
+    /// What becomes of `sums` in a product of the wave.
+    #[track_caller]
+    fn adding_to<const N: usize>(self, sums: [u64; N], product: Together) -> [u64; N] {
+        self.with_lane(|lane| lane.sums[..N].copy_from_slice(&sums));
+        self.together(product);
+        self.with_lane(|lane| from_fn(|nth| lane.sums[nth]))
+    }
+}
+
 impl MatrixUnits for Thread<'_> {
     #[inline(never)]
     fn mma(self, format: Format, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
-        self.with_lane(|lane| (lane.a, lane.b, lane.sums) = (a, b, sums));
-        self.together(Together::Mma(format));
-        self.with_lane(|lane| lane.sums)
+        self.with_lane(|lane| (lane.a, lane.b) = (a, b));
+        self.adding_to(sums, Together::Mma(format))
+    }
+
+    #[inline(never)]
+    fn mfma(self, format: Format, a: [u32; 2], b: [u32; 2], sums: [u64; 4]) -> [u64; 4] {
+        self.hold([&a, &b]);
+        self.adding_to(sums, Together::Cores(format))
+    }
+
+    #[inline(never)]
+    fn wmma(self, format: Format, a: &[u32], b: &[u32], sums: [f32; 8]) -> [f32; 8] {
+        self.hold([a, b]);
+        let sums = self.adding_to(sums.map(|sum| sum.to_bits().into()), Together::Cores(format));
+        sums.map(|bits| f32::from_bits(bits as u32))
     }
 
     unsafe fn load_matrices(self, address: u32, transposes: bool) -> Words {
-        let row = self.checked(|cluster| cluster.read(self.number, shared(address)));
+        // SAFETY: the emulator checks it.
+        let row = unsafe { self.load(shared(address)) };
         self.with_lane(|lane| lane.a = row);
         self.together(Together::LoadMatrices { transposes });
         self.with_lane(|lane| lane.b)

@@ -1,6 +1,7 @@
 //! Runs the real kernel source on the CPU, with the real grid, and checks every access.
 
 mod cluster;
+mod cores;
 mod engines;
 mod gates;
 mod matrix;
@@ -10,13 +11,19 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod trace;
+#[cfg(feature = "cli")]
+pub mod traffic;
 
 use std::alloc::{self, Layout};
 use std::time::Duration;
 
+#[cfg(feature = "cli")]
+pub use cores::flushes;
 pub use thread::{Body, body};
 
-use crate::backend::{Backend, Binding, Handle, Loaded, Machine};
+use self::schedule::Job;
+use crate::backend::{Backend, Binding, Handle, Launch, Loaded, Machine, Operand};
 use crate::{Arch, DType, Error, Instance, Result};
 
 /// The alignment that a GPU's allocator gives.
@@ -52,6 +59,22 @@ fn smallest_access(instance: &Instance) -> usize {
     instance.types().iter().filter_map(bytes).min().unwrap_or(1).min(4)
 }
 
+fn job<'a>(launch: &Launch, arch: Arch, args: *const u8, operands: &'a [Operand]) -> Job<'a> {
+    let instance = launch.instance;
+    Job {
+        name: instance.name(),
+        body: instance.body,
+        args,
+        grid: launch.grid,
+        cluster: instance.cluster,
+        threads: instance.threads,
+        arch,
+        shared_bytes: instance.shared_bytes,
+        element_bytes: smallest_access(instance),
+        operands,
+    }
+}
+
 impl Backend for Emulator {
     fn name(&self) -> &str {
         "emulator"
@@ -61,9 +84,19 @@ impl Backend for Emulator {
         &self.archs
     }
 
-    /// A small card, so that small problems take the paths of large ones.
-    fn machine(&self) -> Machine {
-        Machine { multiprocessors: 6, has_fast_f64: true }
+    /// A typical card, so that plans choose what it would get. Persistent kernels have few blocks,
+    /// so that each takes several tiles of a small problem.
+    fn machine(&self, arch: Arch) -> Machine {
+        let (multiprocessors, has_fast_f64) = match arch {
+            Arch::Sm80 => (108, true),    // A100
+            Arch::Sm90a => (132, true),   // H100
+            Arch::Gfx90a => (110, true),  // Half an MI250X
+            Arch::Gfx942 => (304, true),  // MI300X
+            Arch::Gfx1100 => (48, false), // RX 7900 XTX, whose compute units HIP counts in pairs
+            Arch::Gfx1201 => (32, false), // RX 9070 XT, likewise
+            _ => (40, false),             // T4
+        };
+        Machine { most_blocks: 6, ..Machine::new(arch, multiprocessors, has_fast_f64) }
     }
 
     fn cache_bytes(&self) -> Option<usize> {
@@ -120,26 +153,13 @@ impl Backend for Emulator {
         Ok(())
     }
 
-    /// The source is the same for every architecture, so a function is only its wave size.
-    fn load(&self, _: &'static Instance, arch: Arch) -> Result<Handle> {
-        Ok(Handle(arch.lanes() as usize))
+    fn load(&self, _: &'static Instance, _: Arch) -> Result<Handle> {
+        Ok(Handle::default())
     }
 
     fn launch(&self, _: Handle, loaded: &Loaded, binding: &Binding) -> Result<()> {
-        let instance = loaded.launch.instance;
         (loaded.launch.arguments)(binding, &mut |args| {
-            let job = schedule::Job {
-                name: instance.name(),
-                body: instance.body,
-                args: args.cast_const(),
-                grid: loaded.launch.grid,
-                cluster: instance.cluster,
-                threads: instance.threads,
-                lanes: loaded.function.0,
-                shared_bytes: instance.shared_bytes,
-                element_bytes: smallest_access(instance),
-                operands: &binding.operands,
-            };
+            let job = job(&loaded.launch, loaded.arch, args, &binding.operands);
             // SAFETY: the arguments are the instance's, and the operands' buffers are locked.
             unsafe { job.run() }
         })

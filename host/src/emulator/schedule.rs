@@ -9,10 +9,10 @@ use corosensei::{Coroutine, CoroutineResult};
 use tilekit_kernels::grid::Grid;
 
 use super::cluster::Cluster;
-use super::matrix;
 use super::thread::{Body, Pause, Thread, Together};
+use super::{cores, matrix};
 use crate::backend::Operand;
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
 
 const STACK_BYTES: usize = 512 << 10;
 
@@ -28,10 +28,10 @@ pub struct Job<'a> {
     pub body: Body,
     pub args: *const u8,
     pub grid: Grid,
-    /// Blocks in a cluster, threads in a block, and lanes in a wave.
+    /// Blocks in a cluster, and threads in a block.
     pub cluster: usize,
     pub threads: usize,
-    pub lanes: usize,
+    pub arch: Arch,
     pub shared_bytes: usize,
     /// The size of its smallest access.
     pub element_bytes: usize,
@@ -57,18 +57,31 @@ impl Job<'_> {
     /// `args` suits `body`, and the operands' memory is live and not in use elsewhere.
     pub unsafe fn run(&self) -> Result<()> {
         let cluster = RefCell::new(Cluster::new(self));
+        // SAFETY: the same contract.
+        unsafe { self.run_some(&cluster, 0..self.clusters()) }
+    }
+
+    /// Runs the clusters of those `numbers`, under the contract of [`run`](Self::run).
+    pub unsafe fn run_some(&self, cluster: &RefCell<Cluster>, numbers: Range<u64>) -> Result<()> {
         let waiting = (0..self.cluster * self.threads).map(|_| None).collect();
-        let mut run = Run { job: self, waiting, cluster: &cluster };
-        (0..self.grid.height).try_for_each(|row| {
-            let mut columns = (0..self.grid.width).step_by(self.cluster);
-            columns.try_for_each(|column| run.run_cluster([column, row]))
-        })
+        let (mut run, width) = (Run { job: self, waiting, cluster }, u64::from(self.grid.width));
+        let mut blocks = numbers.map(|number| number * self.cluster as u64);
+        blocks
+            .try_for_each(|block| run.run_cluster([block % width, block / width].map(|n| n as u32)))
+    }
+
+    pub fn clusters(&self) -> u64 {
+        u64::from(self.grid.width) * u64::from(self.grid.height) / self.cluster as u64
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.arch.lanes() as usize
     }
 }
 
 impl Run<'_> {
     fn run_cluster(&mut self, position: [u32; 2]) -> Result<()> {
-        let (all, Job { lanes, threads, .. }) = (self.waiting.len(), *self.job);
+        let (all, lanes, threads) = (self.waiting.len(), self.job.lanes(), self.job.threads);
         self.cluster.borrow_mut().start(position);
         for thread in 0..all {
             let routine = self.spawn(thread)?;
@@ -103,9 +116,9 @@ impl Run<'_> {
         let stack =
             STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
         let no_room = |_| Error::OutOfMemory { device: "the emulator".into(), bytes: STACK_BYTES };
-        let (cluster, Job { body, args, threads, lanes, .. }) =
+        let (cluster, Job { body, args, threads, arch, .. }) =
             (&raw const *self.cluster, *self.job);
-        let (block, own, lanes) = (number / threads, (number % threads) as u32, lanes as u32);
+        let (block, own, lanes) = (number / threads, (number % threads) as u32, arch.lanes());
         Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, ()| {
             // SAFETY: the cluster outlives the run, which owns every coroutine, and `Job::run`'s
             // caller vouches for the arguments.
@@ -125,6 +138,11 @@ impl Run<'_> {
                 is_idle.contains(&false).then(|| "it ends before its asynchronous work".into())
             }
             Ok(CoroutineResult::Yield(pause)) => {
+                if let (Some(trace), Pause::Barrier { .. } | Pause::Wave(..)) =
+                    (&mut self.cluster.borrow_mut().trace, &pause)
+                {
+                    trace.meet(thread);
+                }
                 let fault =
                     if let Pause::Fault(fault) = &pause { Some(fault.clone()) } else { None };
                 self.waiting[thread] = Some(Waiting { routine, pause });
@@ -187,6 +205,9 @@ impl Run<'_> {
             Together::Shuffle(_) => {}
             Together::Barrier => cluster.order.meet(wave.clone()),
             Together::Mma(format) => matrix::multiply(format, &mut cluster.lanes[wave.clone()]),
+            Together::Cores(format) => {
+                outcome = cores::multiply(self.job.arch, format, &mut cluster.lanes[wave.clone()]);
+            }
             Together::LoadMatrices { transposes } => {
                 matrix::deal_matrices(transposes, &mut cluster.lanes[wave.clone()]);
             }

@@ -38,6 +38,8 @@ pub enum Together {
     /// With the lane that this thread reads.
     Shuffle(u32),
     Mma(Format),
+    /// On AMD's matrix cores.
+    Cores(Format),
     LoadMatrices {
         transposes: bool,
     },
@@ -121,7 +123,10 @@ impl Gpu for Thread<'_> {
 
     #[inline(never)]
     unsafe fn load(self, access: Access) -> Words {
-        self.checked(|cluster| cluster.read(self.number, access))
+        self.checked(|cluster| {
+            cluster.note(self.number, access, Kind::Read, false);
+            cluster.read(self.number, access)
+        })
     }
 
     #[inline(never)]
@@ -130,6 +135,7 @@ impl Gpu for Thread<'_> {
             if access.wanted && access.space == Space::Shared && !cluster.gates.is_empty() {
                 cluster.lanes[self.number].unpublished.push(access);
             }
+            cluster.note(self.number, access, Kind::Write, false);
             cluster.write_in(self.block, self.number, access, words)
         });
     }
@@ -141,6 +147,7 @@ impl Gpu for Thread<'_> {
             _ => *bytemuck::from_bytes_mut::<f64>(bytes) += bytemuck::cast::<_, f64>([low, high]),
         };
         self.checked(|cluster| {
+            cluster.note(self.number, access, Kind::Atomic, false);
             cluster.access_in(self.block, (self.number, access, Kind::Atomic), add)
         });
     }

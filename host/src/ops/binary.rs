@@ -8,10 +8,10 @@ use tilekit_kernels::thread;
 
 use super::choose::Problem;
 use super::epilogue::ADDENDS;
-use super::plan::{Prepared, admit};
-use crate::backend::{Binding, Operand};
+use super::plan::{Options, Prepared, admit};
+use crate::backend::{Binding, MOST_OPERANDS, Operand, workspace_bytes};
 use crate::tensor::overlap;
-use crate::{Device, Epilogue, Error, Result, Stream, Tensor, TensorDesc, Tiling};
+use crate::{Device, Epilogue, Error, Result, Stream, Tensor, TensorDesc};
 
 /// The places of the operands in a [`Binding`], after the two inputs.
 pub const RESULT: usize = 2;
@@ -31,16 +31,18 @@ pub(crate) struct Binary {
 impl Binary {
     pub(super) fn new(
         device: &Device,
+        options: &impl Options,
         problem: &impl Problem,
-        tiling: &Tiling,
         operands: [(&'static str, &TensorDesc); 3],
         addends: &[Option<TensorDesc>; 2],
     ) -> Result<Self> {
         overlap::check_self(operands[RESULT].1)?;
-        let prepared = Prepared::new(device, problem, tiling)?;
-        let needs = prepared.launches.iter().map(|loaded| loaded.launch.workspace_bytes);
+        let given =
+            ADDENDS.into_iter().zip(addends).map(|(name, desc)| Some((name, desc.as_ref()?)));
+        let all: Vec<_> = operands.into_iter().map(Some).chain(given).collect();
+        let prepared = Prepared::new(device, options, problem, &all)?;
         Ok(Self {
-            workspace_bytes: needs.max().unwrap_or(0),
+            workspace_bytes: workspace_bytes(prepared.launches.iter().map(|loaded| &loaded.launch)),
             prepared,
             names: operands.map(|(name, _)| name),
             tensors: operands.map(|(_, desc)| desc.clone()),
@@ -91,7 +93,8 @@ impl Binary {
                 }
             }
         }
-        let mut buffers: ArrayVec<_, 6> = tensors.iter().flatten().map(|t| t.buffer()).collect();
+        let mut buffers: ArrayVec<_, MOST_OPERANDS> =
+            tensors.iter().flatten().map(|t| t.buffer()).collect();
         stream.enqueue(&self.prepared.launches, &binding, &mut buffers)
     }
 

@@ -9,11 +9,15 @@ use crate::{DType, Error, Instance, Result, Tiling, instances};
 pub const NARROW_LIMIT: i64 = (1 << 31) - (1 << 24);
 
 /// How an instance would run a problem.
+#[derive(Clone)]
 pub struct Offer {
-    /// An estimate of its time, as a multiple of the time at the memory limit.
+    /// An estimate of its time, in a unit that all the offers for one problem share.
     pub cost: f64,
     pub launches: Vec<Launch>,
 }
+
+/// A cost from this on keeps an instance from being chosen while one with a lower cost applies.
+pub const ONLY_ON_REQUEST: f64 = 1e12;
 
 /// An offer, or why the instance does not apply.
 pub type Verdict = Result<Offer, &'static str>;
@@ -40,15 +44,33 @@ pub trait Problem {
 
 /// The launches of the cheapest shipped instance, for a step of a larger operation.
 pub fn choose(problem: &impl Problem) -> Result<Vec<Launch>> {
-    choose_among(instances().iter(), problem, &Tiling::new()).map(|(_, launches)| launches)
+    Ok(rank(instances().iter(), problem, &Tiling::new())?.offers.swap_remove(0).1.launches)
 }
 
-/// The cheapest of `all` that `tiling` allows, and its launches.
-pub fn choose_among(
+/// What each instance makes of a problem.
+#[derive(Clone, Default)]
+pub struct Ranking {
+    /// The cheapest first. There is at least one.
+    pub offers: Vec<(&'static Instance, Offer)>,
+    pub refusals: Vec<(&'static Instance, &'static str)>,
+}
+
+impl Ranking {
+    /// The offers that may stand in for the cheapest.
+    pub fn rivals(&self) -> &[(&'static Instance, Offer)] {
+        let is_on_request = |nth: usize| self.offers[nth].1.cost >= ONLY_ON_REQUEST;
+        let alike =
+            (0..self.offers.len()).take_while(|&nth| is_on_request(nth) == is_on_request(0));
+        &self.offers[..alike.count()]
+    }
+}
+
+/// Ranks those of `all` that `tiling` allows.
+pub fn rank(
     all: impl Iterator<Item = &'static Instance>,
     problem: &impl Problem,
     tiling: &Tiling,
-) -> Result<(&'static Instance, Vec<Launch>)> {
+) -> Result<Ranking> {
     let built: Vec<_> = all.filter(|instance| problem.considers(instance)).collect();
     if built.is_empty() {
         let (operation, dtype) = problem.subject();
@@ -63,14 +85,18 @@ pub fn choose_among(
         false if problem.is_narrow() => problem.offer::<I32>(instance),
         false => Err("it needs 64-bit offsets"),
     };
-    let cost = |verdict: &Verdict| verdict.as_ref().map_or(f64::INFINITY, |offer| offer.cost);
+    let mut ranking = Ranking::default();
+    for &instance in built.iter().filter(|instance| tiling.allows(instance)) {
+        match verdict(instance) {
+            Ok(offer) => ranking.offers.push((instance, offer)),
+            Err(reason) => ranking.refusals.push((instance, reason)),
+        }
+    }
+    ranking.offers.sort_by(|a, b| a.1.cost.total_cmp(&b.1.cost));
     // If all refuse, an instance for any size has the most telling reason.
-    let best = (built.iter().filter(|instance| tiling.allows(instance)))
-        .map(|&instance| (instance, verdict(instance)))
-        .min_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)).then(b.0.is_wide().cmp(&a.0.is_wide())));
-    match best {
-        Some((instance, Ok(offer))) => Ok((instance, offer.launches)),
-        Some((instance, Err(reason))) => Err(Error::TilingDoesNotApply {
+    match ranking.refusals.iter().min_by_key(|(instance, _)| !instance.is_wide()) {
+        _ if !ranking.offers.is_empty() => Ok(ranking),
+        Some(&(instance, reason)) => Err(Error::TilingDoesNotApply {
             instance: instance.name().into(),
             reason: reason.into(),
         }),

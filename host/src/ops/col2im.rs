@@ -7,12 +7,13 @@ use tilekit_kernels::grid::{Tiles, col2im_gather as gather, col2im_scatter as sc
 use tilekit_kernels::layout::{Cover, Index, Radix};
 use tilekit_kernels::view::View;
 
-use super::choose::{Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
+use super::choose::{ONLY_ON_REQUEST, Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
 use super::geometry::Geometry;
-use super::plan::Call;
+use super::plan::{Call, Options};
 use super::transfer::{Axis, Transfer};
 use super::{overlapped, tiles, waste};
 use crate::backend::Launch;
+use crate::tuning::Key;
 use crate::{
     DType, Device, Error, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window,
 };
@@ -75,7 +76,28 @@ impl Col2Im {
                 Transfer::new(axes.map(Axis::reversed), columns, image, Conversion::DEFAULT)
             });
         let problem = Folding { options: self, geometry, patches, image };
-        Plan::new(device, &problem, &self.tiling, columns, image)
+        Plan::new(device, self, &problem, columns, image)
+    }
+
+    /// Plans and runs in one call, and caches the plan.
+    pub fn run(&self, stream: &Stream, columns: &Tensor, image: &mut Tensor) -> Result<()> {
+        Call::Col2Im(self.clone()).run(stream, columns, image)
+    }
+}
+
+impl Options for Col2Im {
+    fn tiling(&self) -> &Tiling {
+        &self.tiling
+    }
+
+    fn key(&self) -> Key {
+        let algorithm = self.algorithm.map(|algorithm| match algorithm {
+            Col2ImAlgorithm::Gather => "gather",
+            Col2ImAlgorithm::Scatter => "scatter",
+        });
+        let key =
+            self.window.add_to(Key::new("col2im")).with("columns", self.window.columns.name());
+        key.flag("accumulate", self.accumulate).maybe("algorithm", algorithm)
     }
 }
 
@@ -191,10 +213,8 @@ impl Folding<'_> {
     }
 
     fn scatter<I: Index>(&self, instance: &'static Instance, tiling: &scatter::Tiling) -> Verdict {
-        /// Keeps scatter behind every gather, whose results repeat.
-        const ONLY_ON_REQUEST: f64 = 1e12;
         let Geometry { image, columns, .. } = self.geometry;
-        let (matrix, cost) = self.geometry.matrix(tiling)?;
+        let (matrix, cost) = self.geometry.matrix(tiling, 1)?;
         let args = scatter::Args::<(), I> {
             columns: View::new(0, columns.whole()),
             image: View::new(0, image.whole()),
@@ -203,6 +223,7 @@ impl Folding<'_> {
         let mut launches =
             if self.options.accumulate { Vec::new() } else { Transfer::clear(self.image)? };
         launches.push(launch!(instance, matrix.tiles, args: columns, image));
+        // A gather's results repeat, so it always comes first.
         Ok(Offer { cost: ONLY_ON_REQUEST * cost, launches })
     }
 }

@@ -2,8 +2,9 @@
 
 use tilekit_kernels::element::Conversion;
 
-use super::plan::Call;
+use super::plan::{Call, Options};
 use super::transfer::{Axis, Transfer};
+use crate::tuning::Key;
 use crate::{Device, Error, Plan, Result, Rounding, Stream, Tensor, TensorDesc, Tiling};
 
 /// Copies a view into another of the same shape, converting if their types differ.
@@ -60,7 +61,24 @@ impl CopyOp {
         let axes = (source.axes().zip(destination.axes()))
             .map(|((length, source), (_, destination))| Axis { length, source, destination });
         let problem = Transfer::new(axes, source, destination, self.conversion);
-        Plan::new(device, &problem, &self.tiling, source, destination)
+        Plan::new(device, self, &problem, source, destination)
+    }
+
+    /// Plans and runs in one call, and caches the plan.
+    pub fn run(&self, stream: &Stream, source: &Tensor, destination: &mut Tensor) -> Result<()> {
+        Call::Copy(self.clone()).run(stream, source, destination)
+    }
+}
+
+impl Options for CopyOp {
+    fn tiling(&self) -> &Tiling {
+        &self.tiling
+    }
+
+    fn key(&self) -> Key {
+        let Conversion { rounding, saturate } = self.conversion;
+        let key = Key::new("copy").flag("round=zero", rounding == Rounding::TowardZero);
+        key.flag("no-saturate", !saturate)
     }
 }
 

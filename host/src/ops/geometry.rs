@@ -148,10 +148,12 @@ impl Geometry {
         self.image.vectorises(&[0], width) && self.columns.vectorises(&[0], width)
     }
 
-    /// The column matrix under `tiling`, and the cost of a blockwise copy of it.
+    /// The column matrix under `tiling`, and the cost of a blockwise copy of it that has
+    /// `written` elements in each write.
     pub fn matrix<I: Index>(
         &self,
         tiling: &matrix::Tiling,
+        written: usize,
     ) -> Result<(Matrix<I>, f64), &'static str> {
         const E: [usize; 4] = [1, 2, 3, 4];
         const B: [usize; 4] = [0, 5, 6, 7];
@@ -163,10 +165,9 @@ impl Geometry {
         let lengths = [e.iter().product(), b.iter().product()];
         let tiles = Tiles::new(lengths, tiling.tile).ok_or(TOO_MANY_BLOCKS)?;
 
-        // A warp's accesses coalesce if its threads are one vector apart on the contiguous axis.
+        // A warp's writes coalesce if its threads are one write apart on the contiguous axis.
         let fast = if self.is_channels_last() { matrix::E } else { matrix::B };
-        let spread =
-            if tiling.cluster_order[1] == fast { tiling.slice[fast] / tiling.vector } else { 8 };
+        let spread = if tiling.cluster_order[1] == fast { tiling.slice[fast] / written } else { 8 };
         let waste =
             super::waste(lengths[0], tiling.tile[0]) * super::waste(lengths[1], tiling.tile[1]);
         let matrix = Matrix { tiles, slides: self.slides(), e: Radix::new(e), b: Radix::new(b) };

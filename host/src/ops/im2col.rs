@@ -8,10 +8,11 @@ use tilekit_kernels::view::View;
 
 use super::choose::{Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
 use super::geometry::{Geometry, Side};
-use super::plan::Call;
+use super::plan::{Call, Options};
 use super::transfer::Transfer;
 use super::{overlapped, waste};
 use crate::backend::Launch;
+use crate::tuning::Key;
 use crate::{DType, Device, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window};
 
 /// Copies each window of an image into a column. Taps in the padding give 0.
@@ -37,13 +38,22 @@ impl Im2Col {
 
     /// Validates the problem, chooses an instance and loads it.
     pub fn plan(&self, device: &Device, image: &TensorDesc, columns: &TensorDesc) -> Result<Plan> {
-        Plan::new(
-            device,
-            &Unfolding::new(&self.window, image, columns)?,
-            &self.tiling,
-            image,
-            columns,
-        )
+        Plan::new(device, self, &Unfolding::new(&self.window, image, columns)?, image, columns)
+    }
+
+    /// Plans and runs in one call, and caches the plan.
+    pub fn run(&self, stream: &Stream, image: &Tensor, columns: &mut Tensor) -> Result<()> {
+        Call::Im2Col(self.clone()).run(stream, image, columns)
+    }
+}
+
+impl Options for Im2Col {
+    fn tiling(&self) -> &Tiling {
+        &self.tiling
+    }
+
+    fn key(&self) -> Key {
+        self.window.add_to(Key::new("im2col")).with("columns", self.window.columns.name())
     }
 }
 
@@ -97,7 +107,7 @@ impl Unfolding {
     }
 
     fn plain<I: Index>(&self, instance: &'static Instance, tiling: &plain::Tiling) -> Verdict {
-        let (matrix, cost) = self.geometry.matrix(tiling)?;
+        let (matrix, cost) = self.geometry.matrix(tiling, tiling.vector)?;
         let args = plain::Args::<(), I> {
             image: View::new(0, self.geometry.image.whole()),
             columns: View::new(0, self.geometry.columns.whole()),

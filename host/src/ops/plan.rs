@@ -5,11 +5,20 @@ use std::sync::Arc;
 
 use tilekit_kernels::thread::Scaling;
 
-use super::choose::{Problem, choose_among};
+use super::choose::{Problem, rank};
 use super::{Col2Im, CopyOp, Im2Col};
 use crate::backend::{Backend, Binding, Loaded};
 use crate::tensor::overlap;
+use crate::tuning::{Choice, Key};
 use crate::{Device, Error, Instance, Result, Stream, Tensor, TensorDesc, Tiling};
+
+/// The options of an operation.
+pub(super) trait Options {
+    fn tiling(&self) -> &Tiling;
+
+    /// All the others, as a tuning file has them.
+    fn key(&self) -> Key;
+}
 
 /// What every plan has: its chosen instance, and its launches, loaded.
 #[derive(Clone)]
@@ -20,15 +29,28 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(device: &Device, problem: &impl Problem, tiling: &Tiling) -> Result<Self> {
-        let (instance, launches) = choose_among(device.instances(tiling), problem, tiling)?;
-        let (backend, arch) = (device.backend.clone(), device.arch());
-        let launches = (launches.into_iter())
-            .map(|launch| {
-                Ok(Loaded { function: backend.load(launch.instance, arch)?, launch, arch })
-            })
-            .collect::<Result<_>>()?;
-        Ok(Self { backend, instance, launches })
+    /// `operands` are in the order of a [`Binding`].
+    pub(super) fn new(
+        device: &Device,
+        options: &impl Options,
+        problem: &impl Problem,
+        operands: &[Option<(&'static str, &TensorDesc)>],
+    ) -> Result<Self> {
+        let tiling = options.tiling();
+        let ranking = rank(device.instances(tiling), problem, tiling)?;
+        let key = || options.key().finish(tiling, operands.iter().map(|one| Some(one.as_ref()?.1)));
+        let chosen =
+            device.tuning.as_ref().map_or(0, |tuning| tuning.choose(device, &key(), &ranking));
+        let (instance, offer) = &ranking.offers[chosen];
+        let launches = device.load_all(&offer.launches)?;
+        let prepared = Self { backend: device.backend.clone(), instance, launches };
+        if let Some(watcher) = &device.watcher {
+            let operands = operands.iter().map(|one| one.map(|(name, desc)| (name, desc.clone())));
+            let choice = Choice { key: key(), operands: operands.collect(), ranking, chosen };
+            // Nobody listens once the watching has ended.
+            watcher.send(choice).ok();
+        }
+        Ok(prepared)
     }
 }
 
@@ -58,13 +80,18 @@ pub struct Plan {
 impl Plan {
     pub(super) fn new(
         device: &Device,
+        options: &impl Options,
         problem: &impl Problem,
-        tiling: &Tiling,
         input: &TensorDesc,
         output: &TensorDesc,
     ) -> Result<Self> {
         overlap::check_self(output)?;
-        let prepared = Prepared::new(device, problem, tiling)?;
+        let prepared = Prepared::new(
+            device,
+            options,
+            problem,
+            &[Some(("input", input)), Some(("output", output))],
+        )?;
         Ok(Self { prepared, input: input.clone(), output: output.clone() })
     }
 

@@ -20,6 +20,15 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// Its name, unless it is the default.
+    pub(super) fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Full => None,
+            Self::Split => Some("split"),
+            Self::Tf32 => Some("tf32"),
+        }
+    }
+
     /// Refuses an instance that is less exact.
     pub(super) fn admits(self, instance: &Instance) -> Result<(), &'static str> {
         match instance.types() {

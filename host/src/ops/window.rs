@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::tensor::SIZE_LIMIT;
+use crate::tuning::Key;
 use crate::{Error, Result};
 
 /// The order of a column matrix's axes. With L windows in an image:
@@ -16,6 +17,16 @@ pub enum Columns {
     Eb,
     /// `[N·L, Y·X·C]`, for channels-last images.
     Be,
+}
+
+impl Columns {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Neb => "neb",
+            Self::Eb => "eb",
+            Self::Be => "be",
+        }
+    }
 }
 
 /// A window that slides over 1 to 3 spatial axes.
@@ -97,6 +108,14 @@ impl Window {
             Columns::Eb => vec![entries, image[0] * windows],
             Columns::Be => vec![image[0] * windows, entries],
         })
+    }
+
+    /// `key`, with all but the order of the columns.
+    pub(crate) fn add_to(&self, key: Key) -> Key {
+        let Self { filter, stride, dilation, pad, pad_end, .. } = self;
+        let key = key.list("filter", filter, &[]).list("stride", stride, &[1]);
+        let key = key.list("dilation", dilation, &[1]).list("pad", pad, &[0]);
+        key.list("pad-end", pad_end.as_ref().unwrap_or(pad), pad)
     }
 
     /// The spatial sizes of the image whose windows have those of `windows`, `[N, C, spatial...]`,

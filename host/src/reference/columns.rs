@@ -7,9 +7,10 @@ use crate::{Columns, Element, Error, Result, Window};
 /// The image of `shape` that sums `columns`. Widen narrower types to f64 first.
 pub fn col2im(
     columns: ArrayViewD<'_, f64>,
-    shape: &[usize],
+    shape: impl AsRef<[usize]>,
     window: &Window,
 ) -> Result<ArrayD<f64>> {
+    let shape = shape.as_ref();
     let touches = Touches::new(window, shape)?;
     Error::check_shape("columns", &window.columns_shape(shape)?, columns.shape())?;
     let mut image = zeros(shape)?;

@@ -12,8 +12,9 @@ pub fn conv(
     op: &Conv,
     first: ArrayViewD<'_, f64>,
     second: ArrayViewD<'_, f64>,
-    shape: &[usize],
+    shape: impl AsRef<[usize]>,
 ) -> Result<ArrayD<f64>> {
+    let shape = shape.as_ref();
     let terms = Terms::new(op, [first.shape(), second.shape(), shape])?;
     let [first, second] = [first.iter(), second.iter()].map(|all| all.copied().collect::<Vec<_>>());
     let mut result = zeros(shape)?;

@@ -10,8 +10,9 @@ use crate::{Error, Result};
 pub fn gemm(
     a: ArrayViewD<'_, f64>,
     b: ArrayViewD<'_, f64>,
-    shape: &[usize],
+    shape: impl AsRef<[usize]>,
 ) -> Result<ArrayD<f64>> {
+    let shape = shape.as_ref();
     let refuse = || Error::Product {
         a: a.shape().into(),
         b: b.shape().into(),

@@ -33,7 +33,10 @@ fn with_double(command: &mut Command, major: u32) -> &mut Command {
         folder
     });
     let settings = [("CALLS", "calls"), ("CARDS", CARDS), ("ROCM", "70051831")];
-    command.env("LD_LIBRARY_PATH", FOLDER.join(major.to_string())).envs(settings)
+    command
+        .env("LD_LIBRARY_PATH", FOLDER.join(major.to_string()))
+        .envs(settings)
+        .env_remove("TILEKIT_ARCH")
 }
 
 /// The command's outcome, and the calls that it made.
@@ -117,9 +120,17 @@ fn a_case_loads_launches_and_times_on_the_card_that_is_asked_for() {
 }
 
 #[test]
-fn each_card_takes_the_code_object_of_its_name() {
+fn each_card_takes_the_code_object_of_its_family() {
     // The numbers are LLVM's `EF_AMDGPU_MACH`.
-    for (card, number) in [("gfx942:sramecc+:xnack+", "4c"), ("gfx1100", "41"), ("gfx1201", "4e")] {
+    for (card, number) in [
+        ("gfx942:sramecc+:xnack+", "5f"),
+        ("gfx950:sramecc+:xnack-", "5f"),
+        ("gfx1100", "54"),
+        ("gfx1103", "54"),
+        ("gfx1151", "54"),
+        ("gfx1200", "59"),
+        ("gfx1201", "59"),
+    ] {
         let (ran, calls) = run(CASE, &[("CARDS", &format!("gfx90a {card}"))]);
         ran.passes();
         has_in_order(&calls, &[&format!("hipModuleLoadData 0x{number}")]);
@@ -133,7 +144,7 @@ fn a_card_or_a_runtime_that_cannot_serve_is_named() {
     let listed = run("devices", &cards).0.passes();
     assert!(listed.contains("Double is a gfx906") && listed.contains("Double, as gfx1201"));
     run(CASE, &[("CARDS", "gfx942")]).0.fails(3, "number 1 was asked for, and the driver finds 1");
-    run(CASE, &[("ROCM", "60241134")]).0.fails(3, "this is ROCm 6.2, and the images need 6.3");
+    run(CASE, &[("ROCM", "60342134")]).0.fails(3, "this is ROCm 6.3, and the images need 6.4");
     run(CASE, &[("FAIL", "hipInit 1 100")]).0.fails(3, "no HIP device: the driver finds no GPU");
     run(CASE, &[("FAIL", "hipMallocAsync 1 2")]).0.fails(3, "Double has no room for");
     run(&format!("{CASE} --arch gfx942"), &[]).0.fails(2, "cannot run images for gfx942");
@@ -142,7 +153,7 @@ fn a_card_or_a_runtime_that_cannot_serve_is_named() {
 #[test]
 fn the_library_of_rocm_6_is_found_too() {
     let ran =
-        Folder::new().run_with(CASE, |command| _ = with_double(command, 6).env("ROCM", "60342134"));
+        Folder::new().run_with(CASE, |command| _ = with_double(command, 6).env("ROCM", "60443484"));
     assert!(ran.passes().contains("hip:1"));
 }
 

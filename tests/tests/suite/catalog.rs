@@ -10,7 +10,7 @@ use crate::support::layers::Layer;
 use crate::support::padded::Layout;
 use crate::support::problems::{Copying, Windowed};
 use crate::support::products::{Product, asking_for, precision};
-use crate::support::{on_gpu, streams, streams_with_hopper};
+use crate::support::{on_gpu, streams_as};
 
 /// A source and a destination type that `instance` serves.
 fn types(instance: &Instance) -> [DType; 2] {
@@ -143,8 +143,7 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
 }
 
 fn walk(operation: &str) {
-    let streams =
-        if matches!(operation, "gemm" | "conv") { streams_with_hopper() } else { streams() };
+    let streams = streams_as(Arch::ALL);
     let own = instances().par_iter().filter(|instance| instance.kernel().starts_with(operation));
     own.for_each(|instance| {
         let mut able: Vec<_> =
@@ -153,7 +152,6 @@ fn walk(operation: &str) {
         if !on_gpu() {
             able.sort_by_key(|stream| stream.device().arch().lanes());
             able.dedup_by_key(|stream| stream.device().arch().lanes());
-            assert!(!able.is_empty(), "no stream runs {instance}");
         }
         for stream in able {
             for ragged in [false, true] {
@@ -198,6 +196,7 @@ fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
         assert!(instances().iter().filter(|instance| instance.is_built_for(arch)).count() <= 300);
     }
     for instance in instances() {
+        assert!(Arch::ALL.iter().any(|&arch| instance.is_built_for(arch)), "{instance}");
         assert!(
             ["col2im_", "im2col_", "copy_", "gemm_", "conv_"]
                 .iter()

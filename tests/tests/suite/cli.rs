@@ -159,8 +159,11 @@ fn bad_arguments_get_one_line_and_status_2() {
 }
 
 #[test]
-fn the_check_passes_on_cards_without_tensor_cores_too() {
-    for arch in [Arch::Sm75, Arch::Gfx942].into_iter().filter(|&a| device().with_arch(a).is_ok()) {
+fn the_check_passes_on_other_architectures_too() {
+    for arch in [Arch::Sm75, Arch::Gfx90a, Arch::Gfx1100]
+        .into_iter()
+        .filter(|&a| device().with_arch(a).is_ok())
+    {
         let table = Folder::new().run(&format!("check --arch {arch} --repeat 1")).passes();
         assert!(table.ends_with(" passed, 0 failed\n"), "{table}");
     }

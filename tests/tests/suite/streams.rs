@@ -1,6 +1,7 @@
 //! Buffers outlive and order the work that is queued on them.
 
-use tilekit::{Device, Graph, Plan, Stream, Tensor};
+use tilekit::half::bf16;
+use tilekit::{Col2Im, CopyOp, Device, Graph, Im2Col, Plan, Rounding, Stream, Tensor, Window};
 
 use crate::support::{counting, device, download, on_gpu, refused, stream};
 
@@ -100,4 +101,19 @@ fn threads_share_a_device_a_stream_and_a_source() {
             });
         }
     });
+}
+
+#[test]
+fn each_operation_runs_in_one_call_with_its_options() {
+    let (stream, window) = (stream(), Window::new([2]));
+    let image = counting(&stream, 3).reshape([1, 1, 3]).unwrap();
+    let mut columns = stream.zeros::<f32>([1, 2, 2]).unwrap();
+    Im2Col::new(window.clone()).run(&stream, &image, &mut columns).unwrap();
+    Col2Im::new(window).accumulate(true).run(&stream, &columns, &mut image.clone()).unwrap();
+    assert_eq!(download::<f32>(&stream, &image), [2.0, 6.0, 6.0]);
+
+    let (source, mut rounded) =
+        (stream.upload(&[259f32]).unwrap(), stream.zeros::<bf16>([1]).unwrap());
+    CopyOp::new().rounding(Rounding::TowardZero).run(&stream, &source, &mut rounded).unwrap();
+    assert_eq!(download::<bf16>(&stream, &rounded), [bf16::from_f32(258.0)]);
 }

@@ -1,8 +1,9 @@
 //! Each check of the emulator, with a planted fault.
 
 mod asynchronous;
+mod cores;
 
-use tilekit_kernels::arch::{Access, Gpu, Space};
+use tilekit_kernels::arch::{Access, Arch, Gpu, Space};
 use tilekit_kernels::grid::Grid;
 
 use super::schedule::Job;
@@ -82,7 +83,7 @@ fn run_with(
         cluster,
         element_bytes: 1,
         threads: THREADS as usize,
-        lanes,
+        arch: if lanes == 64 { Arch::Gfx942 } else { Arch::Gfx1100 },
         shared_bytes,
         operands: &operands,
     };

@@ -51,11 +51,12 @@ impl Implicit {
         // In slabs, the left factor's rows are the output's lines.
         let swaps = in_slabs.is_some() && all.is_turned();
         let sides = if swaps { [FILTER, IMAGE] } else { [IMAGE, FILTER] };
-        let vector = in_slabs.map_or(1, |(_, vector)| vector);
+        let tiled = instance.tiling_as::<product::Tiling>();
+        let vector = in_slabs.map(|(_, vector)| vector);
+        let vector = vector.or(tiled.map(|tiling| tiling.vector[0])).unwrap_or(1);
         let can_box =
             instance.tiling_as::<conv_hopper::Tiling>().is_some() && all.dtype.bytes() == 2;
         let stores_boxes = all.outlet_map(all.lines_and_positions(all.is_turned()), 1).is_some();
-        let tiled = instance.tiling_as::<product::Tiling>();
         let tile = in_slabs.map(|([rows, columns], _)| [rows, columns, SIDE]);
         let tile = tile.or(tiled.map(|tiling| tiling.tile)).ok_or("it is no convolution kernel")?;
         let paced = |filter: Result<Reading, _>| {

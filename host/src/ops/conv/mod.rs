@@ -18,6 +18,8 @@ pub(crate) use shapes::Role;
 use self::layer::Layer;
 use self::offers::Request;
 use super::binary::Binary;
+use super::plan::Options;
+use crate::tuning::Key;
 use crate::{
     Device, Epilogue, Instance, Precision, Result, Stream, Tensor, TensorDesc, Tiling, Window,
 };
@@ -174,7 +176,7 @@ impl Conv {
         let (tensors, names) = ([first, second, result], self.names());
         let request = Request::new(device, self, &Layer::new(self, tensors)?)?;
         let operands = [0, 1, 2].map(|nth| (names[nth], tensors[nth]));
-        Binary::new(device, &request, &self.tiling, operands, &self.addends).map(ConvPlan)
+        Binary::new(device, self, &request, operands, &self.addends).map(ConvPlan)
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
@@ -196,6 +198,30 @@ impl Conv {
         let key = (options, tensors.map(|tensor| tensor.desc().clone()));
         let plan = device.plans.conv.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
         plan.0.run_in_scratch(stream, tensors, epilogue)
+    }
+}
+
+impl Options for Conv {
+    fn tiling(&self) -> &Tiling {
+        &self.tiling
+    }
+
+    fn key(&self) -> Key {
+        let pass = match self.pass {
+            ConvPass::Forward => "forward",
+            ConvPass::Data => "data",
+            ConvPass::Weights => "weights",
+        };
+        let algorithm = self.algorithm.map(|algorithm| match algorithm {
+            ConvAlgorithm::Direct => "direct",
+            ConvAlgorithm::Implicit => "implicit",
+            ConvAlgorithm::Im2Col => "im2col",
+        });
+        // The shapes give the output's padding.
+        let name = if self.output_pad.is_some() { "conv-transpose" } else { "conv" };
+        let key = self.window.add_to(Key::new(name).with("pass", pass));
+        let key = key.list("groups", &[self.groups], &[1]).maybe("algorithm", algorithm);
+        key.maybe("precision", self.precision.name()).with("workspace", self.workspace_bytes)
     }
 }
 

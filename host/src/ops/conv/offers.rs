@@ -111,7 +111,7 @@ impl Problem for Request<'_> {
         )?;
         self.options.precision.admits(instance)?;
 
-        let machine = self.device.backend.machine();
+        let machine = self.device.machine;
         let price = |nth: usize| {
             let route = &self.routes[nth];
             let ways = route

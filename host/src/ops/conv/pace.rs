@@ -58,6 +58,7 @@ pub fn slab_pace(
             finish,
             ahead: 16.0,
             cached_bytes: 128.0 * (lines[0] + lines[1]),
+            filling: 0.3,
             ..Pace::ALONE
         },
         None => Pace { slab: multiplying + loading, finish, ahead: 3.0, ..Pace::ALONE },

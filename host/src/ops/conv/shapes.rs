@@ -35,7 +35,8 @@ impl Conv {
     }
 
     /// The output channels that weights of that shape give.
-    pub fn out_channels(&self, weights: &[usize]) -> usize {
+    pub fn out_channels(&self, weights: impl AsRef<[usize]>) -> usize {
+        let weights = weights.as_ref();
         match self.output_pad {
             None => weights.first().map_or(0, |&all| all),
             Some(_) => weights.get(1).map_or(0, |each| each.saturating_mul(self.groups)),

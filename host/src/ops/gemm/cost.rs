@@ -8,14 +8,16 @@ use tilekit_kernels::layout::Slab;
 use super::persistent::clusters;
 use super::product::Product;
 use super::size::{Division, Size};
-use crate::Instance;
 use crate::backend::Machine;
 use crate::ops::tiles;
+use crate::{DType, Instance};
 
 const CLOCKS_PER_MICROSECOND: f64 = 1980.0;
 /// What memory and the cache deliver to each multiprocessor.
 const BYTES_PER_CLOCK: f64 = 10.0;
 const CACHED_BYTES_PER_CLOCK: f64 = 55.0;
+/// The products in a clock of a multiprocessor whose f64 is slow.
+const SLOW_F64: f64 = 2.0;
 /// A round of loads that nothing overlaps, in clocks.
 const LATENCY: f64 = 1690.0;
 /// The fixed cost of adding up a split, in clocks.
@@ -32,28 +34,36 @@ pub struct Pace {
     pub ahead: f64,
     /// What it reads from the cache for each slab, where that can be its limit.
     pub cached_bytes: f64,
+    /// The share of memory's time in which the cache is being filled, and delivers nothing.
+    pub filling: f64,
 }
 
 impl Pace {
     /// One block at a time, with one slab on its way.
     pub const ALONE: Self =
-        Self { slab: 0.0, finish: 0.0, resident: 1.0, ahead: 1.0, cached_bytes: 0.0 };
+        Self { slab: 0.0, finish: 0.0, resident: 1.0, ahead: 1.0, cached_bytes: 0.0, filling: 0.0 };
 
     pub fn tiled(instance: &Instance, tiling: &tiled::Tiling, machine: &Machine) -> Self {
         let [rows, columns, slab] = tiling.tile.map(|length| length as f64);
-        let products_per_clock = match (instance.kernel().ends_with("_mma"), instance.types()) {
-            (true, [_, "tf32"]) => 600.0,
-            (true, _) if machine.has_fast_f64 => 217.0,
-            (false, ["f64"]) if machine.has_fast_f64 => 64.0,
-            (false, [dtype]) if *dtype != "f64" => 115.0,
-            _ => 2.0,
+        let products_per_clock = match (instance.family().1, instance.types()) {
+            ("mma", [_, "tf32"]) => 600.0,
+            ("mma", _) if machine.has_fast_f64 => 217.0,
+            ("fma", ["f64"]) if machine.has_fast_f64 => 64.0,
+            ("fma", [dtype]) if *dtype != "f64" => 115.0,
+            // These are not measured. They are the plain rates times the ratios of AMD's peaks.
+            ("mfma", ["f64"]) => 128.0,
+            ("mfma", ["f32"]) => 230.0,
+            ("mfma", _) => 920.0,
+            ("rdna3" | "rdna4", _) => 460.0,
+            _ => SLOW_F64,
         };
         let reads = rows / tiling.vector[0] as f64 + columns / tiling.vector[1] as f64;
         let fragments = rows * tiling.waves[1] as f64 + columns * tiling.waves[0] as f64;
+        let fitting = machine.shared_bytes.map_or(usize::MAX, |all| all / instance.shared_bytes);
         Self {
             slab: slab * (rows * columns / products_per_clock + 0.069 * reads + 0.023 * fragments),
             finish: 0.45 * rows * columns,
-            resident: tiling.resident as f64,
+            resident: tiling.resident.min(fitting) as f64,
             ..Self::ALONE
         }
     }
@@ -76,9 +86,9 @@ impl Pace {
         Self {
             slab: in_step * (rows * columns / 27.0).max(2.3 * (rows + columns)) + loading,
             finish: storing * rows * columns + 250.0 * (down * across - 1.0),
-            resident: 1.0,
             ahead: 16.0,
             cached_bytes,
+            ..Self::ALONE
         }
     }
 
@@ -125,17 +135,25 @@ pub fn microseconds(size: &Size, division: &Division, pace: &Pace, machine: &Mac
 
     let blocks = parts * (division.cluster[0] * division.cluster[1]) as f64;
     let reading = blocks * slabs * pace.cached_bytes / CACHED_BYTES_PER_CLOCK / multiprocessors;
-    let busy = (each * slabs * pace.slab).max(reading) + each * pace.finish;
+    let filling = pace.filling * moving(size, machine);
+    let is_slow = size.dtype == DType::F64 && !machine.has_fast_f64;
+    let least = if is_slow { tile.iter().product::<usize>() as f64 / SLOW_F64 } else { 0.0 };
+    let busy = (each * slabs * pace.slab.max(least)).max(reading + filling) + each * pace.finish;
     let waiting = (each / pace.resident).ceil() * slabs * (LATENCY + 0.74 * pace.slab) / pace.ahead;
     overall(size, splits, [busy, waiting], machine)
+}
+
+/// The clocks that memory takes over the factors and the result.
+fn moving(size: &Size, machine: &Machine) -> f64 {
+    let bytes = (size.read + size.len() as f64) * size.dtype.bytes() as f64;
+    bytes / (BYTES_PER_CLOCK * machine.multiprocessors as f64)
 }
 
 /// The time in microseconds of a launch that keeps each multiprocessor `busy` and `waiting` for
 /// those clocks, with that of adding up its `splits`.
 pub fn overall(size: &Size, splits: i64, [busy, waiting]: [f64; 2], machine: &Machine) -> f64 {
     let bytes_per_clock = BYTES_PER_CLOCK * machine.multiprocessors as f64;
-    let moving = (size.read + size.len() as f64) * size.dtype.bytes() as f64 / bytes_per_clock;
-    let clocks = (busy.powi(3) + waiting.powi(3) + moving.powi(3)).cbrt();
+    let clocks = (busy.powi(3) + waiting.powi(3) + moving(size, machine).powi(3)).cbrt();
     let summing = match splits {
         1 => 0.0,
         _ => {

@@ -16,6 +16,8 @@ pub use geometry::GemmGeometry;
 use self::offers::Request;
 use self::product::Product;
 use super::binary::Binary;
+use super::plan::Options;
+use crate::tuning::Key;
 use crate::{Device, Epilogue, Instance, Precision, Result, Stream, Tensor, TensorDesc, Tiling};
 
 /// A `[..., m, k]` times B `[..., k, n]` into C `[..., m, n]`, through an [`Epilogue`].
@@ -104,7 +106,7 @@ impl Gemm {
     ) -> Result<GemmPlan> {
         let request = Request::new(device, self, Product::new([a, b, c], &self.addends)?);
         let operands = [("A", a), ("B", b), ("C", c)];
-        Binary::new(device, &request, &self.tiling, operands, &self.addends).map(GemmPlan)
+        Binary::new(device, self, &request, operands, &self.addends).map(GemmPlan)
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
@@ -125,6 +127,17 @@ impl Gemm {
         let (device, key) = (stream.device(), (options, [a, b, c].map(|x| x.desc().clone())));
         let plan = device.plans.gemm.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
         plan.0.run_in_scratch(stream, [a, b, c], epilogue)
+    }
+}
+
+impl Options for Gemm {
+    fn tiling(&self) -> &Tiling {
+        &self.tiling
+    }
+
+    fn key(&self) -> Key {
+        let key = Key::new("gemm").maybe("precision", self.precision.name());
+        key.list("splits", &[self.splits], &[0]).with("workspace", self.workspace_bytes)
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(device: &Device, options: &'a Gemm, product: Product) -> Self {
-        Self { product, options, arch: device.arch(), machine: device.backend.machine(), sum: None }
+        Self { product, options, arch: device.arch(), machine: device.machine, sum: None }
     }
 }
 

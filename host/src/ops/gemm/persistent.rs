@@ -116,7 +116,8 @@ pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync +
 ) -> Launch {
     let parts = product.parts.tiles.grid;
     let parts = parts.width as usize * parts.height as usize;
-    let clusters = clusters(machine, instance.cluster).min(parts);
+    let most = (machine.most_blocks / instance.cluster).max(1);
+    let clusters = clusters(machine, instance.cluster).min(most).min(parts);
     let args = Persistent {
         maps: maps.map(|map| map.unwrap_or_default().0),
         is_mapped: maps.map(|map| map.is_some()),

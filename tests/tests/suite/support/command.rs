@@ -15,21 +15,26 @@ pub struct Ran {
     pub err: String,
 }
 
+/// `TILEKIT_BINARY` names the command when the tests run away from where they were built.
+fn binary() -> std::ffi::OsString {
+    std::env::var_os("TILEKIT_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tilekit-under-test").into())
+}
+
 impl Folder {
     pub fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
     }
 
     pub fn save(&self, name: &str, array: &impl WriteNpyExt) {
-        array.write_npy(fs::File::create(self.0.path().join(name)).unwrap()).unwrap();
+        array.write_npy(fs::File::create(self.path(name)).unwrap()).unwrap();
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
+        fs::read(self.path(name)).unwrap()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -44,10 +49,24 @@ impl Folder {
         self.run_with(arguments, |_| {})
     }
 
-    /// `TILEKIT_BINARY` names the command when the tests run away from where they were built.
     pub fn run_with(&self, arguments: &str, adjust: impl FnOnce(&mut Command)) -> Ran {
-        let built = env!("CARGO_BIN_EXE_tilekit-under-test").into();
-        let mut command = Command::new(std::env::var_os("TILEKIT_BINARY").unwrap_or(built));
+        self.start(Command::new(binary()), arguments, adjust)
+    }
+
+    /// With 1 GB of address space.
+    #[cfg(unix)]
+    pub fn run_capped(&self, arguments: &str) -> Ran {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"ulimit -v 1000000 && exec "$0" "$@""#]).arg(binary());
+        self.start(shell, arguments, |_| {})
+    }
+
+    fn start(
+        &self,
+        mut command: Command,
+        arguments: &str,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Ran {
         command.args(arguments.split_whitespace()).current_dir(&self.0).stdin(Stdio::null());
         adjust(&mut command);
         let output = command.output().unwrap();
@@ -59,8 +78,12 @@ impl Folder {
         }
     }
 
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.0.path().join(name)
+    }
+
     pub fn open(&self, name: &str) -> fs::File {
-        fs::File::open(self.0.path().join(name)).unwrap()
+        fs::File::open(self.path(name)).unwrap()
     }
 }
 

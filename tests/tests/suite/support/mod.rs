@@ -1,47 +1,36 @@
 //! What the tests share.
 
 pub mod command;
+mod devices;
 pub mod layers;
 pub mod operations;
 pub mod padded;
 pub mod problems;
 pub mod products;
 
-use std::sync::LazyLock;
-
+pub use devices::{device, devices, on_gpu};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tilekit::ndarray::ArrayD;
-use tilekit::{Arch, DType, Device, Element, Rounding, Selector, Stream, Tensor, reference};
-
-pub fn device() -> Device {
-    static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-        let selector =
-            std::env::var("TILEKIT_DEVICE").map_or(Ok(Selector::Auto), |text| text.parse());
-        Device::open(selector.unwrap()).unwrap()
-    });
-    DEVICE.clone()
-}
-
-pub fn on_gpu() -> bool {
-    device().selector() != Selector::Emulator
-}
+use tilekit::{Arch, DType, Element, Rounding, Stream, Tensor, reference};
 
 pub fn stream() -> Stream {
     device().stream().unwrap()
 }
 
-/// On the emulator, a stream for each wave size. On a GPU, one for each architecture that it runs.
-pub fn streams() -> Vec<Stream> {
-    let archs = if on_gpu() { Arch::ALL } else { &[Arch::Sm80, Arch::Gfx942] };
-    let devices = archs.iter().filter_map(|&arch| device().with_arch(arch).ok());
-    devices.map(|device| device.stream().unwrap()).collect()
+/// One for each of [`devices`].
+pub fn streams_as(emulated: &[Arch]) -> Vec<Stream> {
+    devices(emulated).iter().map(|device| device.stream().unwrap()).collect()
 }
 
-/// [`streams`], and on the emulator one for Hopper too, which has kernels of its own.
+/// On the emulator, a stream for each wave size.
+pub fn streams() -> Vec<Stream> {
+    streams_as(&[Arch::Sm80, Arch::Gfx942])
+}
+
+/// [`streams`], and one for Hopper too, which has kernels of its own.
 pub fn streams_with_hopper() -> Vec<Stream> {
-    let hopper = (!on_gpu()).then(|| device().with_arch(Arch::Sm90a).unwrap().stream().unwrap());
-    streams().into_iter().chain(hopper).collect()
+    streams_as(&[Arch::Sm80, Arch::Gfx942, Arch::Sm90a])
 }
 
 /// Runs `test` on seeded cases, the same ones on every run, on each of [`streams`].

@@ -1,0 +1,60 @@
+//! A launch's argument block as bytes, for other loaders.
+
+use serde_json::{Value, json};
+use tilekit_kernels::arch::TensorMap;
+
+use super::{Explanation, REGION};
+use crate::Result;
+use crate::backend::{Binding, Launch};
+
+const WORD: usize = size_of::<u64>();
+
+impl Explanation {
+    /// The block as if every tensor were at address 0, and the words that each address is added to.
+    pub(super) fn arguments(&self, launch: &Launch) -> Result<Value> {
+        let mut at_zero = self.binding.clone();
+        at_zero.operands.iter_mut().for_each(|operand| operand.address = 0);
+        let (plain, mut addresses) = (bytes(launch, &at_zero)?, Vec::new());
+        for place in 0..at_zero.operands.len() {
+            let mut moved = at_zero.clone();
+            moved.operands[place].address = REGION;
+            let moved = bytes(launch, &moved)?;
+            let word = |bytes: &[u8], at| bytemuck::pod_read_unaligned::<u64>(&bytes[at..][..WORD]);
+            for offset in (0..plain.len() / WORD).map(|nth| nth * WORD) {
+                if word(&moved, offset).wrapping_sub(word(&plain, offset)) == REGION {
+                    addresses.push(json!({ "offset": offset, "tensor": self.name(place) }));
+                }
+            }
+        }
+        let map = |&offset: &usize| {
+            // SAFETY: the launch has a map there, and any bytes are a valid one.
+            let map = unsafe { plain[offset..].as_ptr().cast::<TensorMap>().read_unaligned() };
+            json!({
+                "offset": offset,
+                "element_bytes": map.element_bytes,
+                "lengths": map.lengths,
+                "strides": map.strides,
+                "box": [128 / map.element_bytes, map.lines, 1, 1, 1],
+            })
+        };
+        Ok(json!({
+            "bytes": plain.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+            "addresses": addresses,
+            "tensor_maps": launch.maps.iter().map(map).collect::<Vec<_>>(),
+        }))
+    }
+}
+
+fn bytes(launch: &Launch, binding: &Binding) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    (launch.arguments)(binding, &mut |block| {
+        // SAFETY: the block has that size. The empty assembly may have written all of it, as far as
+        // the compiler knows, which gives its padding some value.
+        bytes.extend_from_slice(unsafe {
+            std::arch::asm!("/* {} */", in(reg) block, options(nostack, preserves_flags));
+            std::slice::from_raw_parts(block, launch.instance.args_bytes)
+        });
+        Ok(())
+    })?;
+    Ok(bytes)
+}

@@ -1,0 +1,42 @@
+//! Timing launches that find their operands in memory, and not in the cache.
+
+use std::time::Duration;
+
+use crate::{Device, Graph, Result, Stream, Tensor};
+
+/// Timed replays, after one to warm up.
+const REPLAYS: usize = 7;
+
+/// How many sets of operands of that size total four times the cache, if the device is real.
+pub fn operand_sets(device: &Device, bytes: usize) -> Option<usize> {
+    Some((4 * device.backend.cache_bytes()?).div_ceil(bytes.max(1)).clamp(1, 64))
+}
+
+/// The launches of a timed graph over that many sets. Short ones need more to hide its start.
+pub fn launches(sets: usize, is_long: bool) -> u32 {
+    if is_long { sets as u32 } else { 8u32.next_multiple_of(sets as u32) }
+}
+
+/// The median time of each graph. They take turns, because a card's speed drifts.
+pub fn medians(stream: &Stream, graphs: &[Graph]) -> Result<Vec<Option<Duration>>> {
+    let mut times = vec![Vec::new(); graphs.len()];
+    for _ in 0..=REPLAYS {
+        for (graph, times) in graphs.iter().zip(&mut times) {
+            times.push(graph.time(stream)?);
+        }
+    }
+    Ok(times.iter_mut().map(|times| *times[1..].select_nth_unstable(REPLAYS / 2).1).collect())
+}
+
+pub fn microseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+/// Fills `whole` with `block` over and over. Both have one axis, and `block` is not the longer.
+pub fn fill(stream: &Stream, block: &Tensor, whole: &Tensor) -> Result<()> {
+    let (period, length) = (block.desc().len(), whole.desc().len());
+    let shape = [length / period.max(1), period];
+    let mut repeats = whole.slice(0, 0..shape[0] * period)?.reshape(shape)?;
+    stream.copy(&block.broadcast(shape)?, &mut repeats)?;
+    stream.copy(block, &mut whole.slice(0, length - period..length)?)
+}
