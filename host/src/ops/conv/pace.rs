@@ -16,8 +16,8 @@ pub fn tiled_pace(
     let plain = Pace::tiled(instance, tiling, machine);
     let sectors =
         |side: usize| (tiling.tile[side] * tiling.tile[2]) as f64 * readings[side].sectors;
-    let slab = 1.35 * plain.slab + 0.008 * (sectors(0) + sectors(1));
-    Pace { slab, finish: 1.3 * plain.finish, ahead: 1.7, ..plain }
+    let slab = 1.334 * plain.slab + 0.008 * (sectors(0) + sectors(1));
+    Pace { slab, finish: 1.95 * plain.finish, ahead: 1.45, ..plain }
 }
 
 pub fn slab_pace(

@@ -8,18 +8,18 @@ use tilekit_kernels::layout::Slab;
 use super::persistent::clusters;
 use super::product::Product;
 use super::size::{Division, Size};
+use crate::Instance;
 use crate::backend::Machine;
 use crate::ops::tiles;
-use crate::{DType, Instance};
 
 const CLOCKS_PER_MICROSECOND: f64 = 1980.0;
 /// What memory and the cache deliver to each multiprocessor.
 const BYTES_PER_CLOCK: f64 = 10.0;
 const CACHED_BYTES_PER_CLOCK: f64 = 55.0;
 /// The products in a clock of a multiprocessor whose f64 is slow.
-const SLOW_F64: f64 = 2.0;
+pub const SLOW_F64: f64 = 2.0;
 /// A round of loads that nothing overlaps, in clocks.
-const LATENCY: f64 = 1690.0;
+const LATENCY: f64 = 1725.0;
 /// The fixed cost of adding up a split, in clocks.
 const SECOND_LAUNCH: f64 = 3700.0;
 
@@ -47,7 +47,7 @@ impl Pace {
         let [rows, columns, slab] = tiling.tile.map(|length| length as f64);
         let products_per_clock = match (instance.family().1, instance.types()) {
             ("mma", [_, "tf32"]) => 600.0,
-            ("mma", _) if machine.has_fast_f64 => 217.0,
+            ("mma", _) if machine.has_fast_f64 => 203.0,
             ("fma", ["f64"]) if machine.has_fast_f64 => 64.0,
             ("fma", [dtype]) if *dtype != "f64" => 115.0,
             // These are not measured. They are the plain rates times the ratios of AMD's peaks.
@@ -61,8 +61,9 @@ impl Pace {
         let fragments = rows * tiling.waves[1] as f64 + columns * tiling.waves[0] as f64;
         let fitting = machine.shared_bytes.map_or(usize::MAX, |all| all / instance.shared_bytes);
         Self {
-            slab: slab * (rows * columns / products_per_clock + 0.069 * reads + 0.023 * fragments),
-            finish: 0.45 * rows * columns,
+            slab: slab * (rows * columns / products_per_clock + 0.073 * reads + 0.034 * fragments),
+            // Nothing overlaps the first slab's way in.
+            finish: 0.43 * rows * columns + 13.0 * slab,
             resident: tiling.resident.min(fitting) as f64,
             ..Self::ALONE
         }
@@ -81,11 +82,11 @@ impl Pace {
             let is_aligned = (pitch * factor.element_bytes).is_multiple_of(Slab::LINE_BYTES);
             cached_bytes += lines * if is_aligned { 128.0 } else { 256.0 };
         }
-        let in_step = if down * across > 2.0 { 1.2 } else { 1.0 };
+        let in_step = if down * across > 2.0 { 1.03 } else { 1.0 };
         let storing = if product.output_map(1).is_some() { 0.08 } else { 0.2 };
         Self {
             slab: in_step * (rows * columns / 27.0).max(2.3 * (rows + columns)) + loading,
-            finish: storing * rows * columns + 250.0 * (down * across - 1.0),
+            finish: storing * rows * columns + 500.0 * (down * across - 1.0),
             ahead: 16.0,
             cached_bytes,
             ..Self::ALONE
@@ -136,10 +137,8 @@ pub fn microseconds(size: &Size, division: &Division, pace: &Pace, machine: &Mac
     let blocks = parts * (division.cluster[0] * division.cluster[1]) as f64;
     let reading = blocks * slabs * pace.cached_bytes / CACHED_BYTES_PER_CLOCK / multiprocessors;
     let filling = pace.filling * moving(size, machine);
-    let is_slow = size.dtype == DType::F64 && !machine.has_fast_f64;
-    let least = if is_slow { tile.iter().product::<usize>() as f64 / SLOW_F64 } else { 0.0 };
-    let busy = (each * slabs * pace.slab.max(least)).max(reading + filling) + each * pace.finish;
-    let waiting = (each / pace.resident).ceil() * slabs * (LATENCY + 0.74 * pace.slab) / pace.ahead;
+    let busy = (each * slabs * pace.slab).max(reading + filling) + each * pace.finish;
+    let waiting = (each / pace.resident).ceil() * slabs * (LATENCY + 0.84 * pace.slab) / pace.ahead;
     overall(size, splits, [busy, waiting], machine)
 }
 

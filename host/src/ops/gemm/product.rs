@@ -180,14 +180,12 @@ impl Product {
 
     pub fn size(&self) -> Size {
         let (Self { dtype, batch, .. }, rows, depth) = (*self, self.rows(), self.depth());
-        let members = batch.iter().product::<i64>() as f64;
-        Size {
-            dtype,
-            batch,
-            rows,
-            depth,
-            read: members * (rows[0] + rows[1]) as f64 * depth as f64,
-        }
+        // A factor that a batch axis shares comes from memory once.
+        let elements = |side: usize| {
+            let own = batch.iter().zip(self.factors[side].batch_strides).filter(|axis| axis.1 != 0);
+            own.map(|axis| *axis.0 as f64).product::<f64>() * rows[side] as f64 * depth as f64
+        };
+        Size { dtype, batch, rows, depth, read: elements(0) + elements(1) }
     }
 
     pub fn is_narrow(&self) -> bool {

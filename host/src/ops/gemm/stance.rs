@@ -5,12 +5,12 @@ use tilekit_kernels::block::squares::SIDE;
 use tilekit_kernels::grid::{gemm_async, gemm_outer, gemm_split, gemm_tma, gemm_vector, product};
 use tilekit_kernels::layout::Slab;
 
-use super::cost::Pace;
+use super::cost::{Pace, SLOW_F64};
 use super::product::Product;
 use super::size::Division;
-use crate::Instance;
 use crate::backend::Machine;
 use crate::ops::choose::require;
+use crate::{DType, Instance};
 
 type Stances = Result<Vec<(Division, Pace)>, &'static str>;
 
@@ -19,6 +19,12 @@ impl Product {
     pub fn stances(&self, instance: &Instance, machine: &Machine) -> Stances {
         let along_depth = self.factors.map(|factor| !factor.is_column_major());
         let of = |tile| Division { tile, along_depth, cluster: [1, 1], chunk: 0 };
+        // The kernels that are otherwise bound by memory.
+        let streaming = |division: Division, pace: Pace| {
+            let is_slow = self.dtype == DType::F64 && !machine.has_fast_f64;
+            let products = if is_slow { division.tile.iter().product() } else { 0usize };
+            Ok(vec![(division, Pace { slab: pace.slab + products as f64 / SLOW_F64, ..pace })])
+        };
 
         if let Some(tiling) = instance.tiling_as::<product::Tiling>() {
             self.reads_in(tiling.vector, along_depth)?;
@@ -27,7 +33,7 @@ impl Product {
             let ([rows, slab], own) = (tiling.tile(), [tiling.along_depth == 1, true]);
             self.reads_in([tiling.vector, 1], own)?;
             let pace = Pace::vector(tiling, self.dtype.bytes(), own[0] == along_depth[0]);
-            return Ok(vec![(Division { along_depth: own, ..of([rows, 1, slab]) }, pace)]);
+            return streaming(Division { along_depth: own, ..of([rows, 1, slab]) }, pace);
         }
 
         require(
@@ -46,7 +52,7 @@ impl Product {
         } else {
             let tiling: &gemm_outer::Tiling = instance.tiling_as().ok_or("it is no GEMM kernel")?;
             let [lines, positions] = tiling.block().tile;
-            Ok(vec![(of([lines, positions, 1]), Pace::outer(tiling))])
+            streaming(of([lines, positions, 1]), Pace::outer(tiling))
         }
     }
 
