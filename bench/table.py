@@ -1,19 +1,19 @@
-"""Writes the results of compare.py into the tables of docs/performance.md."""
+"""Writes the results of compare.py into the tables of docs/performance.md, and the chart."""
 
 import argparse
 import itertools
 import json
-import re
 import statistics
 from pathlib import Path
-from typing import Any
+
+import chart
+from chart import Row
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 MARK = "<!-- bench/table.py writes the rest of this page. -->\n"
 LONGEST_TABLE = 35
 """A longer file gets only its summary."""
 PEERS = {"torch": "PyTorch", "compiled": "torch.compile"}
-Row = dict[str, Any]
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:
@@ -75,18 +75,16 @@ def section(rows: list[Row], run: Row) -> str:
 
 
 def main() -> None:
-    """Replaces the section of each file that was run, and keeps the others."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", nargs="+", type=Path)
-    head, rest = PAGE.read_text("utf-8").split(MARK)
-    parts = re.split(r"\n### (.*)\n", rest)
-    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
-    for path in parser.parse_args().results:
-        run = json.loads(path.read_text())
+    parser.add_argument("results", nargs="+", type=Path, help="of all the cases, on one card")
+    runs = [json.loads(path.read_text()) for path in parser.parse_args().results]
+    page = PAGE.read_text("utf-8").split(MARK)[0] + MARK
+    for run in runs:
         for file, rows in itertools.groupby(run["rows"], lambda row: str(row["file"])):
-            sections[file] = section(list(rows), run)
-    body = "".join(f"\n### {file}\n{text}" for file, text in sections.items())
-    PAGE.write_text(head + MARK + body, "utf-8")
+            page += f"\n### {file}\n{section(list(rows), run)}"
+    PAGE.write_text(page, "utf-8")
+    every = [row for run in runs for row in run["rows"]]
+    chart.draw(every, runs[0]["card"], PAGE.with_name("speed.svg"))
 
 
 if __name__ == "__main__":
