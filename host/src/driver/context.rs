@@ -6,13 +6,11 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use tilekit_kernels::arch::Vendor;
 
+use super::functions::Functions;
 use super::out;
 use super::table::{Table, absent};
+use crate::Result;
 use crate::backend::Handle;
-use crate::{Arch, Result};
-
-/// The function of each loaded instance, by the instance's address.
-pub type Functions = Arc<Mutex<HashMap<(usize, Arch), Handle>>>;
 
 /// HIP's context calls are deprecated. There each GPU is its own context, whose handle is its
 /// number.
@@ -91,9 +89,9 @@ impl Context {
     /// Modules are never unloaded, because a caller's graph may hold their functions: they end with
     /// the context. So that each is loaded once, they are kept under the context's id, which is not
     /// reused as its address is. Drivers before CUDA 12 give none.
-    pub fn functions(&self) -> Functions {
-        static ALL: LazyLock<Mutex<HashMap<(Vendor, u64), Functions>>> =
-            LazyLock::new(Mutex::default);
+    pub fn functions(&self) -> Arc<Functions> {
+        type ById = HashMap<(Vendor, u64), Arc<Functions>>;
+        static ALL: LazyLock<Mutex<ById>> = LazyLock::new(Mutex::default);
         let id = match self.table.vendor {
             // SAFETY: the context is live.
             Vendor::Nvidia => out(|id| unsafe { self.table.context_id(self.handle, id) }),

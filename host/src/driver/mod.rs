@@ -2,6 +2,7 @@
 
 mod card;
 mod context;
+mod functions;
 #[cfg(test)]
 mod overhead;
 mod table;
@@ -11,7 +12,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use card::Card;
-use context::{Context, Functions};
+use context::Context;
+use functions::Functions;
 use table::{LaunchConfig, OUT_OF_MEMORY, START_EARLY, Table};
 use tilekit_kernels::arch::Vendor;
 use tilekit_kernels::grid::Grid;
@@ -70,7 +72,7 @@ fn share(context: Context) -> Result<Arc<dyn Backend>> {
 struct Gpu {
     context: Context,
     card: Card,
-    functions: Functions,
+    functions: Arc<Functions>,
 }
 
 /// Calls a function that returns its result through a pointer.
@@ -180,29 +182,24 @@ impl Backend for Gpu {
     }
 
     fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle> {
-        let mut functions = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (std::ptr::from_ref(instance).addr(), arch);
-        if let Some(&function) = functions.get(&key) {
-            return Ok(function);
-        }
-        let mut image = instance.image(arch)?;
-        image.push(0);
-        let name = CString::new(instance.name()).expect("names are identifiers");
-        let function = driver!(self, |table| {
-            let module = out(|module| table.load_module(module, image.as_ptr()))?;
-            let function = out(|function| table.function(function, module, name.as_ptr()));
-            // On NVIDIA, a block gets more than 48 KB only on request.
-            let function = function.and_then(|function| {
-                if table.vendor == Vendor::Nvidia {
-                    let bytes = instance.shared_bytes as c_int;
-                    table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes)?;
-                }
-                Ok(function)
-            });
-            function.inspect_err(|_| _ = table.unload_module(module))
-        })?;
-        functions.insert(key, function);
-        Ok(function)
+        self.functions.get(instance, arch, || {
+            let mut image = instance.image(arch)?;
+            image.push(0);
+            let name = CString::new(instance.name()).expect("names are identifiers");
+            driver!(self, |table| {
+                let module = out(|module| table.load_module(module, image.as_ptr()))?;
+                let function = out(|function| table.function(function, module, name.as_ptr()));
+                // On NVIDIA, a block gets more than 48 KB only on request.
+                let function = function.and_then(|function| {
+                    if table.vendor == Vendor::Nvidia {
+                        let bytes = instance.shared_bytes as c_int;
+                        table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes)?;
+                    }
+                    Ok(function)
+                });
+                function.inspect_err(|_| _ = table.unload_module(module))
+            })
+        })
     }
 
     fn launch(&self, stream: Handle, loaded: &Loaded, binding: &Binding) -> Result<()> {
