@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use tilekit_kernels::grid::Grid;
 use tilekit_kernels::thread::Scaling;
 
-use crate::backend::{Backend, Binding, Handle, Launch, Loaded, MOST_OPERANDS};
+use crate::backend::{Backend, Handle, Launch, Loaded, MOST_OPERANDS};
 use crate::tensor::overlap;
 use crate::{Arch, Device, Error, Instance, Result, Stream, Tensor};
 
@@ -66,24 +66,21 @@ impl Function {
             return refuse(format!("takes at most {MOST_OPERANDS} tensors, not {count}"));
         }
         stream.owns("function", &self.backend)?;
-        let all: ArrayVec<_, MOST_OPERANDS> =
-            inputs.iter().copied().chain(outputs.iter().map(|output| &**output)).collect();
-        let mut binding = Binding { operands: ArrayVec::new(), scaling: Scaling::NONE };
-        for (nth, tensor) in all.iter().enumerate() {
+        let all = inputs.iter().copied().chain(outputs.iter().map(|output| &**output));
+        let is_written = |place| place >= inputs.len();
+        for (place, tensor) in all.clone().enumerate() {
             stream.owns("tensor", &tensor.buffer().backend)?;
-            if nth >= inputs.len() {
+            if is_written(place) {
                 overlap::check_self(tensor.desc())?;
-                let apart = |other: &&Tensor| overlap::check_apart(other, tensor, "another tensor");
-                all[..nth].iter().try_for_each(apart)?;
+                let apart = |other| overlap::check_apart(other, tensor, "another tensor");
+                all.clone().take(place).try_for_each(apart)?;
             }
-            binding.operands.push(tensor.operand(nth >= inputs.len())?);
-        }
-        if grid.width == 0 || grid.height == 0 {
-            return Ok(());
         }
         let launch = Launch::new(instance, grid, args, |_, _| {});
-        let mut buffers: ArrayVec<_, MOST_OPERANDS> = all.iter().map(|t| t.buffer()).collect();
-        stream.enqueue(&[Loaded { launch, function: handle, arch }], &binding, &mut buffers)
+        let has_blocks = grid.width > 0 && grid.height > 0;
+        let loaded = has_blocks.then_some(Loaded { launch, function: handle, arch });
+        let tensors: ArrayVec<_, MOST_OPERANDS> = all.map(Some).collect();
+        stream.enqueue(loaded.as_slice(), &tensors, is_written, Scaling::NONE)
     }
 }
 

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use arrayvec::ArrayVec;
 use ndarray::{ArrayD, AsArray, Dimension};
-use tilekit_kernels::arch::SECTOR_BYTES;
+use tilekit_kernels::thread::Scaling;
 
-use crate::backend::{Backend, Binding, Handle, Loaded};
+use crate::backend::{Backend, Binding, Handle, Loaded, MOST_OPERANDS};
 use crate::graph::Recording;
 use crate::tensor::Buffer;
 use crate::{DType, Device, Element, Error, Result, Tensor, TensorDesc};
@@ -86,13 +87,8 @@ impl Stream {
         Ok(Tensor::new(Buffer::new(self.running("allocate")?.1, desc.bytes())?, desc))
     }
 
-    /// A new buffer of zeros, and a view in it with the strides and just the alignment of `desc`.
-    /// Some bytes lie before and after the view.
-    pub(crate) fn zeros_around(&self, desc: &TensorDesc) -> Result<(Tensor, Tensor)> {
-        self.zeros_at(desc, desc.alignment() % SECTOR_BYTES / desc.dtype().bytes())
-    }
-
-    /// The same, with the view's first element `offset` elements past a multiple of 256 bytes.
+    /// A new buffer of zeros, and a view in it with the strides of `desc`, whose first element is
+    /// `offset` elements past a multiple of 256 bytes. Some bytes lie before and after the view.
     pub(crate) fn zeros_at(&self, desc: &TensorDesc, offset: usize) -> Result<(Tensor, Tensor)> {
         let (guard, span) = (256 / desc.dtype().bytes(), desc.span());
         let first = guard + (-span.start as usize).next_multiple_of(guard) + offset;
@@ -192,21 +188,29 @@ impl Stream {
         Ok(scratch.insert(grown?).clone())
     }
 
-    /// Queues `launches`, whose operands lie in `buffers`.
+    /// Queues `launches` on `tensors`, which are in the order of a [`Binding`].
     pub(crate) fn enqueue(
         &self,
         launches: &[Loaded],
-        binding: &Binding,
-        buffers: &mut [&Arc<Buffer>],
+        tensors: &[Option<&Tensor>],
+        is_written: impl Fn(usize) -> bool,
+        scaling: Scaling,
     ) -> Result<()> {
+        let mut binding = Binding { operands: ArrayVec::new(), scaling };
+        for (place, tensor) in tensors.iter().enumerate() {
+            let operand = tensor.map(|tensor| tensor.operand(is_written(place)));
+            binding.operands.push(operand.transpose()?.unwrap_or_default());
+        }
+        let mut buffers: ArrayVec<_, MOST_OPERANDS> =
+            tensors.iter().flatten().map(|tensor| tensor.buffer()).collect();
         if let Target::Graph(recording) = &self.target {
             let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
-            recording.add(launches, binding, buffers);
+            recording.add(launches, &binding, &buffers);
             return Ok(());
         }
         let (stream, queue) = self.queue("launch")?;
-        Buffer::use_on((stream, queue), buffers, || {
-            launches.iter().try_for_each(|one| queue.backend.launch(stream, one, binding))
+        Buffer::use_on((stream, queue), &mut buffers, || {
+            launches.iter().try_for_each(|one| queue.backend.launch(stream, one, &binding))
         })
     }
 

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use arrayvec::ArrayVec;
 use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::thread;
 
 use super::choose::Problem;
 use super::epilogue::ADDENDS;
 use super::plan::{Options, Prepared, admit};
-use crate::backend::{Binding, MOST_OPERANDS, Operand, workspace_bytes};
+use crate::backend::{Binding, workspace_bytes};
 use crate::tensor::overlap;
 use crate::{Device, Epilogue, Error, Result, Stream, Tensor, TensorDesc};
 
@@ -17,6 +16,7 @@ use crate::{Device, Epilogue, Error, Result, Stream, Tensor, TensorDesc};
 pub const RESULT: usize = 2;
 pub const FIRST_ADDEND: usize = 3;
 pub const WORKSPACE: usize = 5;
+const WRITTEN: [usize; 2] = [RESULT, WORKSPACE];
 
 #[derive(Clone)]
 pub(crate) struct Binary {
@@ -73,29 +73,16 @@ impl Binary {
         let workspace = self.admit_workspace(stream, workspace)?;
 
         let tensors = [Some(a), Some(b), Some(c), bias, residual, workspace];
-        let names = [
-            self.names[0],
-            self.names[1],
-            self.names[2],
-            "the bias",
-            "the residual",
-            "the workspace",
-        ];
-        let mut binding = Binding { operands: ArrayVec::new(), scaling: epilogue.scaling };
+        let names = self.names.into_iter().chain(["the bias", "the residual", "the workspace"]);
         for (place, (tensor, name)) in tensors.into_iter().zip(names).enumerate() {
-            let is_written = place == RESULT || place == WORKSPACE;
-            binding
-                .operands
-                .push(tensor.map_or(Ok(Operand::default()), |t| t.operand(is_written))?);
-            for written in [RESULT, WORKSPACE].into_iter().filter(|&written| written != place) {
+            for written in WRITTEN.into_iter().filter(|&written| written != place) {
                 if let (Some(tensor), Some(written)) = (tensor, tensors[written]) {
                     overlap::check_apart(tensor, written, name)?;
                 }
             }
         }
-        let mut buffers: ArrayVec<_, MOST_OPERANDS> =
-            tensors.iter().flatten().map(|t| t.buffer()).collect();
-        stream.enqueue(&self.prepared.launches, &binding, &mut buffers)
+        let is_written = |place| WRITTEN.contains(&place);
+        stream.enqueue(&self.prepared.launches, &tensors, is_written, epilogue.scaling)
     }
 
     /// With the stream's own workspace, if that is large enough.

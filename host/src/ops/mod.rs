@@ -28,8 +28,6 @@ mod window;
 
 pub(crate) use binary::{FIRST_ADDEND, RESULT, WORKSPACE};
 pub(crate) use cache::Caches;
-#[cfg(feature = "cli")]
-pub(crate) use choose::ONLY_ON_REQUEST;
 pub(crate) use choose::Ranking;
 pub use col2im::{Col2Im, Col2ImAlgorithm};
 pub(crate) use conv::Role;

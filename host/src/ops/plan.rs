@@ -7,7 +7,7 @@ use tilekit_kernels::thread::Scaling;
 
 use super::choose::{Problem, rank};
 use super::{Col2Im, CopyOp, Im2Col};
-use crate::backend::{Backend, Binding, Loaded};
+use crate::backend::{Backend, Loaded};
 use crate::tensor::overlap;
 use crate::tuning::{Choice, Key};
 use crate::{Device, Error, Instance, Result, Stream, Tensor, TensorDesc, Tiling};
@@ -29,7 +29,7 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    /// `operands` are in the order of a [`Binding`].
+    /// `operands` are in the order of a [`Binding`](crate::backend::Binding).
     pub(super) fn new(
         device: &Device,
         options: &impl Options,
@@ -109,9 +109,8 @@ impl Plan {
         admit(stream, "input", &self.input, input)?;
         admit(stream, "output", &self.output, output)?;
         overlap::check_apart(input, output, "its input")?;
-        let operands = [input.operand(false)?, output.operand(true)?].into_iter().collect();
-        let binding = Binding { operands, scaling: Scaling::NONE };
-        stream.enqueue(&self.prepared.launches, &binding, &mut [input.buffer(), output.buffer()])
+        let tensors = [Some(input), Some(&*output)];
+        stream.enqueue(&self.prepared.launches, &tensors, |place| place == 1, Scaling::NONE)
     }
 }
 

@@ -83,6 +83,11 @@ impl TensorDesc {
         self.alignment
     }
 
+    /// How far into a sector a tensor starts that has this alignment and no more.
+    pub(crate) fn bytes_into_sector(&self) -> usize {
+        self.alignment % SECTOR_BYTES
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.shape.iter().product()

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use arrayvec::ArrayVec;
 use tilekit_kernels::thread::Scaling;
 
 use super::Choice;
-use crate::backend::{Binding, Loaded, Operand, workspace_bytes};
+use crate::backend::{Loaded, workspace_bytes};
 use crate::dice::Dice;
 use crate::ops::{RESULT, WORKSPACE};
 use crate::{DType, Device, Error, Graph, Instance, Result, Stream, Tensor, TensorDesc, timing};
@@ -128,7 +127,8 @@ impl Operands {
         let mut views = vec![None; WORKSPACE];
         for (place, operand) in choice.operands.iter().enumerate() {
             let Some((_, desc)) = operand else { continue };
-            let (whole, view) = stream.zeros_around(desc)?;
+            let (whole, view) =
+                stream.zeros_at(desc, desc.bytes_into_sector() / desc.dtype().bytes())?;
             let block = small_numbers(stream, whole.desc(), place)?;
             timing::fill(stream, &block, &whole)?;
             views[place] = Some(view);
@@ -141,14 +141,9 @@ impl Operands {
     }
 
     fn run(&self, stream: &Stream, launches: &[Loaded]) -> Result<()> {
-        let operand = |(place, view): (usize, &Option<Tensor>)| {
-            let is_written = place == self.result.0 || place == WORKSPACE;
-            view.as_ref().map_or(Ok(Operand::default()), |view| view.operand(is_written))
-        };
-        let operands =
-            self.views.iter().enumerate().map(operand).collect::<Result<ArrayVec<_, _>>>()?;
-        let mut buffers: Vec<_> = self.views.iter().flatten().map(Tensor::buffer).collect();
-        stream.enqueue(launches, &Binding { operands, scaling: Scaling::NONE }, &mut buffers)
+        let tensors: Vec<_> = self.views.iter().map(Option::as_ref).collect();
+        let is_written = |place| place == self.result.0 || place == WORKSPACE;
+        stream.enqueue(launches, &tensors, is_written, Scaling::NONE)
     }
 
     fn reset_result(&self, stream: &Stream) -> Result<()> {

@@ -7,18 +7,18 @@ mod text;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::thread::Scaling;
 
-use super::args::{Case, Options};
+use super::args::Case;
 use super::case::{Job, Operation};
 use super::failure::{Failure, Outcome};
+use super::options::Options;
 use super::report::print;
 use crate::backend::{Binding, Launch, Machine, Operand, workspace_bytes};
-use crate::emulator::traffic::{Class, Kind, Traffic};
-use crate::ops::{ONLY_ON_REQUEST, WORKSPACE};
+use crate::emulator::traffic::{Class, Count, Kind, Traffic};
+use crate::ops::WORKSPACE;
 use crate::tuning::Choice;
-use crate::{Device, Instance, Result, draft};
+use crate::{Device, Instance, Result, TensorDesc, draft};
 
 /// Each tensor has this many bytes of made-up addresses, with its first element in the middle.
 const REGION: u64 = 1 << 59;
@@ -40,7 +40,7 @@ impl Explanation {
 
         let operand = |place: usize| {
             let desc = choice.operands.get(place).and_then(Option::as_ref).map(|(_, desc)| desc);
-            let past = desc.map_or(0, |desc| desc.alignment() % SECTOR_BYTES) as u64;
+            let past = desc.map_or(0, TensorDesc::bytes_into_sector) as u64;
             Operand { address: place as u64 * REGION + REGION / 2 + past, ..Operand::default() }
         };
         let mut scaling = Scaling { relu: options.relu, ..Scaling::NONE };
@@ -90,7 +90,7 @@ impl Explanation {
             let (lowest, is_rival) = (ranking.offers[0].1.cost, nth < ranking.rivals().len());
             let ratio = if offer.cost == lowest { 1.0 } else { offer.cost / lowest };
             let reason = match ratio {
-                _ if offer.cost >= ONLY_ON_REQUEST && !is_rival => "it runs only on request".into(),
+                _ if !is_rival => "it runs only on request".into(),
                 _ if *chosen > 0 => "the tuning file has another as faster".into(),
                 1.0 => "its estimated time is the same, and it is later in the catalog".into(),
                 _ => format!("its estimated time is {ratio:.2} times as long"),
@@ -106,12 +106,20 @@ impl Explanation {
         let launch = |(launch, traffic): (&Launch, &Traffic)| {
             let Launch { instance, grid, .. } = *launch;
             let accesses = traffic.counts.iter().map(|(&class, count)| {
-                let (name, extra) = (class_name(class), count.units - count.fewest_units);
+                let Count { requests, units, fewest_units } = *count;
                 let counts = match class.0 {
-                    true => json!({ "requests": count.requests, "passes": count.units, "bank_conflicts": extra }),
-                    false => json!({ "requests": count.requests, "sectors": count.units, "fewest_sectors": count.fewest_units }),
+                    true => json!({
+                        "requests": requests,
+                        "passes": units,
+                        "bank_conflicts": units - fewest_units,
+                    }),
+                    false => json!({
+                        "requests": requests,
+                        "sectors": units,
+                        "fewest_sectors": fewest_units,
+                    }),
                 };
-                (name.replace(' ', "_"), counts)
+                (class_name(class).replace(' ', "_"), counts)
             });
             Ok(json!({
                 "instance": instance.name(),
@@ -125,7 +133,13 @@ impl Explanation {
                 "accesses": accesses.collect::<Value>(),
             }))
         };
-        let other = |(instance, ratio, reason): (&Instance, Option<f64>, String)| json!({ "instance": instance.name(), "relative_cost": ratio, "reason": reason });
+        let other = |(instance, ratio, reason): (&Instance, Option<f64>, String)| {
+            json!({
+                "instance": instance.name(),
+                "relative_cost": ratio,
+                "reason": reason,
+            })
+        };
         Ok(json!({
             "case": case,
             "device": self.device.to_string(),
