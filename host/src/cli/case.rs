@@ -1,11 +1,13 @@
 //! From a case's flags and files to a problem.
 
-use super::args::{Algorithm, Case, ColumnsArgs, CopyArgs, Layout, Options};
+use super::args::{Case, ColumnsArgs, CopyArgs};
 use super::conv::Convolution;
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::files;
 use super::gemm::Multiplication;
+use super::options::{Layout, Options};
+use super::values::Algorithm;
 use crate::dice::Dice;
 use crate::{ConvPass, DType, Error, Result, Rounding, TensorDesc, Window};
 

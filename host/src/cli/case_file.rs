@@ -5,8 +5,9 @@ use std::io::{self, BufRead, Read};
 
 use clap::Parser;
 
-use super::args::{Case, Options};
+use super::args::Case;
 use super::failure::{Failure, Outcome};
+use super::options::Options;
 
 const MAX_LINE_BYTES: usize = 4096;
 const MAX_FILE_BYTES: usize = 1 << 20;

@@ -3,11 +3,13 @@
 
 use clap::Args;
 
-use super::args::{Algorithm, Options, WindowArgs, one_of};
+use super::args::WindowArgs;
 use super::case::{Job, Operand, Operation, laid_out, needed};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::fusion::{Fusion, Sum};
+use super::options::Options;
+use super::values::{Algorithm, one_of};
 use crate::ops::Role;
 use crate::reference::Terms;
 use crate::{Conv, ConvPass, DType};

@@ -1,10 +1,10 @@
 //! `--bias`, `--residual` and `--relu`.
 
-use super::args::Options;
 use super::case::Operand;
 use super::data::Data;
 use super::failure::Outcome;
 use super::files;
+use super::options::Options;
 use crate::{DType, Epilogue, Result, Tensor, TensorDesc};
 
 #[derive(Clone, Copy)]

@@ -2,11 +2,12 @@
 
 use clap::Args;
 
-use super::args::{List, Options, dtype, list};
 use super::case::{Job, Operand, Operation};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
 use super::fusion::{Fusion, Sum};
+use super::options::Options;
+use super::values::{List, dtype, list};
 use crate::{DType, Epilogue, Gemm, GemmGeometry, Precision, Result, Tensor, TensorDesc};
 
 #[derive(Clone, Args)]

@@ -3,13 +3,14 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use super::args::{Check, Options, Tilings};
 use super::case::{Job, Operand, Operation};
 use super::data::Data;
 use super::failure::Outcome;
 use super::files::Output;
 use super::guarded::Guarded;
+use super::options::{Check, Options};
 use super::ready::Ready;
+use super::values::Tilings;
 use super::verify::{Checker, Verdict};
 use crate::dice::mix;
 use crate::{

@@ -14,10 +14,12 @@ mod gemm;
 mod guarded;
 mod list;
 mod measure;
+mod options;
 mod ready;
 mod report;
 mod session;
 mod soak;
+mod values;
 mod verify;
 
 use std::process::ExitCode;

@@ -2,10 +2,10 @@
 
 use std::cell::OnceCell;
 
-use super::args::Algorithm;
 use super::case::{Job, Operation};
 use super::conv::Convolution;
 use super::gemm::Multiplication;
+use super::values::Algorithm;
 use crate::{
     Col2Im, Conv, ConvPlan, CopyOp, Device, Gemm, GemmPlan, Im2Col, Instance, Plan, Result, Stream,
     Tensor, Tiling,

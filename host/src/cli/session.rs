@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
-use super::args::{Case, Options};
+use super::args::Case;
 use super::case::Job;
 use super::case_file::Line;
 use super::failure::{Failure, Outcome};
 use super::measure::{self, Measurement};
+use super::options::Options;
 use super::report::Reporter;
 use super::verify::Verdict;
 use crate::{Arch, Device, Selector, Tuning};
@@ -100,7 +101,8 @@ impl Session {
         let Mode::Tune(path) = &self.mode else {
             return measure::run(&device, job, options, matches!(self.mode, Mode::Time), report);
         };
-        // The instances are compared with each other, and then the winner with the host.
+        // The instances are compared with each other on small integers. The winner is then checked
+        // and timed as `run` would, and saved at once, so that an interruption loses no winner.
         let mut tuning = Tuning::new();
         let mut contests = tuning.tune(&device, |device| job.plan(device, options.tiling()))?;
         measure::run(&device.with_tuning(&tuning), job, options, true, |result| {

@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::args::{Check, Options};
 use super::case::{Job, Operation};
 use super::conv::Convolution;
 use super::data::Data;
 use super::fusion::Sum;
 use super::gemm::Multiplication;
 use super::guarded::POISON;
+use super::options::{Check, Options};
 use crate::dice::mix;
 use crate::reference::{self, Touches};
 use crate::{Arch, DType, Instance, Result, Rounding, emulator};

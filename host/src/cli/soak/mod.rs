@@ -6,12 +6,13 @@ use clap::Args;
 use rayon::prelude::*;
 
 use self::problems::Draw;
-use super::args::{Options, threads};
 use super::case::Job;
 use super::case_file::{self, Line};
 use super::failure::{Failure, Outcome};
+use super::options::Options;
 use super::report::{Reporter, print};
 use super::session::{Mode, Session};
+use super::values::threads;
 use crate::dice::Dice;
 use crate::{Device, Instance, Selector, instances};
 

@@ -1,0 +1,80 @@
+//! Reading the values of flags.
+
+use crate::{Arch, Col2ImAlgorithm, Columns, ConvAlgorithm, DType, Precision, Rounding, Tiling};
+
+pub fn threads() -> impl clap::builder::TypedValueParser<Value = u16> {
+    clap::value_parser!(u16).range(1..=256)
+}
+
+#[derive(Clone, Copy)]
+pub enum Algorithm {
+    Col2Im(Col2ImAlgorithm),
+    Conv(ConvAlgorithm),
+}
+
+#[derive(Clone)]
+pub enum Tilings {
+    Best(Tiling),
+    All,
+}
+
+/// An alias, because clap takes a field written as `Vec` for a repeated flag.
+pub type List = Vec<usize>;
+
+pub fn list(text: &str) -> Result<List, String> {
+    let number = |part: &str| {
+        part.trim().parse().map_err(|_| format!("`{part}` is not a whole number below 2^64"))
+    };
+    if text.is_empty() { Ok(Vec::new()) } else { text.split(['x', 'X', ',']).map(number).collect() }
+}
+
+pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
+    let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
+    found.map(|choice| choice.1).ok_or_else(|| format!("it is one of {}", names()))
+}
+
+pub fn dtype(text: &str) -> Result<DType, String> {
+    one_of(text, &DType::ALL.iter().map(|&dtype| (dtype.name(), dtype)).collect::<Vec<_>>())
+}
+
+pub fn arch(text: &str) -> Result<Arch, String> {
+    let names = || Arch::ALL.iter().map(|arch| arch.name()).collect::<Vec<_>>().join(", ");
+    Arch::named(text).ok_or_else(|| format!("it is one of {}, or of their families", names()))
+}
+
+pub fn columns(text: &str) -> Result<Columns, String> {
+    one_of(text, &[Columns::Neb, Columns::Eb, Columns::Be].map(|order| (order.name(), order)))
+}
+
+pub fn rounding(text: &str) -> Result<Rounding, String> {
+    one_of(text, &[("nearest", Rounding::Nearest), ("zero", Rounding::TowardZero)])
+}
+
+pub fn algorithm(text: &str) -> Result<Algorithm, String> {
+    one_of(
+        text,
+        &[
+            ("gather", Algorithm::Col2Im(Col2ImAlgorithm::Gather)),
+            ("scatter", Algorithm::Col2Im(Col2ImAlgorithm::Scatter)),
+            ("direct", Algorithm::Conv(ConvAlgorithm::Direct)),
+            ("implicit", Algorithm::Conv(ConvAlgorithm::Implicit)),
+            ("im2col", Algorithm::Conv(ConvAlgorithm::Im2Col)),
+        ],
+    )
+}
+
+pub fn precision(text: &str) -> Result<Precision, String> {
+    one_of(
+        text,
+        &[("full", Precision::Full), ("split", Precision::Split), ("tf32", Precision::Tf32)],
+    )
+}
+
+pub fn tilings(text: &str) -> crate::Result<Tilings> {
+    if text.eq_ignore_ascii_case("all") {
+        Ok(Tilings::All)
+    } else {
+        text.parse().map(Tilings::Best)
+    }
+}
