@@ -15,6 +15,9 @@ use crate::{Entry, Job, Package};
 /// optimised until every call has been marked convergent.
 const UNOPTIMISED: &str = "-Cno-prepopulate-passes -Zmir-enable-passes=-JumpThreading";
 
+/// The names of values grow with each level of inlining, and cost a tenth of the build.
+const NAMELESS: &str = "-Zfewer-names=yes";
+
 /// The architecture whose IR serves `arch`. That of one AMD architecture serves them all.
 pub fn source_of(arch: Arch) -> Arch {
     match arch.vendor() {
@@ -109,7 +112,7 @@ fn cargo(job: &Job, arch: Arch, subcommand: &str) -> Command {
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", &job.tools.library)
         .env("TILEKIT_ARCH", arch.name())
-        .env("RUSTFLAGS", format!("-Ctarget-cpu={} {UNOPTIMISED}", arch.processor()))
+        .env("RUSTFLAGS", format!("-Ctarget-cpu={} {UNOPTIMISED} {NAMELESS}", arch.processor()))
         // A build script inherits these from the cargo or the clippy that runs it.
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");

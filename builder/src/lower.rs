@@ -23,7 +23,9 @@ fn passes() -> String {
 /// Addresses in NVIDIA's shared memory are 32 bits wide, which lets constants fold into accesses.
 const SHORT_POINTERS: &str = "-nvptx-short-ptr";
 
-const TUNING: [&str; 6] = [
+const TUNING: [&str; 7] = [
+    // The passes name no values either.
+    "-discard-value-names",
     // The module was verified when it was linked.
     "-disable-verify",
     // Unroll every loop of constant length, and no other.
