@@ -45,6 +45,7 @@ pub fn check(job: &Job, archs: &[Arch]) -> Result<()> {
         archs: Arch::ALL,
         threads: 256,
         resident: None,
+        resident_on: Vec::new(),
         cluster: 1,
         shared_bytes: 1024,
         args_type: "",

@@ -2,22 +2,28 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tilekit_kernels::arch::{Arch, WIDEST_ACCESS};
 
 use crate::inspect::number_after;
 use crate::tools::{Tools, run};
-use crate::{Entry, Package};
-
-/// What a block may have on every AMD card that there are images for.
-const SHARED_BYTES: usize = 64 << 10;
+use crate::{Entry, Package, wait_states};
 
 /// Checks the image in `file`, and returns its metadata.
 pub fn check(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<String> {
     let notes = run(tools.command("llvm-readobj")?.arg("--notes").arg(file))?;
     check_metadata(&notes, arch, entry)?;
-    if entry.home == Package::LAYERS && (access_bytes(entry) > 4 || matrix(entry).is_some()) {
-        check_code(&disassemble(tools, file)?, entry)?;
+    check_occupancy(&notes, arch, entry)?;
+    let has_demands =
+        entry.home == Package::LAYERS && (access_bytes(entry) > 4 || matrix(entry).is_some());
+    if has_demands || arch == Arch::Gfx942 {
+        let code = disassemble(tools, file)?;
+        if has_demands {
+            check_code(&code, entry)?;
+        }
+        if arch == Arch::Gfx942 {
+            wait_states::check(&code)?;
+        }
     }
     Ok(notes)
 }
@@ -43,8 +49,34 @@ fn check_metadata(notes: &str, arch: Arch, entry: &Entry) -> Result<()> {
         let found = number_after(notes, label);
         ensure!(found == Some(expected), "its {label} is {found:?}, not {expected}");
     }
+    Ok(())
+}
+
+/// AMD's compiler is not told the blocks per CU that a kernel declares, so this sees that they fit.
+fn check_occupancy(notes: &str, arch: Arch, entry: &Entry) -> Result<()> {
+    const SIMDS: usize = 4;
+    // For the smallest card of each family: a SIMD's vector registers for each lane, the unit that
+    // they are allocated in, its most waves, and the LDS of a CU. RDNA's CUs count in pairs.
+    let (file, granule, most_waves, lds) = match arch {
+        Arch::Gfx1100 => (1024, 16, 16, 128 << 10),
+        Arch::Gfx1201 => (1536, 24, 16, 128 << 10),
+        _ => (512, 8, 8, 64 << 10),
+    };
+    let own = entry.resident_on.iter().find(|own| own.0 == arch).map(|own| own.1);
+    let declared = own.or(entry.resident).unwrap_or(1);
+    let registers = number_after(notes, ".vgpr_count:").context("it has no register count")?;
+    let waves = SIMDS * (file / registers.max(1).next_multiple_of(granule)).min(most_waves);
     let bytes = entry.shared_bytes;
-    ensure!(bytes <= SHARED_BYTES, "it needs {bytes} bytes of shared memory, of {SHARED_BYTES}");
+    for (blocks, limit) in [
+        (waves / entry.threads.div_ceil(arch.lanes() as usize), format!("{registers} registers")),
+        (lds / bytes.max(1), format!("{bytes} bytes of LDS")),
+    ] {
+        ensure!(
+            blocks >= declared,
+            "it declares {declared} blocks per CU, but its {limit} allow {blocks}: shrink it, or \
+             put `#[resident({arch:?} = {blocks})]` before its line"
+        );
+    }
     Ok(())
 }
 
@@ -124,8 +156,23 @@ amdhsa.target:   amdgcn-amd-amdhsa--gfx90a
             let error = check_metadata(&NOTES.replace(from, to), Arch::Gfx90a, &entry());
             assert!(error.unwrap_err().to_string().contains(complaint), "{to}");
         }
-        let large = Entry { shared_bytes: 65_540, ..entry() };
-        assert!(check_metadata(NOTES, Arch::Gfx90a, &large).is_err());
+    }
+
+    #[test]
+    fn blocks_that_do_not_fit_a_compute_unit_are_refused() {
+        let two = Entry { resident: Some(2), shared_bytes: 32 << 10, ..entry() };
+        let verdict = |arch, registers: usize, entry: &Entry| {
+            let outcome = check_occupancy(&format!(".vgpr_count: {registers}"), arch, entry);
+            outcome.map_err(|error| error.to_string()).err().unwrap_or_default()
+        };
+        assert_eq!(verdict(Arch::Gfx942, 256, &two), "");
+        assert!(verdict(Arch::Gfx942, 257, &two).contains("its 257 registers allow 1"));
+        let large = Entry { shared_bytes: 35_072, ..two };
+        assert!(verdict(Arch::Gfx90a, 64, &large).contains("its 35072 bytes of LDS allow 1"));
+        assert_eq!(verdict(Arch::Gfx1100, 256, &large), "");
+        let lowered = Entry { resident_on: vec![(Arch::Gfx90a, 1)], ..large };
+        assert_eq!(verdict(Arch::Gfx90a, 64, &lowered), "");
+        assert!(verdict(Arch::Gfx942, 64, &lowered).contains("#[resident(Gfx942 = 1)]"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use tilekit_kernels::arch::Arch;
-use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
+use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor, is_defined_here};
 
 /// A crate that has a catalog.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +27,7 @@ impl Package {
     }
 }
 
-/// Whether `family` is one of tilekit's own kernels.
+/// Whether one of tilekit's own kernels has this name.
 pub fn is_shipped(family: &str) -> bool {
     struct Families(BTreeSet<&'static str>);
 
@@ -59,6 +59,8 @@ pub struct Entry {
     pub archs: &'static [Arch],
     pub threads: usize,
     pub resident: Option<usize>,
+    /// What the line declares in its place, for some architectures.
+    pub resident_on: Vec<(Arch, usize)>,
     pub cluster: usize,
     pub shared_bytes: usize,
     pub args_type: &'static str,
@@ -82,11 +84,12 @@ struct Collector {
 impl Visitor for Collector {
     fn visit<K: Kernel>(&mut self, line: Line) {
         let mut tiling = BTreeMap::new();
+        let is_ours = is_defined_here::<K>() && is_shipped(line.kernel);
         line.tiling.each(&mut |name, value| drop(tiling.insert(name, value.numbers().into())));
         self.entries.push(Entry {
             name: line.to_string(),
             family: line.kernel,
-            home: if is_shipped(line.kernel) { Package::LAYERS } else { self.package },
+            home: if is_ours { Package::LAYERS } else { self.package },
             definition: format!(
                 "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
                 line.source()
@@ -96,11 +99,16 @@ impl Visitor for Collector {
             archs: K::ARCHS,
             threads: K::THREADS,
             resident: K::RESIDENT,
+            resident_on: Vec::new(),
             cluster: K::CLUSTER,
             shared_bytes: K::SHARED_BYTES,
             args_type: std::any::type_name::<K::Args>(),
             args_bytes: size_of::<K::Args>(),
             args_alignment: align_of::<K::Args>(),
         });
+    }
+
+    fn resident_on(&mut self, arch: Arch, blocks: usize) {
+        self.entries.last_mut().expect("it follows a visit").resident_on.push((arch, blocks));
     }
 }

@@ -20,6 +20,7 @@ struct Report {
 
 /// Checks the image in `file`, and returns the registers that a thread uses.
 pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<usize> {
+    check_shared_bytes(arch, entry.shared_bytes)?;
     let report = match arch.vendor() {
         Vendor::Nvidia => {
             let mut ptxas = tools.command("ptxas")?;
@@ -37,6 +38,13 @@ pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<
         Vendor::Amd => Report::of_notes(&code_object::check(tools, arch, file, entry)?),
     };
     report.context("the tools' report cannot be read")?.accept(entry.args_bytes)
+}
+
+/// A launch gives a block its shared memory, so no compiler sees how much that is.
+fn check_shared_bytes(arch: Arch, bytes: usize) -> Result<()> {
+    let most = arch.max_shared_bytes();
+    ensure!(bytes <= most, "it needs {bytes} bytes of shared memory, and a block can have {most}");
+    Ok(())
 }
 
 /// Checks an instance's optimised IR.
@@ -115,6 +123,20 @@ mod tests {
         assert!(refusal(512, 0, 64).contains("stack frame of 512 bytes"));
         assert!(refusal(8, 8, 64).contains("spills"));
         assert!(refusal(0, 0, 8).contains("is 8 bytes, but the host passes 64"));
+    }
+
+    #[test]
+    fn more_shared_memory_than_the_architecture_has_is_refused() {
+        for (bytes, fitting) in [
+            (65_536, Arch::ALL),
+            (65_540, &[Arch::Sm80, Arch::Sm90a]),
+            (200_000, &[Arch::Sm90a]),
+            (233_472, &[]),
+        ] {
+            for arch in Arch::ALL {
+                assert_eq!(check_shared_bytes(*arch, bytes).is_ok(), fitting.contains(arch));
+            }
+        }
     }
 
     #[test]

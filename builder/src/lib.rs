@@ -28,6 +28,7 @@ mod lower;
 mod sources;
 mod store;
 mod tools;
+mod wait_states;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -85,7 +86,8 @@ impl Builder {
     }
 
     /// Compiles what is out of date, and drops the images of instances that are gone. It refuses
-    /// an image that spills registers, has a stack frame or can panic.
+    /// an image that spills registers to memory, has a stack frame, can panic, or does not fit its
+    /// architecture.
     pub fn build(&self) -> Result<(), Error> {
         Job::new(self).and_then(|job| job.build()).map_err(Error)
     }

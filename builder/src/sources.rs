@@ -27,31 +27,8 @@ const NVIDIA_RECIPE: &str = include_str!("assembly.rs");
 /// Files that only list instances and kernels. An entry carries its own line of the catalog.
 const LISTS: [&str; 3] = ["/catalog.rs", "/grid/mod.rs", "/instance/listing.rs"];
 
-/// The parts of the layers that only some operations' kernels use, so that a change there rebuilds
-/// no others.
-const SCOPES: [(&[&str], &[&str]); 2] = [
-    (&["conv"], &["/layout/unfolded", "/thread/convolve", "/grid/conv"]),
-    (
-        &["conv", "gemm"],
-        &[
-            "/layout/slab",
-            "/thread/epilogue",
-            "/wave/",
-            "/block/product/",
-            "/block/ring",
-            "/block/squares",
-            "/block/warpgroup",
-            "/grid/persistent",
-            "/grid/product",
-            "/grid/staged",
-            "/grid/tiled",
-            "/grid/units",
-        ],
-    ),
-];
-
 pub struct Sources {
-    /// For each kernel: the tools, the recipe, the layers that it can use, and its own file.
+    /// For each kernel: the tools, the recipe, the layers, and the kernels' files that it can use.
     families: BTreeMap<&'static str, Sha256>,
 }
 
@@ -65,8 +42,7 @@ impl Sources {
             let Entry { family, home, .. } = same[0];
             let (mut hash, is_foreign) = (common.clone(), home != Package::LAYERS);
             let own = if is_foreign { read_tree(&home.sources(), "")? } else { BTreeMap::new() };
-            let used = layers.iter().filter(|(path, _)| is_foreign || can_use(family, path));
-            for (path, text) in used.filter(|(path, _)| !LISTS.contains(&path.as_str())).chain(&own)
+            for (path, text) in used_by(&layers, (!is_foreign).then_some(family), &own).chain(&own)
             {
                 hash = hash.chain_update(path).chain_update(text);
             }
@@ -84,18 +60,37 @@ impl Sources {
     }
 }
 
-/// Whether one of tilekit's kernels can depend on a file. None depends on another's.
-fn can_use(family: &str, path: &str) -> bool {
-    let name = path.strip_prefix("/grid/").and_then(|file| file.strip_suffix(".rs"));
-    if name.is_some_and(is_shipped) {
-        return Some(family) == name;
+/// The text of each Rust file, by its path.
+type Tree = BTreeMap<String, String>;
+
+/// The files of `layers` that a kernel can depend on: one of tilekit's, which is `family`, or one
+/// whose source is `own`. That is every file but those of the kernels that nothing here names.
+fn used_by<'a>(
+    layers: &'a Tree,
+    family: Option<&str>,
+    own: &Tree,
+) -> impl Iterator<Item = (&'a String, &'a String)> + use<'a> {
+    let kernel_of = |path: &'a str| {
+        path.strip_prefix("/grid/")?.strip_suffix(".rs").filter(|name| is_shipped(name))
+    };
+    let files = layers.iter().filter(|(path, _)| !LISTS.contains(&path.as_str()));
+    let (mut used, mut unused): (Vec<_>, Vec<_>) =
+        files.partition(|(path, _)| kernel_of(path).is_none_or(|name| Some(name) == family));
+    let mut unread: Vec<_> = used.iter().map(|file| file.1).chain(own.values()).collect();
+    while let Some(text) = unread.pop() {
+        let code: String = text.lines().filter(|line| !line.trim().starts_with("//")).collect();
+        let is_named =
+            |file: &mut (&'a String, _)| kernel_of(file.0).is_some_and(|name| code.contains(name));
+        for file in unused.extract_if(.., is_named) {
+            unread.push(file.1);
+            used.push(file);
+        }
     }
-    let scope = SCOPES.iter().find(|(_, paths)| paths.iter().any(|start| path.starts_with(start)));
-    scope.is_none_or(|(operations, _)| operations.iter().any(|name| family.starts_with(name)))
+    used.sort_unstable();
+    used.into_iter()
 }
 
-/// The text of each Rust file, by its path.
-fn read_tree(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
+fn read_tree(folder: &Path, prefix: &str) -> Result<Tree> {
     let mut files = BTreeMap::new();
     for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
         let entry = entry?;
@@ -107,4 +102,36 @@ fn read_tree(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
         }
     }
     Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree(files: &[(&str, &str)]) -> Tree {
+        files.iter().map(|&(path, text)| (path.into(), text.into())).collect()
+    }
+
+    #[test]
+    fn a_kernel_depends_on_every_layer_and_on_the_kernels_that_it_names() {
+        let layers = tree(&[
+            ("/catalog.rs", "copy_any copy_box copy_join gemm_tma"),
+            ("/grid/copy_any.rs", "use super::copy_box::Runs;"),
+            ("/grid/copy_box.rs", "// Unlike copy_join\nuse super::gemm_tma;"),
+            ("/grid/copy_join.rs", ""),
+            ("/grid/gemm_tma.rs", ""),
+            ("/wave/mma.rs", ""),
+        ]);
+        let used = |family, own: &[_]| {
+            Vec::from_iter(used_by(&layers, family, &tree(own)).map(|file| file.0.as_str()))
+        };
+        assert_eq!(used(Some("attention"), &[]), ["/wave/mma.rs"]);
+        assert_eq!(used(Some("copy_join"), &[]), ["/grid/copy_join.rs", "/wave/mma.rs"]);
+        assert_eq!(
+            used(Some("copy_any"), &[]),
+            ["/grid/copy_any.rs", "/grid/copy_box.rs", "/grid/gemm_tma.rs", "/wave/mma.rs"]
+        );
+        let own = [("/mine.rs", "use tilekit_kernels::grid::gemm_tma::Tiling;")];
+        assert_eq!(used(None, &own), ["/grid/gemm_tma.rs", "/wave/mma.rs"]);
+    }
 }

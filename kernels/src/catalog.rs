@@ -263,10 +263,13 @@ crate::catalog! {
     gemm_rdna4::<bf16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
     gemm_rdna4::<bf16> { tile: [64, 64, 32], waves: [2, 2], resident: 4 }
 
-    // GEMM on the plain units. The last for each type takes any size.
+    // GEMM on the plain units. The last for each type takes any size. CDNA's 64 KB of LDS hold
+    // fewer blocks of the deep tiles.
+    #[resident(Gfx90a = 1, Gfx942 = 1)]
     gemm_fma::<f32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
     gemm_fma::<f32> { tile: [128, 128, 8], waves: [2, 2], resident: 2 }
     gemm_fma::<f32> { tile: [64, 64, 8], waves: [2, 2], resident: 4 }
+    #[resident(Gfx90a = 3, Gfx942 = 3)]
     gemm_fma::<f32> { tile: [128, 16, 16], waves: [4, 1], resident: 4 }
     gemm_fma::<f32> { tile: [64, 64, 8], waves: [2, 2], resident: 3, index: 64 }
     gemm_fma::<f64> { tile: [64, 64, 8], waves: [2, 2], resident: 2 }

@@ -47,6 +47,25 @@ fn catalog_lines_are_checked_where_they_are_written() {
     faults.iter().for_each(|&(fields, sentence)| fails("line", &line(fields), sentence));
 }
 
+#[test]
+fn elements_that_a_matrix_instruction_would_misread_are_refused() {
+    let line = |kernel| format!("tilekit_kernels::instance!(it = {kernel} {{}});");
+    for kernel in ["gemm_tma::<f32, tf32>", "conv_gather::<f32, bf16>", "gemm_mma::<f16, f64>"] {
+        assert_eq!(complaints("types", &line(kernel)), None);
+    }
+    for kernel in [
+        "gemm_tma::<f16, bf16>",
+        "gemm_tma::<f32, f16>",
+        "gemm_tma::<f32, f64>",
+        "conv_gather::<bf16, f16>",
+        "conv_gather::<f32, tf32>",
+        "gemm_mma::<f16, bf16>",
+        "conv_mma::<f64, tf32>",
+    ] {
+        fails("types", &line(kernel), "the elements cannot be multiplied as the second type");
+    }
+}
+
 /// A copy in vectors of `vector` along the last axis, between descriptors of `rank` made by
 /// `chain`.
 fn copy(rank: usize, chain: &str, vector: usize) -> String {

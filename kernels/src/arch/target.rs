@@ -70,6 +70,11 @@ impl Arch {
     /// The other members of its family, which run its images.
     const fn siblings(self) -> &'static [&'static str] {
         match self {
+            Self::Sm80 => &[
+                "sm_86", "sm_87", "sm_88", "sm_89", "sm_100", "sm_101", "sm_103", "sm_110",
+                "sm_120", "sm_121",
+            ],
+            Self::Sm90a => &["sm_90"],
             Self::Gfx942 => &["gfx950"],
             Self::Gfx1100 => {
                 &["gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"]
@@ -102,6 +107,16 @@ impl Arch {
         match self {
             Self::Sm75 | Self::Sm80 | Self::Sm90a => Vendor::Nvidia,
             Self::Gfx90a | Self::Gfx942 | Self::Gfx1100 | Self::Gfx1201 => Vendor::Amd,
+        }
+    }
+
+    /// The most shared memory that a block can have. For `sm_80` that is the A100's; the other
+    /// cards that run its images may have only 99 KB.
+    pub const fn max_shared_bytes(self) -> usize {
+        match self {
+            Self::Sm80 => 163 << 10,
+            Self::Sm90a => 227 << 10,
+            _ => 64 << 10,
         }
     }
 

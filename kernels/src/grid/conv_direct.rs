@@ -217,8 +217,13 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
         if const { C::TILING.spreads == 1 } {
             let steps =
                 [along(0, I::ONE), along(3, units[0]), along(4, units[1]), along(5, I::ONE)];
-            let image =
-                args.image.map(|&image| Spread { image, by: &args.spreads }.embed(origin, steps));
+            let spread = args.image.map(|&image| Spread { image, by: &args.spreads });
+            // No window has this tap here, and 0 times an infinite weight would be NaN.
+            let is_one_tap = matches!((tiling.tile, tiling.taps), ([1, 1], [1, 1]));
+            if is_one_tap && spread.descriptor().is_between([d, h, w]) {
+                return;
+            }
+            let image = spread.map(|spread| spread.embed(origin, steps));
             thread::convolve(gpu, tiling.stencil(), &image, &filter, is_tap, sums);
         } else {
             let image = args.image.map(|&tensor| {

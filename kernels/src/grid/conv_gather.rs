@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use super::Persistent;
 pub use super::conv_hopper::Tiling;
 use super::conv_hopper::{self, Filler};
-use crate::arch::{Arch, Gpu, WARPGROUP};
+use crate::arch::{Arch, Format, Gpu, WARPGROUP};
 use crate::block::RingLayout;
 use crate::block::product::Factor;
 use crate::block::squares::{SIDE, Squares};
@@ -17,7 +17,7 @@ use crate::instance::{Kernel, Tiled};
 use crate::layout::{Descriptor, Flattened, I32, Index, Merged, Unfolded};
 use crate::thread::{self, Walk};
 use crate::view::{Awaited, View};
-use crate::wave::Multiplicand;
+use crate::wave::{Multiplicand, is_native};
 
 /// The arguments.
 #[doc(hidden)]
@@ -28,7 +28,14 @@ pub struct Instance<T, M, C>(PhantomData<(T, M, C)>);
 
 impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Kernel for Instance<T, M, C> {
     type Args = Args<T, C::Index>;
-    const THREADS: usize = C::TILING.threads();
+    const THREADS: usize = {
+        let is_taken = match size_of::<T>() {
+            2 => is_native::<T>(M::FORMAT),
+            _ => matches!(M::FORMAT, Format::Bf16),
+        };
+        assert!(is_taken, "the elements cannot be multiplied as the second type");
+        C::TILING.threads()
+    };
     const SHARED_BYTES: usize = Self::RING.end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;

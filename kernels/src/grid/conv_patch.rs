@@ -51,6 +51,15 @@ pub struct Spread<'a, I> {
     pub by: &'a [Divisor<I>; 3],
 }
 
+impl<I: Index> Spread<'_, I> {
+    /// Whether `[z, y, x]` lies between two pixels, counting those of the padding.
+    #[inline]
+    pub fn is_between(&self, at: [I; 3]) -> bool {
+        let rest = |axis: usize| self.by[axis].divide(at[axis].max(I::ZERO - at[axis])).1;
+        (rest(0) != I::ZERO) | (rest(1) != I::ZERO) | (rest(2) != I::ZERO)
+    }
+}
+
 impl<I: Index> Descriptor<6> for Spread<'_, I> {
     type Index = I;
 

@@ -12,7 +12,7 @@ use crate::element::Float;
 use crate::instance::{Kernel, Tiled, tiling};
 use crate::layout::{Index, Slab};
 use crate::thread::Registers;
-use crate::wave::{Multiplicand, OUTLET_BYTES};
+use crate::wave::{Multiplicand, OUTLET_BYTES, is_native};
 
 tiling! {
     /// A block's tile. The left factor's rows are the output's lines.
@@ -67,7 +67,11 @@ pub struct Instance<T, M, C>(PhantomData<(T, M, C)>);
 
 impl<T: Float<Sum = f32>, M: Multiplicand, C: Tiled<Tiling>> Kernel for Instance<T, M, C> {
     type Args = Persistent<T, C::Index>;
-    const THREADS: usize = (C::TILING.warpgroups() + 1) * WARPGROUP;
+    const THREADS: usize = {
+        // TMA converts nothing.
+        assert!(is_native::<T>(M::FORMAT), "the elements cannot be multiplied as the second type");
+        (C::TILING.warpgroups() + 1) * WARPGROUP
+    };
     const SHARED_BYTES: usize = C::TILING.ring().end();
     const RESIDENT: Option<usize> = Some(1);
     const CLUSTER: usize = C::TILING.cluster;

@@ -1,8 +1,7 @@
 //! Whole kernels.
 //!
-//! Each kernel's module has its `Tiling` and its `Instance`. Kernels build on the
-//! layers and on this module's shared parts, never on each other: the builder relies on that to
-//! rebuild only the family that changed.
+//! Each kernel's module has its `Tiling` and its `Instance`. Kernels build on the layers and on
+//! this module's shared parts, and not on each other, so an edit to one rebuilds only its images.
 
 pub mod col2im_gather;
 pub mod col2im_scatter;

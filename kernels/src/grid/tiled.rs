@@ -4,12 +4,12 @@ use core::marker::PhantomData;
 
 use super::conv::{self, lying};
 use super::product::{self, Part, Tiling, oriented};
-use crate::arch::{Arch, Gpu};
+use crate::arch::{Arch, Format, Gpu};
 use crate::block::product::{self as main_loop, Gather, Lines, Product, Sums, multiply};
 use crate::element::{Element, Float};
 use crate::instance::{Kernel, Tiled};
 use crate::layout::{Flattened, Index, Matrix, Merged, Strided, Unfolded};
-use crate::wave::Unit;
+use crate::wave::{Unit, is_native};
 
 /// The kernel for elements `T` on unit `U` with tiling `C`, which reads its factors as `F` does.
 pub struct Instance<F, T, U, C>(PhantomData<(F, T, U, C)>);
@@ -24,7 +24,16 @@ impl<F, T: Float, U: Unit, C: Tiled<Tiling>> Product for Instance<F, T, U, C> {
 
 impl<F: Factors, T: Float, U: Unit, C: Tiled<Tiling>> Kernel for Instance<F, T, U, C> {
     type Args = Args<F, T, C::Index>;
-    const THREADS: usize = Self::TILING.threads();
+    const THREADS: usize = {
+        let is_taken = match U::FORMAT {
+            // Operands of these are widened in registers.
+            None | Some(Format::F64) => true,
+            Some(Format::Tf32) => size_of::<T>() <= size_of::<f32>(),
+            Some(format) => is_native::<T>(format),
+        };
+        assert!(is_taken, "the elements cannot be multiplied as the second type");
+        Self::TILING.threads()
+    };
     const SHARED_BYTES: usize = Self::TILING.shared_bytes();
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
     const STARTS_EARLY: bool = true;

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::{Kernel, Parameters, Value};
+use crate::arch::Arch;
 
 /// The instances that are built together, as [`catalog!`](crate::catalog!) lists them.
 pub trait Catalog {
@@ -20,6 +21,15 @@ pub trait Catalog {
 pub trait Visitor {
     /// Called with the instance's type and its line.
     fn visit<K: Kernel>(&mut self, line: Line);
+
+    /// Called after that, for each architecture on which the line declares another occupancy.
+    fn resident_on(&mut self, _arch: Arch, _blocks: usize) {}
+}
+
+/// Whether `K` is a type of this crate's. A kernel's name does not say so, because another crate
+/// may give one of its own the same name.
+pub fn is_defined_here<K: Kernel>() -> bool {
+    core::any::type_name::<K>().starts_with("tilekit_kernels::")
 }
 
 /// One line of a catalog. It displays as the instance's name.
@@ -80,19 +90,27 @@ impl fmt::Display for Line {
 
 /// Defines `Catalog`, a [`Catalog`] with an instance for each line.
 ///
-/// A line names one of this crate's [kernels](crate::grid), or a module beside the table. A table
-/// with kernels of its own stands at the root of a `no_std` library, and their modules are public.
+/// A line names a module beside the table, or else one of this crate's [kernels](crate::grid). A
+/// table with kernels of its own stands at the root of a `no_std` library, and their modules are
+/// public.
+///
+/// Where an AMD compute unit holds fewer blocks than a line declares, `#[resident]` says how many.
 ///
 /// ```
 /// tilekit_kernels::catalog! {
 ///     col2im_gather::<f32> { planes: 2, taps: [5, 5] }
 ///     copy_vector::<f32, f16> { vector: 2, runs: 4 }
+///     #[resident(Gfx90a = 1, Gfx942 = 1)]
+///     gemm_fma::<f32> { tile: [128, 128, 16], waves: [2, 4], resident: 2 }
 /// }
 /// # fn main() {}
 /// ```
 #[macro_export]
 macro_rules! catalog {
-    ($($kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? })*) => {
+    ($(
+        $(#[resident($($arch:ident = $blocks:literal),+)])?
+        $kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? }
+    )*) => {
         // The builder reaches the layers through this, so that it gets the same copy of them.
         #[doc(hidden)]
         #[allow(unused_imports)]
@@ -114,6 +132,7 @@ macro_rules! catalog {
                     fields: &[$(stringify!($field)),*],
                     tiling: &this::TILING,
                 });
+                $($(visitor.resident_on($crate::arch::Arch::$arch, $blocks);)+)?
             })*}
         }
     };

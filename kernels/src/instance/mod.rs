@@ -6,7 +6,7 @@ use core::fmt;
 
 pub use listing::Catalog;
 #[doc(hidden)]
-pub use listing::{Line, Visitor};
+pub use listing::{Line, Visitor, is_defined_here};
 
 use crate::arch::{Arch, Gpu};
 use crate::element::Element;
@@ -25,8 +25,8 @@ pub trait Kernel {
     const THREADS: usize;
     /// Shared memory for a block.
     const SHARED_BYTES: usize = 0;
-    /// The blocks that must fit in a multiprocessor's registers at once, if the tiling counts on
-    /// it.
+    /// The blocks that must fit in a multiprocessor at once, if the tiling counts on it. On NVIDIA
+    /// it caps the registers. On AMD the build fails unless the registers and the LDS allow it.
     const RESIDENT: Option<usize> = None;
     /// The blocks that run together on Hopper, and reach each other's shared memory.
     const CLUSTER: usize = 1;
@@ -153,21 +153,38 @@ macro_rules! instance {
     ($name:ident = $kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? }) => {
         #[allow(clippy::needless_update)]
         mod $name {
-            mod kernels {
-                #![allow(unused_imports)]
-                pub(super) use super::super::*;
-                pub(super) use $crate::grid::*;
+            pub use $crate::element::*;
+            use $crate::instance::{Bits, Tiled, Width};
+
+            pub struct Line;
+            pub trait Named {
+                type Tiling;
+                type Kernel;
             }
 
-            pub use $crate::element::*;
-            use kernels::$kernel::{Instance, Tiling};
-            use $crate::instance::{Bits, Tiled, Width};
+            // Two glob imports of one name are ambiguous in a module, but an inner block's hides an
+            // outer one's. So the caller's kernel wins, whatever a later release adds.
+            #[allow(unused_imports)]
+            const _: () = {
+                use $crate::grid::*;
+                {
+                    use super::*;
+                    {
+                        use $crate::element::*;
+                        impl self::Named for self::Line {
+                            type Tiling = $kernel::Tiling;
+                            type Kernel = $kernel::Instance<$($type,)+ self::Line>;
+                        }
+                    }
+                }
+            };
+            type Tiling = <Line as Named>::Tiling;
+            pub type Kernel = <Line as Named>::Kernel;
 
             pub const TILING: Tiling = Tiling { $($field: $value,)* ..Tiling::DEFAULT };
             const _: () = TILING.check();
-
-            pub struct Line;
-            pub type Kernel = Instance<$($type,)+ Line>;
+            // A kernel checks its types where it gives this constant.
+            const _: usize = <Kernel as $crate::instance::Kernel>::THREADS;
 
             impl Tiled<Tiling> for Line {
                 const TILING: Tiling = TILING;

@@ -4,7 +4,7 @@ use core::array::from_fn;
 use core::marker::PhantomData;
 
 use super::{Formatted, Operand, Shape, Unit};
-use crate::arch::{Arch, Gpu, Words};
+use crate::arch::{Arch, Format, Gpu, Words};
 use crate::element::{Element, Real, bf16, f16, pack, tf32};
 
 /// A type that NVIDIA's matrix units multiply.
@@ -57,6 +57,7 @@ impl<M: Multiplicand> Unit for Mma<M> {
     const SHAPE: Shape =
         Shape { lanes: 32, seats: [8, 8], rows: 2, depth: M::DEPTH, held: M::DEPTH / 4 };
     const ARCHS: &'static [Arch] = &[Arch::Sm80, Arch::Sm90a];
+    const FORMAT: Option<Format> = Some(M::FORMAT);
 
     #[inline]
     fn factor_seat(lane: u32, _: usize) -> [u32; 2] {

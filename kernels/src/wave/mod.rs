@@ -20,7 +20,7 @@ pub use slab::{Reader, start_product};
 pub use wmma::{Rdna3, Rdna4};
 
 use crate::arch::{Arch, Format, Gpu};
-use crate::element::{Element, Float, Real, bf16, f16, pack, tf32};
+use crate::element::{DType, Element, Float, Real, bf16, f16, pack, tf32};
 
 /// The size of a [`Unit`]'s product.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,17 @@ macro_rules! formats {
 }
 
 formats!(f64: F64, f32: F32, tf32: Tf32, f16: F16, bf16: Bf16);
+
+/// Whether a matrix instruction of `format` takes elements `T` as they lie in memory.
+pub const fn is_native<T: Float>(format: Format) -> bool {
+    matches!(
+        (T::DTYPE, format),
+        (Some(DType::F64), Format::F64)
+            | (Some(DType::F32), Format::F32 | Format::Tf32)
+            | (Some(DType::F16), Format::F16)
+            | (Some(DType::Bf16), Format::Bf16)
+    )
+}
 
 /// What a lane holds of one row of a factor: one value, or several terms packed in words.
 pub trait Operand: Copy + 'static {
@@ -104,6 +115,8 @@ pub trait Unit {
     const SHAPE: Shape;
     /// The architectures that have it.
     const ARCHS: &'static [Arch];
+    /// The format of its operands, where a catalog line chooses that apart from the elements' type.
+    const FORMAT: Option<Format> = None;
 
     /// The seat and the group of depths at which `lane` holds the left (0) or the right (1) factor.
     fn factor_seat(lane: u32, side: usize) -> [u32; 2];
