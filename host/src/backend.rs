@@ -1,19 +1,39 @@
 //! What a device does, whether a driver or the emulator is behind it.
 
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrayvec::ArrayVec;
+use tilekit_kernels::arch::Vendor;
 use tilekit_kernels::grid::Grid;
 use tilekit_kernels::thread::Scaling;
 
-use crate::{Arch, Instance, Result};
+use crate::{Arch, Instance, MemoryInfo, Result};
 
-/// A back end's name for a stream, a function or a graph.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A back end's name for a stream, an event, a function or a graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Handle(pub usize);
+
+/// Device memory from [`Backend::allocate`].
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation {
+    pub address: u64,
+    /// At least as many as were asked for.
+    pub bytes: usize,
+    /// The stream that it was allocated on, which may be gone.
+    pub stream: Handle,
+}
+
+/// A graph that a caller is capturing.
+#[derive(Clone, Copy, Debug)]
+pub struct Capture {
+    /// No other capture of the process has it.
+    pub id: u64,
+    pub graph: Handle,
+}
 
 /// One tensor of a launch. The default stands for one that is left out.
 #[derive(Clone, Debug, Default)]
@@ -116,8 +136,10 @@ pub struct Loaded {
 pub trait Backend: Send + Sync {
     /// The card's name, or "emulator".
     fn name(&self) -> &str;
-    /// The architectures whose images it runs, the best first. There is at least one.
-    fn archs(&self) -> &[Arch];
+    /// The best architecture whose images it runs.
+    fn arch(&self) -> Arch;
+    /// Fails unless it runs the images of `arch`.
+    fn check_arch(&self, arch: Arch) -> Result<()>;
     fn machine(&self, arch: Arch) -> Machine;
     /// The size of the last-level cache, if the device is real.
     fn cache_bytes(&self) -> Option<usize>;
@@ -125,23 +147,56 @@ pub trait Backend: Send + Sync {
     fn create_stream(&self) -> Result<Handle>;
     fn destroy_stream(&self, stream: Handle);
     fn synchronize(&self, stream: Handle) -> Result<()>;
-    /// Whether the owner of `stream` is capturing a graph from it.
-    fn is_capturing(&self, stream: Handle) -> Result<bool>;
-    /// Makes later work on `stream` wait for what `earlier` has queued now.
-    fn order(&self, earlier: Handle, stream: Handle) -> Result<()>;
+    /// The graph that the owner of `stream` is capturing from it.
+    fn capture(&self, stream: Handle) -> Result<Option<Capture>>;
+    /// Drops `kept` once that graph and all that is instantiated from it are destroyed.
+    fn keep_with(&self, capture: Capture, kept: Box<dyn Send>) -> Result<()>;
 
-    /// Zeroed memory of a positive size, aligned to 256 bytes.
-    fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64>;
-    /// The same, holding anything.
-    fn allocate_dirty(&self, stream: Handle, bytes: usize) -> Result<u64> {
-        self.allocate(stream, bytes)
+    fn create_event(&self, is_timed: bool) -> Result<Handle>;
+    fn destroy_event(&self, event: Handle);
+    fn record_event(&self, event: Handle, stream: Handle) -> Result<()>;
+    /// Makes later work on `stream` wait for an event of any device of the same vendor.
+    fn wait_event(&self, stream: Handle, event: Handle) -> Result<()>;
+    fn synchronize_event(&self, event: Handle) -> Result<()>;
+    fn is_complete(&self, event: Handle) -> Result<bool>;
+    /// The time between two timed events that are complete, if the device has a clock.
+    fn elapsed(&self, start: Handle, end: Handle) -> Result<Option<Duration>>;
+    /// Makes later work on `stream` wait for what `earlier` has queued now.
+    fn order(&self, earlier: Handle, stream: Handle) -> Result<()> {
+        let event = self.create_event(false)?;
+        let result = self.record_event(event, earlier).and_then(|()| self.wait_event(stream, event));
+        self.destroy_event(event);
+        result
     }
-    /// Frees it once `stream` gets this far.
-    fn free(&self, stream: Handle, address: u64, bytes: usize);
-    /// Returns once the bytes have been taken.
-    fn write(&self, stream: Handle, address: u64, bytes: &[u8]) -> Result<()>;
-    /// Returns once the bytes have arrived.
-    fn read(&self, stream: Handle, address: u64, bytes: &mut [u8]) -> Result<()>;
+
+    /// Memory of a positive size, aligned to 256 bytes, for later work on a stream of our own.
+    fn allocate(&self, stream: Handle, bytes: usize, is_zeroed: bool) -> Result<Allocation>;
+    /// Frees it once `stream`, which is one of our own, gets this far.
+    fn free(&self, stream: Handle, allocation: Allocation);
+    /// Memory in the order of any stream, a capturing one too, if the driver's pool is in use.
+    fn allocate_from_pool(&self, stream: Handle, bytes: usize) -> Result<Option<u64>>;
+    fn free_to_pool(&self, stream: Handle, address: u64);
+    fn memory_info(&self) -> Result<Option<MemoryInfo>>;
+    /// Gives the driver back the memory that is kept for later allocations.
+    fn empty_cache(&self) -> Result<()>;
+    /// Zeroed, page-locked host memory of a positive size, aligned to 256 bytes.
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
+    fn free_pinned(&self, start: NonNull<u8>, bytes: usize);
+
+    /// Queues a copy to the device.
+    ///
+    /// # Safety
+    /// `bytes` can be read, and do not change, until `stream` has made the copy.
+    unsafe fn write(&self, stream: Handle, address: u64, bytes: *const [u8]) -> Result<()>;
+    /// Queues a copy from the device.
+    ///
+    /// # Safety
+    /// `bytes` can be written, and have no other use, until `stream` has made the copy.
+    unsafe fn read(&self, stream: Handle, address: u64, bytes: *mut [u8]) -> Result<()>;
+    /// A GPU's vendor and context, by which another of that vendor reaches it.
+    fn peer(&self) -> Option<(Vendor, Handle)>;
+    /// Queues a copy to `address` from an address in a peer's context.
+    fn copy_peer(&self, stream: Handle, address: u64, from: (Handle, u64), bytes: usize) -> Result<()>;
 
     /// The instance's function, which lives as long as its context.
     fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle>;
@@ -151,6 +206,4 @@ pub trait Backend: Send + Sync {
     fn create_graph(&self, enqueue: &dyn Fn(Handle) -> Result<()>) -> Result<Option<Handle>>;
     fn destroy_graph(&self, graph: Handle);
     fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<()>;
-    /// How long the device takes over what `enqueue` puts on `stream`, if it has a clock.
-    fn time(&self, stream: Handle, enqueue: &dyn Fn() -> Result<()>) -> Result<Option<Duration>>;
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use tilekit_kernels::catalog;
-use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
+use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor, is_defined_here};
 
 use crate::images::Archives;
 use crate::{Arch, DType, Tiling};
@@ -14,6 +14,8 @@ use crate::{Arch, DType, Tiling};
 pub struct Instance {
     name: String,
     pub(crate) line: Line,
+    /// Whether its kernel's type is one of tilekit's.
+    pub(crate) is_ours: bool,
     pub(crate) parameters: Vec<(String, Vec<usize>)>,
     archs: &'static [Arch],
     pub(crate) archives: Archives,
@@ -96,6 +98,7 @@ impl Visitor for Collector {
         self.0.push(Instance {
             name: line.to_string(),
             line,
+            is_ours: is_defined_here::<K>(),
             parameters,
             archs: K::ARCHS,
             archives: self.1,

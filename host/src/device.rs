@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use tilekit_kernels::arch::Vendor;
 
-use crate::backend::{Backend, Launch, Loaded, Machine};
+use crate::backend::{Backend, Handle, Launch, Loaded, Machine};
 use crate::ops::Caches;
 use crate::tuning::Choice;
 use crate::{Arch, Error, Instance, Kernels, Result, Stream, Tiling, Tuning, driver, instances};
@@ -56,6 +56,18 @@ impl fmt::Display for Selector {
     }
 }
 
+/// A card's memory, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryInfo {
+    /// What the driver has left.
+    pub free: usize,
+    /// What tilekit keeps of dropped tensors. New ones can have this as well.
+    pub cached: usize,
+    /// All that the card has.
+    pub total: usize,
+}
+
 /// A GPU or the emulator, and the architecture whose images it uses. Clones share everything.
 #[derive(Clone)]
 pub struct Device {
@@ -84,7 +96,7 @@ impl Device {
             Selector::Cuda(number) => driver::open(Vendor::Nvidia, number)?,
             Selector::Hip(number) => driver::open(Vendor::Amd, number)?,
             #[cfg(feature = "emulator")]
-            Selector::Emulator => Arc::new(crate::emulator::Emulator::new()),
+            Selector::Emulator => Arc::new(crate::emulator::Emulator),
             #[cfg(not(feature = "emulator"))]
             Selector::Emulator => {
                 let reason = "the `emulator` feature is off".into();
@@ -95,7 +107,7 @@ impl Device {
     }
 
     pub(crate) fn new(backend: Arc<dyn Backend>, selector: Selector) -> Self {
-        let arch = backend.archs()[0];
+        let arch = backend.arch();
         Self {
             arch,
             machine: backend.machine(arch),
@@ -116,9 +128,7 @@ impl Device {
 
     /// The same device, planning for `arch`: an older NVIDIA one on a GPU, or any on the emulator.
     pub fn with_arch(&self, arch: Arch) -> Result<Self> {
-        if !self.backend.archs().contains(&arch) {
-            return Err(Error::UnsupportedArch { device: self.name().into(), arch });
-        }
+        self.backend.check_arch(arch)?;
         Ok(Self {
             arch,
             machine: self.backend.machine(arch),
@@ -131,7 +141,10 @@ impl Device {
     /// own kernels.
     #[must_use]
     pub fn with_kernels(&self, kernels: &'static Kernels) -> Self {
-        let is_known = |new: &&Instance| instances().iter().any(|own| own.kernel() == new.kernel());
+        // Another crate's kernel may have the name of one of ours, or of one that comes later.
+        let is_known = |new: &&Instance| {
+            new.is_ours && instances().iter().any(|own| own.kernel() == new.kernel())
+        };
         let added = self.added.iter().copied().chain(kernels.instances().iter().filter(is_known));
         Self { added: added.collect(), plans: Arc::default(), ..self.clone() }
     }
@@ -154,10 +167,19 @@ impl Device {
 
     pub(crate) fn load_all(&self, launches: &[Launch]) -> Result<Vec<Loaded>> {
         let load = |launch: &Launch| {
-            let function = self.backend.load(launch.instance, self.arch)?;
+            let function = self.load_handle(launch.instance)?;
             Ok(Loaded { launch: launch.clone(), function, arch: self.arch })
         };
         launches.iter().map(load).collect()
+    }
+
+    pub(crate) fn load_handle(&self, instance: &'static Instance) -> Result<Handle> {
+        let (arch, bytes, most) = (self.arch, instance.shared_bytes, self.arch.max_shared_bytes());
+        if bytes > most {
+            let reason = format!("it needs {bytes} bytes of shared memory, and {arch} has {most}");
+            return Err(Error::TilingDoesNotApply { instance: instance.name().into(), reason });
+        }
+        self.backend.load(instance, arch)
     }
 
     /// What a plan chooses from. An added instance with no image must be asked for.
@@ -185,6 +207,17 @@ impl Device {
     /// A new queue of work.
     pub fn stream(&self) -> Result<Stream> {
         Stream::new(self)
+    }
+
+    /// How much of the card's memory is free. The emulator uses the host's, and gives `None`.
+    pub fn memory_info(&self) -> Result<Option<MemoryInfo>> {
+        self.backend.memory_info()
+    }
+
+    /// Gives the memory of dropped tensors back to the driver, for other libraries and processes. It
+    /// waits for the work on that memory. An allocation that would fail does this by itself.
+    pub fn empty_cache(&self) -> Result<()> {
+        self.backend.empty_cache()
     }
 }
 

@@ -1,21 +1,52 @@
 //! Files that appear under their names whole, or not at all.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{self, Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use atomic_write_file::AtomicWriteFile;
 
-/// A file beside `path`, with a new file's usual permissions, that goes away unless it is kept.
-pub fn beside(path: &Path) -> io::Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(Path::new(""));
-    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
+/// The file that `path` leads to through any symbolic links, which need not exist yet.
+pub fn target(path: &Path) -> io::Result<PathBuf> {
+    match fs::canonicalize(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let path = path::absolute(path)?;
+            let (folder, name) = path.parent().zip(path.file_name()).ok_or(error)?;
+            match fs::read_link(&path) {
+                Ok(link) => target(&folder.join(link)),
+                Err(_) => Ok(fs::canonicalize(folder)?.join(name)),
+            }
+        }
+        found => found,
+    }
+}
+
+/// What will replace the file at `path`, with its mode and owner. A FIFO or a device has none.
+fn draft(path: &Path) -> io::Result<Option<AtomicWriteFile>> {
+    match fs::metadata(path) {
+        Ok(old) if old.is_dir() => return Err(ErrorKind::IsADirectory.into()),
+        Ok(old) if old.permissions().readonly() => {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+        }
+        Ok(old) if !old.is_file() => return Ok(None),
+        // Renaming asks only for the right to write the folder.
+        Ok(_) => drop(File::options().write(true).open(path)?),
+        Err(_) => {}
+    }
+    AtomicWriteFile::open(target(path)?).map(Some)
+}
+
+/// Fails now if [`replace`] could not start.
+#[cfg(feature = "cli")]
+pub fn check(path: &Path) -> io::Result<()> {
+    draft(path).map(drop)
 }
 
 /// Makes `parts` the contents of `path`.
 pub fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    let mut draft = beside(path)?;
-    parts.iter().try_for_each(|part| draft.write_all(part))?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|error| error.error)
+    let write = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
+    match draft(path)? {
+        Some(draft) => write(draft.as_file()).and_then(|()| draft.commit()),
+        None => write(&File::options().write(true).open(path)?),
+    }
 }

@@ -185,6 +185,10 @@ pub enum Error {
     #[error("the emulator stopped {kernel} in block {block}, thread {thread}: {fault}")]
     #[non_exhaustive]
     Fault { kernel: String, block: u64, thread: u32, fault: String },
+
+    #[error("the tensor takes {needed} bytes, but the pinned buffer has {bytes}")]
+    #[non_exhaustive]
+    PinnedTooSmall { needed: usize, bytes: usize },
 }
 
 impl Error {

@@ -27,7 +27,7 @@ impl Device {
         if !instance.is_built_for(arch) {
             return Err(Error::NoImage { instance: instance.name().into(), arch });
         }
-        Ok(Function { handle: backend.load(instance, arch)?, backend, instance, arch })
+        Ok(Function { handle: self.load_handle(instance)?, backend, instance, arch })
     }
 }
 

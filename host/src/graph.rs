@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::backend::{Backend, Binding, Handle, Loaded};
 use crate::stream::Target;
 use crate::tensor::Buffer;
-use crate::{Device, Result, Stream};
+use crate::{Device, Event, Result, Stream};
 
 #[derive(Default)]
 pub(crate) struct Recording {
@@ -61,7 +61,11 @@ impl Graph {
     /// Runs the recording, waits, and gives the time that the device took. The emulator has no
     /// clock.
     pub fn time(&self, stream: &Stream) -> Result<Option<Duration>> {
-        self.ordered(stream, |stream| self.backend.time(stream, &|| self.launch(stream)))
+        self.ordered(stream, |stream| {
+            let start = Event::record(&self.backend, stream, true)?;
+            self.launch(stream)?;
+            Event::record(&self.backend, stream, true)?.elapsed_since(&start)
+        })
     }
 
     fn ordered<T>(&self, stream: &Stream, work: impl FnOnce(Handle) -> Result<T>) -> Result<T> {

@@ -48,7 +48,7 @@ mod timing;
 mod tuning;
 
 pub use catalog::{Instance, Kernels, instances};
-pub use device::{Device, Selector};
+pub use device::{Device, MemoryInfo, Selector};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use function::Function;
@@ -57,7 +57,7 @@ pub use ops::{
     Col2Im, Col2ImAlgorithm, Columns, Conv, ConvAlgorithm, ConvPass, ConvPlan, CopyOp, Epilogue,
     Gemm, GemmGeometry, GemmPlan, Im2Col, Plan, Precision, Window,
 };
-pub use stream::Stream;
+pub use stream::{Event, PinnedBuffer, Stream};
 pub use tensor::{Tensor, TensorDesc};
 pub use tilekit_kernels::arch::Arch;
 pub use tilekit_kernels::element::{DType, Rounding};

@@ -9,7 +9,9 @@ const REPLAYS: usize = 7;
 
 /// How many sets of operands of that size total four times the cache, if the device is real.
 pub fn operand_sets(device: &Device, bytes: usize) -> Option<usize> {
-    Some((4 * device.backend.cache_bytes()?).div_ceil(bytes.max(1)).clamp(1, 64))
+    let cache = device.backend.cache_bytes()?;
+    // Small problems stop at a set for each MiB of cache, and are bound by their launch anyway.
+    Some((4 * cache).div_ceil(bytes.max(1)).clamp(1, (cache >> 20).max(64)))
 }
 
 /// The launches of a timed graph over that many sets. Short ones need more to hide its start.

@@ -159,7 +159,7 @@ impl<'a> Output<'a> {
             if is_npy && code.is_none() {
                 return Err(Failure::input(format!(".npy cannot hold {dtype}; use .safetensors")));
             }
-            draft::beside(path)?;
+            draft::check(path)?;
             Ok(Self { path, npy_code: code.filter(|_| is_npy), safetensors_type })
         };
         check().map_err(|failure| failure.at(path.display()))

@@ -11,13 +11,43 @@ use crate::{Arch, Error, Result};
 
 pub struct Card {
     pub name: String,
-    /// Those whose images it runs, the best first.
-    pub archs: Vec<Arch>,
+    /// Those whose images the card can run, the best first. Its driver may be too old for some.
+    archs: Vec<Arch>,
+    /// The driver's, as it encodes it.
+    version: c_int,
     pub machine: Machine,
     /// Whether its driver can record a launch that starts early.
     pub starts_early: bool,
+    /// Whether memory comes from the driver's stream-ordered pool.
+    pub uses_pool: bool,
     pub memory_bytes: usize,
+    /// Those of its last-level cache.
     pub cache_bytes: usize,
+}
+
+/// The first version of the driver that loads the images of `arch`.
+fn first_version(arch: Arch) -> c_int {
+    match (arch, arch.vendor()) {
+        // PTX 8.0 and 7.7.
+        (Arch::Sm90a, _) => 12_000,
+        (_, Vendor::Nvidia) => 11_070,
+        // The first loader that knows all the generic targets.
+        (_, Vendor::Amd) => 60_400_000,
+    }
+}
+
+fn check_version(arch: Arch, version: c_int) -> Result<()> {
+    let (call, product, [major, minor]) = match arch.vendor() {
+        Vendor::Nvidia => ("cuDriverGetVersion", "a driver for CUDA", [1000, 10]),
+        Vendor::Amd => ("hipRuntimeGetVersion", "ROCm", [10_000_000, 100_000]),
+    };
+    if version >= first_version(arch) {
+        return Ok(());
+    }
+    let [found, needed] = [version, first_version(arch)]
+        .map(|version| format!("{}.{}", version / major, version % major / minor));
+    let message = format!("this is {product} {found}, and the images need {needed} or later for {arch}");
+    Err(Error::Driver { call, code: -1, message })
 }
 
 impl Card {
@@ -37,6 +67,19 @@ impl Card {
             Vendor::Nvidia => query.nvidia(),
             Vendor::Amd => query.amd(),
         }
+    }
+
+    /// The best architecture whose images its driver loads.
+    pub fn arch(&self) -> Arch {
+        let loads = |arch: &&Arch| self.version >= first_version(**arch);
+        *self.archs.iter().find(loads).expect("the query saw to it")
+    }
+
+    pub fn check_arch(&self, arch: Arch) -> Result<()> {
+        if !self.archs.contains(&arch) {
+            return Err(Error::UnsupportedArch { device: self.name.clone(), arch });
+        }
+        check_version(arch, self.version)
     }
 }
 
@@ -62,6 +105,7 @@ impl Query<'_> {
         const MAJOR: c_int = 75;
         const MINOR: c_int = 76;
         const F32_PER_F64: c_int = 87;
+        const HAS_POOL: c_int = 115;
         const CUDA_12_3: c_int = 12_030;
         let archs = match (self.attribute(MAJOR)?, self.attribute(MINOR)?) {
             (9, 0) => vec![Arch::Sm90a, Arch::Sm80, Arch::Sm75],
@@ -69,13 +113,18 @@ impl Query<'_> {
             (7, 5..) => vec![Arch::Sm75],
             _ => return Err(Error::UnsupportedArch { device: self.name, arch: Arch::Sm75 }),
         };
+        check_version(*archs.last().expect("there is one"), self.version)?;
+        // The H20 and the H800 are Hoppers with most of their f64 units switched off, which the
+        // driver's ratio need not show. Taking fast units for slow costs far less than the reverse.
+        let is_cut = archs[0] == Arch::Sm90a
+            && !["H100", "H200"].iter().any(|model| self.name.contains(model));
+        let has_fast_f64 = self.attribute(F32_PER_F64)? <= 4 && !is_cut;
+        let is_pool_off = std::env::var_os("TILEKIT_POOL").is_some_and(|value| value == "0");
         Ok(Card {
-            machine: Machine::new(
-                archs[0],
-                self.attribute(MULTIPROCESSORS)?,
-                self.attribute(F32_PER_F64)? <= 4,
-            ),
+            machine: Machine::new(archs[0], self.attribute(MULTIPROCESSORS)?, has_fast_f64),
             archs,
+            version: self.version,
+            uses_pool: self.attribute(HAS_POOL)? != 0 && !is_pool_off,
             starts_early: self.version >= CUDA_12_3,
             cache_bytes: self.attribute(L2_BYTES)?,
             memory_bytes: self.memory_bytes,
@@ -86,13 +135,8 @@ impl Query<'_> {
     fn amd(self) -> Result<Card> {
         const L2_BYTES: c_int = 19;
         const COMPUTE_UNITS: c_int = 63;
-        /// The first whose loader knows all the generic targets.
-        const ROCM_6_4: c_int = 60_400_000;
-        if self.version < ROCM_6_4 {
-            let (major, minor) = (self.version / 10_000_000, self.version / 100_000 % 100);
-            let message = format!("this is ROCm {major}.{minor}, and the images need 6.4 or later");
-            return Err(Error::Driver { call: "hipRuntimeGetVersion", code: -1, message });
-        }
+        // Every AMD image needs the same version.
+        check_version(Arch::Gfx90a, self.version)?;
         let mut properties = HipProperties::ZERO;
         // SAFETY: it fills in the version of the structure that its name gives.
         unsafe { self.table.properties(&raw mut properties, self.device) }?;
@@ -103,11 +147,21 @@ impl Query<'_> {
             return Err(Error::UnknownArch { device: self.name, target });
         };
         let is_cdna = matches!(arch, Arch::Gfx90a | Arch::Gfx942);
+        // HIP reports only the L2. Behind it is the Infinity Cache, here the largest of each family.
+        let infinity_cache = match arch {
+            Arch::Gfx942 => 256 << 20,
+            Arch::Gfx1100 => 96 << 20,
+            Arch::Gfx1201 => 64 << 20,
+            _ => 0,
+        };
         Ok(Card {
             archs: vec![arch],
+            version: self.version,
+            // Stores to fresh memory from `hipMallocAsync` are reported lost on Radeon with ROCm 7.
+            uses_pool: false,
             machine: Machine::new(arch, self.attribute(COMPUTE_UNITS)?, is_cdna),
             starts_early: false,
-            cache_bytes: self.attribute(L2_BYTES)?,
+            cache_bytes: self.attribute(L2_BYTES)?.max(infinity_cache),
             memory_bytes: self.memory_bytes,
             name: self.name,
         })

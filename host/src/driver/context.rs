@@ -8,7 +8,7 @@ use tilekit_kernels::arch::Vendor;
 
 use super::functions::Functions;
 use super::out;
-use super::table::{Table, absent};
+use super::table::{CAPTURE_RELAXED, Table, absent};
 use crate::Result;
 use crate::backend::Handle;
 
@@ -64,8 +64,24 @@ impl Context {
         Ok(primary.filter(|primary| primary.handle == handle).unwrap_or(own))
     }
 
-    /// Makes it current for `work`, and leaves the thread's current context as it was found.
+    /// Makes it current for `work`, whose calls spoil no capture on another stream.
+    ///
+    /// While any thread captures a graph in the default mode, allocating, freeing and waiting fail
+    /// and invalidate the capture, unless the calling thread is in the relaxed mode.
     pub fn enter<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
+        self.enter_to_enqueue(|table| {
+            let mut mode = CAPTURE_RELAXED;
+            // SAFETY: it swaps one number with the thread's.
+            let mut swap = || unsafe { table.exchange_capture_mode(&raw mut mode) };
+            swap()?;
+            let result = work(table);
+            swap().and(result)
+        })
+    }
+
+    /// Makes it current for `work`, and leaves the thread's current context as it was found. That
+    /// is enough for calls that only queue work.
+    pub fn enter_to_enqueue<T>(&self, work: impl FnOnce(&Table) -> Result<T>) -> Result<T> {
         let table = self.table;
         // SAFETY: the context is live for as long as `self`.
         unsafe {

@@ -1,11 +1,11 @@
 //! What a call costs on the host, over the driver's own launch.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tilekit_kernels::thread::Scaling;
 
 use super::*;
-use crate::backend::Operand;
+use crate::backend::{Binding, Loaded, Operand};
 use crate::{Device, Epilogue, Gemm, Selector};
 
 /// Few enough that the driver's queue never fills.

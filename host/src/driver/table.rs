@@ -3,7 +3,6 @@
 //! HIP's module API mirrors CUDA's, so one table serves both: a vendor is some library names and a
 //! column of symbols. Their flags and the error codes that are named here agree too.
 
-use std::error::Error as _;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::LazyLock;
@@ -12,24 +11,9 @@ use libloading::Library;
 use tilekit_kernels::arch::{TensorMap, Vendor};
 use tilekit_kernels::layout::Slab;
 
+use super::library;
 use crate::backend::Handle;
 use crate::{Error, Result};
-
-/// The names of a vendor's library, the newest first.
-const fn libraries(vendor: Vendor) -> &'static [&'static str] {
-    match (vendor, cfg!(windows)) {
-        (Vendor::Nvidia, true) => &["nvcuda.dll"],
-        (Vendor::Nvidia, false) => &["libcuda.so.1"],
-        (Vendor::Amd, true) => &["amdhip64_7.dll", "amdhip64_6.dll"],
-        // ROCm's packages do not add their folder to the loader's path.
-        (Vendor::Amd, false) => &[
-            "libamdhip64.so.7",
-            "libamdhip64.so.6",
-            "/opt/rocm/lib/libamdhip64.so.7",
-            "/opt/rocm/lib/libamdhip64.so.6",
-        ],
-    }
-}
 
 /// The error for a vendor that has no GPU to give.
 pub fn absent(vendor: Vendor, reason: impl Into<String>) -> Error {
@@ -44,6 +28,10 @@ fn of<T>(vendor: Vendor, [nvidia, amd]: [T; 2]) -> T {
 pub const OUT_OF_MEMORY: i32 = 2;
 const STUB_LIBRARY: i32 = 34;
 const NO_DEVICE: i32 = 100;
+pub const NOT_READY: i32 = 600;
+
+/// `CU_STREAM_CAPTURE_MODE_RELAXED`, which forbids no call while a graph is captured.
+pub const CAPTURE_RELAXED: c_int = 2;
 
 /// `CUlaunchConfig`.
 #[repr(C)]
@@ -168,14 +156,20 @@ table! {
     destroy_event = ["cuEventDestroy_v2", "hipEventDestroy"](event: Handle);
     record_event = ["cuEventRecord", "hipEventRecord"](event: Handle, stream: Handle);
     synchronize_event = ["cuEventSynchronize", "hipEventSynchronize"](event: Handle);
+    query_event = ["cuEventQuery", "hipEventQuery"](event: Handle);
     elapsed = ["cuEventElapsedTime", "hipEventElapsedTime"](
         milliseconds: *mut f32, start: Handle, end: Handle
     );
 
-    allocate = ["cuMemAllocAsync", "hipMallocAsync"](
-        address: *mut u64, bytes: usize, stream: Handle
+    allocate = ["cuMemAlloc_v2", "hipMalloc"](address: *mut u64, bytes: usize);
+    free = ["cuMemFree_v2", "hipFree"](address: u64);
+    allocate_from_pool = ["cuMemAllocAsync", ""](address: *mut u64, bytes: usize, stream: Handle);
+    free_to_pool = ["cuMemFreeAsync", ""](address: u64, stream: Handle);
+    allocate_pinned = ["cuMemHostAlloc", "hipHostMalloc"](
+        start: *mut *mut u8, bytes: usize, flags: c_uint
     );
-    free = ["cuMemFreeAsync", "hipFreeAsync"](address: u64, stream: Handle);
+    free_pinned = ["cuMemFreeHost", "hipHostFree"](start: *mut u8);
+    memory_info = ["cuMemGetInfo_v2", "hipMemGetInfo"](free: *mut usize, total: *mut usize);
     fill = ["cuMemsetD8Async", "hipMemsetD8Async"](
         address: u64, byte: u8, count: usize, stream: Handle
     );
@@ -184,6 +178,12 @@ table! {
     );
     read = ["cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"](
         to: *mut u8, from: u64, bytes: usize, stream: Handle
+    );
+    copy_between_contexts = ["cuMemcpyPeerAsync", ""](
+        to: u64, to_context: Handle, from: u64, from_context: Handle, bytes: usize, stream: Handle
+    );
+    copy_between_devices = ["", "hipMemcpyPeerAsync"](
+        to: u64, to_device: c_int, from: u64, from_device: c_int, bytes: usize, stream: Handle
     );
 
     load_module = ["cuModuleLoadData", "hipModuleLoadData"](module: *mut Handle, image: *const u8);
@@ -222,8 +222,19 @@ table! {
     begin_capture = ["cuStreamBeginCapture_v2", "hipStreamBeginCapture"](
         stream: Handle, mode: c_int
     );
-    capture_status = ["cuStreamIsCapturing", "hipStreamIsCapturing"](
-        stream: Handle, status: *mut c_int
+    capture_info = ["cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2"](
+        stream: Handle, status: *mut c_int, id: *mut u64, graph: *mut Handle,
+        dependencies: *mut *const Handle, dependency_count: *mut usize
+    );
+    exchange_capture_mode = [
+        "cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode"
+    ](mode: *mut c_int);
+    create_user_object = ["cuUserObjectCreate", "hipUserObjectCreate"](
+        object: *mut Handle, data: *mut c_void, destroy: unsafe extern "C" fn(*mut c_void),
+        references: c_uint, flags: c_uint
+    );
+    retain_user_object = ["cuGraphRetainUserObject", "hipGraphRetainUserObject"](
+        graph: Handle, object: Handle, references: c_uint, flags: c_uint
     );
     end_capture = ["cuStreamEndCapture", "hipStreamEndCapture"](stream: Handle, graph: *mut Handle);
     instantiate = ["cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags"](
@@ -244,7 +255,7 @@ unsafe fn symbol<F: Copy>(
     let call = of(vendor, names);
     // SAFETY: by the caller. The table keeps the library loaded.
     let found = unsafe { library.get::<F>(call) };
-    let needed = of(vendor, ["CUDA 11.7", "ROCm 6.3"]);
+    let needed = of(vendor, ["CUDA 11.7", "ROCm 6.4"]);
     let message = format!("the driver is too old to have it; {needed} or later is needed");
     found.map(|f| *f).map_err(|_| Error::Driver { call, code: -1, message })
 }
@@ -259,15 +270,7 @@ impl Table {
     }
 
     fn load(vendor: Vendor) -> Result<Self> {
-        let mut reasons = Vec::new();
-        for name in libraries(vendor) {
-            // SAFETY: the driver's initialisers are sound to run.
-            match unsafe { Library::new(*name) } {
-                Ok(library) => return Self::resolve(vendor, library),
-                Err(error) => reasons.push(error.source().unwrap_or(&error).to_string()),
-            }
-        }
-        Err(absent(vendor, reasons.join("; ")))
+        Self::resolve(vendor, library::open(vendor).map_err(|reason| absent(vendor, reason))?)
     }
 
     fn start(self) -> Result<Self> {

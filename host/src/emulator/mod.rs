@@ -16,36 +16,33 @@ mod trace;
 pub mod traffic;
 
 use std::alloc::{self, Layout};
+use std::ptr::NonNull;
 use std::time::Duration;
 
 #[cfg(feature = "cli")]
 pub use cores::flushes;
 pub use thread::{Body, body};
 
+use tilekit_kernels::arch::Vendor;
+
 use self::schedule::Job;
-use crate::backend::{Backend, Binding, Handle, Launch, Loaded, Machine, Operand};
-use crate::{Arch, DType, Error, Instance, Result};
+use crate::backend::{Allocation, Backend, Binding, Capture, Handle, Launch, Loaded, Machine, Operand};
+use crate::{Arch, DType, Error, Instance, MemoryInfo, Result};
 
 /// The alignment that a GPU's allocator gives.
 const ALIGNMENT: usize = 256;
 
 /// Work runs at once, on the calling thread, so its streams have nothing to do.
-pub struct Emulator {
-    archs: Vec<Arch>,
-}
-
-impl Emulator {
-    pub fn new() -> Self {
-        let mut archs = Arch::ALL.to_vec();
-        archs.sort_by_key(|&arch| arch != Arch::Sm80);
-        Self { archs }
-    }
-}
+pub struct Emulator;
 
 /// A large alignment would make the allocator touch every page to zero it, so this asks for a
 /// little more with a small one, and keeps the real start in the word before the aligned address.
 fn layout(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, align_of::<usize>()).ok()
+}
+
+fn no_room(bytes: usize) -> Error {
+    Error::OutOfMemory { device: "the emulator".into(), bytes }
 }
 
 /// The size of an instance's smallest type, up to that of a word.
@@ -80,8 +77,12 @@ impl Backend for Emulator {
         "emulator"
     }
 
-    fn archs(&self) -> &[Arch] {
-        &self.archs
+    fn arch(&self) -> Arch {
+        Arch::Sm80
+    }
+
+    fn check_arch(&self, _: Arch) -> Result<()> {
+        Ok(())
     }
 
     /// A typical card, so that plans choose what it would get. Persistent kernels have few blocks,
@@ -113,44 +114,106 @@ impl Backend for Emulator {
         Ok(())
     }
 
-    fn is_capturing(&self, _: Handle) -> Result<bool> {
-        Ok(false)
+    fn capture(&self, _: Handle) -> Result<Option<Capture>> {
+        Ok(None)
     }
 
-    fn order(&self, _: Handle, _: Handle) -> Result<()> {
+    fn keep_with(&self, _: Capture, _: Box<dyn Send>) -> Result<()> {
+        unreachable!("nothing is captured from the emulator")
+    }
+
+    fn create_event(&self, _: bool) -> Result<Handle> {
+        Ok(Handle::default())
+    }
+
+    fn destroy_event(&self, _: Handle) {}
+
+    fn record_event(&self, _: Handle, _: Handle) -> Result<()> {
         Ok(())
     }
 
-    fn allocate(&self, _: Handle, bytes: usize) -> Result<u64> {
+    fn wait_event(&self, _: Handle, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn synchronize_event(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_complete(&self, _: Handle) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn elapsed(&self, _: Handle, _: Handle) -> Result<Option<Duration>> {
+        Ok(None)
+    }
+
+    /// Memory that is not zeroed holds NaN in every float type, so that reading it shows.
+    fn allocate(&self, stream: Handle, bytes: usize, is_zeroed: bool) -> Result<Allocation> {
+        let start = self.allocate_pinned(bytes)?;
+        if !is_zeroed {
+            // SAFETY: it has that many bytes.
+            unsafe { start.write_bytes(0xff, bytes) };
+        }
+        Ok(Allocation { address: start.as_ptr().expose_provenance() as u64, bytes, stream })
+    }
+
+    fn free(&self, _: Handle, Allocation { address, bytes, .. }: Allocation) {
+        self.free_pinned(NonNull::new(address as *mut u8).expect("it was allocated"), bytes);
+    }
+
+    fn allocate_from_pool(&self, _: Handle, _: usize) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn free_to_pool(&self, _: Handle, _: u64) {
+        unreachable!("the emulator has no pool")
+    }
+
+    fn memory_info(&self) -> Result<Option<MemoryInfo>> {
+        Ok(None)
+    }
+
+    fn empty_cache(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
         // SAFETY: the size is not zero.
-        let start = layout(bytes).map(|layout| unsafe { alloc::alloc_zeroed(layout) });
-        let Some(start) = start.filter(|start| !start.is_null()) else {
-            return Err(Error::OutOfMemory { device: "the emulator".into(), bytes });
-        };
+        let start = layout(bytes).and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
+        let start = start.ok_or_else(|| no_room(bytes))?;
         // SAFETY: the aligned address is between one word and `ALIGNMENT` bytes past the start.
         unsafe {
-            let aligned = start.add(ALIGNMENT - start.addr() % ALIGNMENT);
-            aligned.cast::<*mut u8>().sub(1).write(start);
-            Ok(aligned.expose_provenance() as u64)
+            let aligned = start.add(ALIGNMENT - start.addr().get() % ALIGNMENT);
+            aligned.cast::<*mut u8>().sub(1).write(start.as_ptr());
+            Ok(aligned)
         }
     }
 
-    fn free(&self, _: Handle, address: u64, bytes: usize) {
+    fn free_pinned(&self, aligned: NonNull<u8>, bytes: usize) {
         let layout = layout(bytes).expect("it was allocated");
-        // SAFETY: `allocate` left the start there.
-        unsafe { alloc::dealloc((address as *const *mut u8).sub(1).read(), layout) }
+        // SAFETY: `allocate_pinned` left the start there.
+        unsafe { alloc::dealloc(aligned.cast::<*mut u8>().sub(1).read(), layout) }
     }
 
-    fn write(&self, _: Handle, address: u64, bytes: &[u8]) -> Result<()> {
+    unsafe fn write(&self, _: Handle, address: u64, bytes: *const [u8]) -> Result<()> {
         // SAFETY: the range is in a live buffer that nothing else is using.
-        unsafe { (address as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe { (address as *mut u8).copy_from(bytes.cast(), bytes.len()) };
         Ok(())
     }
 
-    fn read(&self, _: Handle, address: u64, bytes: &mut [u8]) -> Result<()> {
+    unsafe fn read(&self, _: Handle, address: u64, bytes: *mut [u8]) -> Result<()> {
         // SAFETY: as in `write`.
-        unsafe { (address as *const u8).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { (address as *const u8).copy_to(bytes.cast(), bytes.len()) };
         Ok(())
+    }
+
+    fn peer(&self) -> Option<(Vendor, Handle)> {
+        None
+    }
+
+    fn copy_peer(&self, _: Handle, _: u64, _: (Handle, u64), _: usize) -> Result<()> {
+        unreachable!("the emulator has no peers")
     }
 
     fn load(&self, _: &'static Instance, _: Arch) -> Result<Handle> {
@@ -173,9 +236,5 @@ impl Backend for Emulator {
 
     fn launch_graph(&self, _: Handle, _: Handle) -> Result<()> {
         unreachable!("the emulator makes no graphs")
-    }
-
-    fn time(&self, _: Handle, enqueue: &dyn Fn() -> Result<()>) -> Result<Option<Duration>> {
-        enqueue().map(|()| None)
     }
 }

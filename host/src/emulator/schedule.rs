@@ -10,7 +10,7 @@ use tilekit_kernels::grid::Grid;
 
 use super::cluster::Cluster;
 use super::thread::{Body, Pause, Thread, Together};
-use super::{cores, matrix};
+use super::{cores, matrix, no_room};
 use crate::backend::Operand;
 use crate::{Arch, Error, Result};
 
@@ -115,11 +115,10 @@ impl Run<'_> {
     fn spawn(&self, number: usize) -> Result<Routine> {
         let stack =
             STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
-        let no_room = |_| Error::OutOfMemory { device: "the emulator".into(), bytes: STACK_BYTES };
         let (cluster, Job { body, args, threads, arch, .. }) =
             (&raw const *self.cluster, *self.job);
         let (block, own, lanes) = (number / threads, (number % threads) as u32, arch.lanes());
-        Ok(Coroutine::with_stack(stack.map_err(no_room)?, move |yielder, ()| {
+        Ok(Coroutine::with_stack(stack.map_err(|_| no_room(STACK_BYTES))?, move |yielder, ()| {
             // SAFETY: the cluster outlives the run, which owns every coroutine, and `Job::run`'s
             // caller vouches for the arguments.
             unsafe { body(Thread { number, block, own, lanes, cluster: &*cluster, yielder }, args) }

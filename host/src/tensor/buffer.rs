@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrayvec::ArrayVec;
 
-use crate::backend::{Backend, Handle};
+use crate::backend::{Allocation, Backend, Handle};
 use crate::stream::Queue;
 use crate::{Error, Result};
 
@@ -14,6 +14,8 @@ pub(crate) struct Buffer {
     pub address: u64,
     pub bytes: usize,
     pub is_writable: bool,
+    /// What to free, if it is ours and not empty.
+    allocation: Option<Allocation>,
     tenure: Mutex<Tenure>,
 }
 
@@ -32,11 +34,20 @@ pub(crate) enum Tenure {
 }
 
 impl Buffer {
-    pub fn new(queue: &Arc<Queue>, bytes: usize) -> Result<Arc<Self>> {
-        let address = if bytes == 0 { 0 } else { queue.backend.allocate(queue.handle, bytes)? };
-        Ok(Self::at(&queue.backend, (address, bytes), true, Tenure::Owned(queue.clone())))
+    pub fn new(queue: &Arc<Queue>, bytes: usize, is_zeroed: bool) -> Result<Arc<Self>> {
+        let allocate = || queue.backend.allocate(queue.handle, bytes, is_zeroed);
+        let allocation = (bytes > 0).then(allocate).transpose()?;
+        Ok(Arc::new(Self {
+            backend: queue.backend.clone(),
+            address: allocation.map_or(0, |allocation| allocation.address),
+            bytes,
+            is_writable: true,
+            allocation,
+            tenure: Mutex::new(Tenure::Owned(queue.clone())),
+        }))
     }
 
+    /// Memory that is not ours.
     pub fn at(
         backend: &Arc<dyn Backend>,
         (address, bytes): (u64, usize),
@@ -44,7 +55,7 @@ impl Buffer {
         tenure: Tenure,
     ) -> Arc<Self> {
         let (backend, tenure) = (backend.clone(), Mutex::new(tenure));
-        Arc::new(Self { backend, address, bytes, is_writable, tenure })
+        Arc::new(Self { backend, address, bytes, is_writable, allocation: None, tenure })
     }
 
     pub fn tenure(&self) -> MutexGuard<'_, Tenure> {
@@ -75,7 +86,7 @@ impl Buffer {
         }
         let backend = &queue.backend;
         // What a capture records runs later, in an order that its maker vouches for.
-        if stream == queue.handle || !has_owned || backend.is_capturing(stream)? {
+        if stream == queue.handle || !has_owned || backend.capture(stream)?.is_some() {
             return enqueue();
         }
         backend.order(queue.handle, stream)?;
@@ -102,8 +113,8 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let (Tenure::Owned(last), 1..) = (&*self.tenure(), self.bytes) {
-            self.backend.free(last.handle, self.address, self.bytes);
+        if let (Tenure::Owned(last), Some(allocation)) = (&*self.tenure(), self.allocation) {
+            self.backend.free(last.handle, allocation);
         }
     }
 }

@@ -125,6 +125,36 @@ impl TensorDesc {
         Ok(Self::new(self.dtype, shape)?.with_strides(strides)?.with_alignment(self.alignment))
     }
 
+    /// With its elements, in row-major order, in another shape.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        let mut new = Self::new(self.dtype, shape)?.with_alignment(self.alignment);
+        let refuse = |rule| self.refuse("the new shape", shape.iter().map(|&n| n as i128), rule);
+        if new.len() != self.len() {
+            return Err(refuse("a reshape keeps the number of elements"));
+        } else if self.is_row_major() {
+            return Ok(new);
+        }
+        // From the fastest on, each new axis takes its length from the front of a run of old axes
+        // whose strides nest. `left` is the length of what remains of that run.
+        let mut old = self.axes().rev().filter(|&(length, _)| length > 1);
+        let (mut left, mut stride) = (1, 1);
+        for (&length, new_stride) in shape.iter().zip(&mut new.strides).rev() {
+            let length = length as i64;
+            while left % length != 0 {
+                let (next_length, next_stride) = old.next().expect("there are as many elements");
+                if left == 1 {
+                    stride = next_stride;
+                } else if next_stride != stride * left {
+                    return Err(refuse("a reshape cannot merge axes whose strides do not nest; copy the view first"));
+                }
+                left *= next_length;
+            }
+            *new_stride = stride as isize;
+            (left, stride) = (left / length, stride * length);
+        }
+        Ok(new)
+    }
+
     /// The size of its elements when packed.
     pub(crate) fn bytes(&self) -> usize {
         self.len() * self.dtype.bytes()

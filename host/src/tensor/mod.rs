@@ -47,6 +47,12 @@ impl Tensor {
         self.desc.shape()
     }
 
+    /// How far its first element is from the start of its buffer, in elements, as
+    /// [`strided`](Self::strided) takes it. It is 0 for an empty view.
+    pub fn offset(&self) -> usize {
+        self.offset as usize
+    }
+
     /// Any view of the same buffer. `offset` counts elements from the buffer's start.
     pub fn strided(
         &self,
@@ -87,15 +93,10 @@ impl Tensor {
         self.view(self.desc.broadcast(shape.as_ref())?, self.offset.into())
     }
 
-    /// The same elements of a row-major view in another shape.
+    /// The view of the same elements, in row-major order, in another shape. It never copies: as with
+    /// PyTorch's `view`, any axis can be split, and axes can be merged where their strides nest.
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let desc = TensorDesc::new(self.dtype(), shape)?;
-        if desc.len() != self.desc.len() || !self.desc.is_row_major() {
-            let found = desc.shape().iter().map(|&length| length as i128);
-            let rule = "a reshape keeps the number of elements, and needs a row-major view";
-            return Err(self.desc.refuse("the new shape", found, rule));
-        }
-        self.view(desc, self.offset.into())
+        self.view(self.desc.reshaped(shape.as_ref())?, self.offset.into())
     }
 
     /// The same bits as another type of the same size. The fp8 types can be borrowed so, as `u8`.

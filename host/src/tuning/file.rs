@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -65,7 +65,7 @@ pub fn read(path: &Path) -> Outcome<Cards> {
 /// Reads the file if there is one, and writes back what `change` makes of it. Processes take turns.
 pub fn update(path: &Path, change: impl FnOnce(&mut Cards)) -> Outcome<()> {
     // A link is followed, so that all its names share one lock and it stays a link.
-    let path = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let path = &draft::target(path)?;
     // The file itself is replaced, so it cannot hold the lock.
     let lock = File::options().create(true).append(true).open(path.with_added_extension("lock"))?;
     lock.lock()?;

@@ -1,12 +1,20 @@
-//! Queues of work, and moving data through them.
+//! Queues of work.
+
+mod event;
+mod peer;
+mod pinned;
+mod scratch;
+mod transfer;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrayvec::ArrayVec;
-use ndarray::{ArrayD, AsArray, Dimension};
+pub use event::Event;
+pub use pinned::PinnedBuffer;
 use tilekit_kernels::thread::Scaling;
 
+use self::scratch::Scratch;
 use crate::backend::{Backend, Binding, Handle, Loaded, MOST_OPERANDS};
 use crate::graph::Recording;
 use crate::tensor::Buffer;
@@ -36,7 +44,7 @@ impl Drop for Queue {
 pub struct Stream {
     device: Device,
     pub(crate) target: Target,
-    scratch: Mutex<Option<Tensor>>,
+    scratch: Mutex<Scratch>,
 }
 
 pub(crate) enum Target {
@@ -47,9 +55,6 @@ pub(crate) enum Target {
 }
 
 impl Stream {
-    /// The most workspace that a stream keeps for the one-call forms.
-    pub(crate) const SCRATCH_BYTES: usize = 32 << 20;
-
     pub(crate) fn new(device: &Device) -> Result<Self> {
         Ok(Self::with_target(device, Target::Queue(Queue::new(device)?)))
     }
@@ -83,8 +88,22 @@ impl Stream {
 
     /// As [`zeros`](Self::zeros), for a type that is known only at run time.
     pub fn zeros_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
-        let desc = TensorDesc::new(dtype, shape)?;
-        Ok(Tensor::new(Buffer::new(self.running("allocate")?.1, desc.bytes())?, desc))
+        self.allocate(TensorDesc::new(dtype, shape)?, true)
+    }
+
+    /// A new row-major tensor whose elements may hold anything, for an operation to overwrite. It
+    /// queues no work. On the emulator every bit is set, which is NaN.
+    pub fn empty<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        self.empty_of(T::DTYPE, shape)
+    }
+
+    /// As [`empty`](Self::empty), for a type that is known only at run time.
+    pub fn empty_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        self.allocate(TensorDesc::new(dtype, shape)?, false)
+    }
+
+    fn allocate(&self, desc: TensorDesc, is_zeroed: bool) -> Result<Tensor> {
+        Ok(Tensor::new(Buffer::new(self.running("allocate")?.1, desc.bytes(), is_zeroed)?, desc))
     }
 
     /// A new buffer of zeros, and a view in it with the strides of `desc`, whose first element is
@@ -94,98 +113,6 @@ impl Stream {
         let first = guard + (-span.start as usize).next_multiple_of(guard) + offset;
         let whole = self.zeros_of(desc.dtype(), [first + span.end as usize + guard])?;
         whole.strided(desc.shape(), desc.strides(), first).map(|view| (whole, view))
-    }
-
-    /// A new row-major tensor with the elements of any array. It returns once they are copied.
-    pub fn upload<'a, T: Element, D: Dimension>(
-        &self,
-        array: impl AsArray<'a, T, D>,
-    ) -> Result<Tensor> {
-        let array = array.into();
-        let mut gathered = Vec::new();
-        if !array.is_standard_layout() {
-            gathered = host_zeros(array.len())?;
-            gathered.iter_mut().zip(&array).for_each(|(to, from)| *to = *from);
-        }
-        let elements = array.as_slice().unwrap_or(&gathered);
-        self.upload_bytes(T::DTYPE, array.shape(), bytemuck::cast_slice(elements))
-    }
-
-    /// As [`upload`](Self::upload), from the little-endian bytes of row-major elements.
-    pub fn upload_bytes(
-        &self,
-        dtype: DType,
-        shape: impl AsRef<[usize]>,
-        bytes: &[u8],
-    ) -> Result<Tensor> {
-        Error::check_shape("bytes", &[TensorDesc::new(dtype, &shape)?.bytes()], &[bytes.len()])?;
-        let ((_, queue), tensor) = (self.running("upload")?, self.zeros_of(dtype, shape)?);
-        if !bytes.is_empty() {
-            queue.backend.write(queue.handle, tensor.address(), bytes)?;
-        }
-        Ok(tensor)
-    }
-
-    /// The elements of any view, once the work before has run.
-    pub fn download<T: Element>(&self, tensor: &Tensor) -> Result<ArrayD<T>> {
-        Error::check_type("downloaded tensor", T::DTYPE, tensor.dtype())?;
-        let mut elements = host_zeros(tensor.desc().len())?;
-        self.read(tensor, bytemuck::cast_slice_mut(&mut elements))?;
-        Ok(ArrayD::from_shape_vec(tensor.shape(), elements).expect("one element for each index"))
-    }
-
-    /// As [`download`](Self::download), as the little-endian bytes of row-major elements.
-    pub fn download_bytes(&self, tensor: &Tensor) -> Result<Vec<u8>> {
-        let mut bytes = host_zeros(tensor.desc().bytes())?;
-        self.read(tensor, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    fn read(&self, tensor: &Tensor, bytes: &mut [u8]) -> Result<()> {
-        let (stream, queue) = self.running("download")?;
-        self.owns("tensor", &tensor.buffer().backend)?;
-        if bytes.is_empty() {
-            Ok(())
-        } else if tensor.desc().is_row_major() {
-            let read = || queue.backend.read(stream, tensor.address(), bytes);
-            Buffer::use_on((stream, queue), &mut [tensor.buffer()], read)
-        } else {
-            let mut packed = self.zeros_of(tensor.dtype(), tensor.shape())?;
-            self.copy(tensor, &mut packed)?;
-            self.read(&packed, bytes)
-        }
-    }
-
-    /// Calls `work` with at least `bytes` of workspace.
-    pub(crate) fn with_scratch(
-        &self,
-        bytes: usize,
-        work: impl FnOnce(&Tensor) -> Result<()>,
-    ) -> Result<()> {
-        let Target::Borrowed(stream, _) = self.target else { return work(&self.scratch(bytes)?) };
-        // Memory in the order of a caller's stream is right on every thread, and in a capture.
-        let backend = &self.device.backend;
-        let address = backend.allocate_dirty(stream, bytes)?;
-        // SAFETY: it is freed in the same order, after the work.
-        let scratch = unsafe { self.device.borrow_memory(address, DType::U8, bytes) };
-        let result = scratch.and_then(|scratch| work(&scratch));
-        backend.free(stream, address, bytes);
-        result
-    }
-
-    /// The stream's own workspace, grown to `bytes`. Threads may share it, because a call holds its
-    /// buffers until all its launches are queued.
-    fn scratch(&self, bytes: usize) -> Result<Tensor> {
-        let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(enough) = scratch.as_ref().filter(|scratch| scratch.desc().len() >= bytes) {
-            return Ok(enough.clone());
-        }
-        let shape = [bytes.next_power_of_two()];
-        let grown = match self.target {
-            Target::Graph(_) => self.device.stream()?.zeros::<u8>(shape),
-            _ => self.zeros::<u8>(shape),
-        };
-        Ok(scratch.insert(grown?).clone())
     }
 
     /// Queues `launches` on `tensors`, which are in the order of a [`Binding`].
@@ -226,7 +153,7 @@ impl Stream {
     /// The same, for an `action` that would spoil a caller's capture.
     pub(crate) fn running(&self, action: &'static str) -> Result<(Handle, &Arc<Queue>)> {
         match self.target {
-            Target::Borrowed(stream, _) if self.device.backend.is_capturing(stream)? => {
+            Target::Borrowed(stream, _) if self.device.backend.capture(stream)?.is_some() => {
                 Err(Error::Recording { action })
             }
             _ => self.queue(action),
