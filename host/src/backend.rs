@@ -164,7 +164,8 @@ pub trait Backend: Send + Sync {
     /// Makes later work on `stream` wait for what `earlier` has queued now.
     fn order(&self, earlier: Handle, stream: Handle) -> Result<()> {
         let event = self.create_event(false)?;
-        let result = self.record_event(event, earlier).and_then(|()| self.wait_event(stream, event));
+        let result =
+            self.record_event(event, earlier).and_then(|()| self.wait_event(stream, event));
         self.destroy_event(event);
         result
     }
@@ -196,7 +197,13 @@ pub trait Backend: Send + Sync {
     /// A GPU's vendor and context, by which another of that vendor reaches it.
     fn peer(&self) -> Option<(Vendor, Handle)>;
     /// Queues a copy to `address` from an address in a peer's context.
-    fn copy_peer(&self, stream: Handle, address: u64, from: (Handle, u64), bytes: usize) -> Result<()>;
+    fn copy_peer(
+        &self,
+        stream: Handle,
+        address: u64,
+        from: (Handle, u64),
+        bytes: usize,
+    ) -> Result<()>;
 
     /// The instance's function, which lives as long as its context.
     fn load(&self, instance: &'static Instance, arch: Arch) -> Result<Handle>;

@@ -17,6 +17,10 @@ pub struct Instance {
     /// Whether its kernel's type is one of tilekit's.
     pub(crate) is_ours: bool,
     pub(crate) parameters: Vec<(String, Vec<usize>)>,
+    /// Whether its offsets are 64 bits wide.
+    pub(crate) is_wide: bool,
+    /// What it reads, and what it writes.
+    ends: [Takes; 2],
     archs: &'static [Arch],
     pub(crate) archives: Archives,
     pub(crate) starts_early: bool,
@@ -26,6 +30,29 @@ pub struct Instance {
     pub(crate) args_bytes: usize,
     #[cfg(feature = "emulator")]
     pub(crate) body: crate::emulator::Body,
+}
+
+/// What one of the types in a catalog line stands for.
+#[derive(Clone, Copy, PartialEq)]
+enum Takes {
+    Any,
+    Only(DType),
+    /// Any type of that size, whose bits are only moved.
+    Bytes(usize),
+    /// No tensor has it, as with `tf32`.
+    Nothing,
+}
+
+impl Takes {
+    fn named(name: &str) -> Self {
+        let bits = name.strip_prefix('b').and_then(|bits| bits.parse::<usize>().ok());
+        match (DType::ALL.iter().find(|dtype| dtype.name() == name), bits) {
+            (Some(&dtype), _) => Self::Only(dtype),
+            (_, Some(bits)) => Self::Bytes(bits / 8),
+            _ if name == "any" => Self::Any,
+            _ => Self::Nothing,
+        }
+    }
 }
 
 /// Every instance that tilekit ships. The list, and so the names, may differ between releases.
@@ -93,12 +120,14 @@ struct Collector(Vec<Instance>, Archives);
 
 impl Visitor for Collector {
     fn visit<K: Kernel>(&mut self, line: Line) {
-        let mut parameters = Vec::new();
+        let mut parameters: Vec<(String, Vec<usize>)> = Vec::new();
         line.tiling.each(&mut |name, value| parameters.push((name.into(), value.numbers().into())));
         self.0.push(Instance {
             name: line.to_string(),
             line,
             is_ours: is_defined_here::<K>(),
+            is_wide: parameters.iter().any(|(name, value)| name == "index" && value == &[64]),
+            ends: [0, line.types.len() - 1].map(|nth| Takes::named(line.types[nth])),
             parameters,
             archs: K::ARCHS,
             archives: self.1,
@@ -160,18 +189,29 @@ impl Instance {
         self.kernel().split_once('_').unwrap_or((self.kernel(), ""))
     }
 
-    /// Whether its offsets are 64 bits wide.
-    pub(crate) fn is_wide(&self) -> bool {
-        self.parameters.iter().any(|(name, value)| name == "index" && value == &[64])
-    }
-
     /// Whether it reads `from` and writes `to`.
     pub(crate) fn serves(&self, from: DType, to: DType) -> bool {
-        let (first, last) = (self.line.types[0], self.line.types[self.line.types.len() - 1]);
-        let bits = first.strip_prefix('b').and_then(|bits| bits.parse().ok());
-        first == "any"
-            || (first == from.name() && last == to.name())
-            || (from == to && bits == Some(from.bytes() * 8))
+        match self.ends {
+            [Takes::Any, _] => true,
+            [Takes::Bytes(bytes), _] => from == to && from.bytes() == bytes,
+            ends => ends == [from, to].map(Takes::Only),
+        }
+    }
+
+    /// Whether its first type is exactly `dtype`.
+    pub(crate) fn reads(&self, dtype: DType) -> bool {
+        self.ends[0] == Takes::Only(dtype)
+    }
+
+    /// The size of its smallest type, if its types say.
+    #[cfg(feature = "emulator")]
+    pub(crate) fn smallest_bytes(&self) -> Option<usize> {
+        let bytes = |name: &&str| match Takes::named(name) {
+            Takes::Only(dtype) => Some(dtype.bytes()),
+            Takes::Bytes(bytes) => Some(bytes),
+            Takes::Any | Takes::Nothing => None,
+        };
+        self.types().iter().filter_map(bytes).min()
     }
 }
 

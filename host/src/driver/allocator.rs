@@ -99,7 +99,9 @@ impl Allocator {
     pub fn allocate(&self, stream: Handle, bytes: usize) -> Result<Allocation> {
         let bytes = rounded(bytes);
         let mut cache = self.cache();
-        if let Some((_, bytes, address)) = cache.take(Some(stream), bytes).or_else(|| cache.take(None, bytes)) {
+        if let Some((_, bytes, address)) =
+            cache.take(Some(stream), bytes).or_else(|| cache.take(None, bytes))
+        {
             return Ok(Allocation { address, bytes, stream });
         }
         drop(cache);

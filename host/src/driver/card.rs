@@ -46,7 +46,8 @@ fn check_version(arch: Arch, version: c_int) -> Result<()> {
     }
     let [found, needed] = [version, first_version(arch)]
         .map(|version| format!("{}.{}", version / major, version % major / minor));
-    let message = format!("this is {product} {found}, and the images need {needed} or later for {arch}");
+    let message =
+        format!("this is {product} {found}, and the images need {needed} or later for {arch}");
     Err(Error::Driver { call, code: -1, message })
 }
 

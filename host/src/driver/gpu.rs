@@ -43,7 +43,9 @@ impl Gpu {
 /// Puts the size and the owner of the memory into a driver's refusal to allocate.
 fn no_room(device: &str, bytes: usize) -> impl Fn(Error) -> Error {
     move |error| match error {
-        Error::Driver { code: OUT_OF_MEMORY, .. } => Error::OutOfMemory { device: device.into(), bytes },
+        Error::Driver { code: OUT_OF_MEMORY, .. } => {
+            Error::OutOfMemory { device: device.into(), bytes }
+        }
         other => other,
     }
 }
@@ -82,7 +84,10 @@ impl Backend for Gpu {
     }
 
     fn create_stream(&self) -> Result<Handle> {
-        driver!(self.context, |table| out(|stream| table.create_stream(stream, STREAM_NON_BLOCKING)))
+        driver!(
+            self.context,
+            |table| out(|stream| table.create_stream(stream, STREAM_NON_BLOCKING))
+        )
     }
 
     fn destroy_stream(&self, stream: Handle) {
@@ -97,7 +102,14 @@ impl Backend for Gpu {
     fn capture(&self, stream: Handle) -> Result<Option<Capture>> {
         let (mut status, mut id, mut graph) = (0, 0, Handle::default());
         driver!(self.context, enter_to_enqueue, |table| {
-            table.capture_info(stream, &mut status, &mut id, &mut graph, ptr::null_mut(), ptr::null_mut())
+            table.capture_info(
+                stream,
+                &mut status,
+                &mut id,
+                &mut graph,
+                ptr::null_mut(),
+                ptr::null_mut(),
+            )
         })?;
         Ok((status != 0).then_some(Capture { id, graph }))
     }
@@ -139,7 +151,8 @@ impl Backend for Gpu {
     }
 
     fn elapsed(&self, start: Handle, end: Handle) -> Result<Option<Duration>> {
-        let milliseconds = driver!(self.context, |table| out(|time| table.elapsed(time, start, end)))?;
+        let milliseconds =
+            driver!(self.context, |table| out(|time| table.elapsed(time, start, end)))?;
         Ok(Some(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3)))
     }
 
@@ -148,7 +161,8 @@ impl Backend for Gpu {
         if bytes > self.card.memory_bytes {
             return Err(Error::OutOfMemory { device: self.card.name.clone(), bytes });
         }
-        let allocation = self.allocator.allocate(stream, bytes).map_err(no_room(self.name(), bytes))?;
+        let allocation =
+            self.allocator.allocate(stream, bytes).map_err(no_room(self.name(), bytes))?;
         if is_zeroed {
             let address = allocation.address;
             driver!(self.context, enter_to_enqueue, |table| table.fill(address, 0, bytes, stream))
@@ -162,7 +176,8 @@ impl Backend for Gpu {
     }
 
     fn allocate_from_pool(&self, stream: Handle, bytes: usize) -> Result<Option<u64>> {
-        let allocate = || driver!(self.context, |table| out(|at| table.allocate_from_pool(at, bytes, stream)));
+        let allocate =
+            || driver!(self.context, |table| out(|at| table.allocate_from_pool(at, bytes, stream)));
         let address = self.card.uses_pool.then(|| self.allocator.making_room(allocate));
         address.transpose().map_err(no_room(self.name(), bytes))
     }
@@ -206,11 +221,18 @@ impl Backend for Gpu {
         Some((self.context.table.vendor, self.context.handle))
     }
 
-    fn copy_peer(&self, stream: Handle, to: u64, (peer, from): (Handle, u64), bytes: usize) -> Result<()> {
+    fn copy_peer(
+        &self,
+        stream: Handle,
+        to: u64,
+        (peer, from): (Handle, u64),
+        bytes: usize,
+    ) -> Result<()> {
         let Context { handle, device, .. } = *self.context;
         driver!(self.context, |table| match table.vendor {
             Vendor::Nvidia => table.copy_between_contexts(to, handle, from, peer, bytes, stream),
-            Vendor::Amd => table.copy_between_devices(to, device, from, peer.0 as c_int, bytes, stream),
+            Vendor::Amd =>
+                table.copy_between_devices(to, device, from, peer.0 as c_int, bytes, stream),
         })
     }
 
@@ -219,19 +241,21 @@ impl Backend for Gpu {
             let mut image = instance.image(arch)?;
             image.push(0);
             let name = CString::new(instance.name()).expect("names are identifiers");
-            self.allocator.making_room(|| driver!(self.context, |table| {
-                let module = out(|module| table.load_module(module, image.as_ptr()))?;
-                let function = out(|function| table.function(function, module, name.as_ptr()));
-                // On NVIDIA, a block gets more than 48 KB only on request.
-                let function = function.and_then(|function| {
-                    if table.vendor == Vendor::Nvidia {
-                        let bytes = instance.shared_bytes as c_int;
-                        table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes)?;
-                    }
-                    Ok(function)
-                });
-                function.inspect_err(|_| _ = table.unload_module(module))
-            }))
+            self.allocator.making_room(|| {
+                driver!(self.context, |table| {
+                    let module = out(|module| table.load_module(module, image.as_ptr()))?;
+                    let function = out(|function| table.function(function, module, name.as_ptr()));
+                    // On NVIDIA, a block gets more than 48 KB only on request.
+                    let function = function.and_then(|function| {
+                        if table.vendor == Vendor::Nvidia {
+                            let bytes = instance.shared_bytes as c_int;
+                            table.set_attribute(function, FUNCTION_SHARED_BYTES, bytes)?;
+                        }
+                        Ok(function)
+                    });
+                    function.inspect_err(|_| _ = table.unload_module(module))
+                })
+            })
         })
     }
 

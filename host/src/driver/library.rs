@@ -29,7 +29,8 @@ pub fn open(vendor: Vendor) -> Result<Library, String> {
         Vendor::Amd => hip_folders(Path::new("/opt/rocm")),
     };
     let mut reasons = Vec::new();
-    for path in folders.iter().flat_map(|folder| names(vendor).iter().map(|name| folder.join(name))) {
+    for path in folders.iter().flat_map(|folder| names(vendor).iter().map(|name| folder.join(name)))
+    {
         // SAFETY: the driver's initialisers are sound to run.
         match unsafe { Library::new(&path) } {
             Ok(library) => return Ok(library),

@@ -26,8 +26,10 @@ pub use thread::{Body, body};
 use tilekit_kernels::arch::Vendor;
 
 use self::schedule::Job;
-use crate::backend::{Allocation, Backend, Binding, Capture, Handle, Launch, Loaded, Machine, Operand};
-use crate::{Arch, DType, Error, Instance, MemoryInfo, Result};
+use crate::backend::{
+    Allocation, Backend, Binding, Capture, Handle, Launch, Loaded, Machine, Operand,
+};
+use crate::{Arch, Error, Instance, MemoryInfo, Result};
 
 /// The alignment that a GPU's allocator gives.
 const ALIGNMENT: usize = 256;
@@ -45,17 +47,6 @@ fn no_room(bytes: usize) -> Error {
     Error::OutOfMemory { device: "the emulator".into(), bytes }
 }
 
-/// The size of an instance's smallest type, up to that of a word.
-fn smallest_access(instance: &Instance) -> usize {
-    let bytes = |name: &&str| {
-        DType::ALL
-            .iter()
-            .find(|dtype| dtype.name() == *name || format!("b{}", 8 * dtype.bytes()) == *name)
-            .map(|dtype| dtype.bytes())
-    };
-    instance.types().iter().filter_map(bytes).min().unwrap_or(1).min(4)
-}
-
 fn job<'a>(launch: &Launch, arch: Arch, args: *const u8, operands: &'a [Operand]) -> Job<'a> {
     let instance = launch.instance;
     Job {
@@ -67,7 +58,7 @@ fn job<'a>(launch: &Launch, arch: Arch, args: *const u8, operands: &'a [Operand]
         threads: instance.threads,
         arch,
         shared_bytes: instance.shared_bytes,
-        element_bytes: smallest_access(instance),
+        element_bytes: instance.smallest_bytes().unwrap_or(1).min(size_of::<u32>()),
         operands,
     }
 }
@@ -180,7 +171,8 @@ impl Backend for Emulator {
 
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
         // SAFETY: the size is not zero.
-        let start = layout(bytes).and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
+        let start =
+            layout(bytes).and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
         let start = start.ok_or_else(|| no_room(bytes))?;
         // SAFETY: the aligned address is between one word and `ALIGNMENT` bytes past the start.
         unsafe {

@@ -143,11 +143,13 @@ impl Problem for Folding<'_> {
         }
     }
 
-    fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+    fn offer<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
         match (instance.tiling_as(), instance.tiling_as(), &self.patches) {
             (Some(tiling), ..) => self.gather::<I>(instance, tiling),
             (_, Some(tiling), _) => self.scatter::<I>(instance, tiling),
-            (.., patches) => patches.as_ref().ok_or("it is no col2im kernel")?.offer::<I>(instance),
+            (.., patches) => {
+                patches.as_ref().ok_or("it is no col2im kernel")?.offer::<I>(instance, limit)
+            }
         }
     }
 }

@@ -88,11 +88,11 @@ impl Problem for Unfolding {
             || self.view.as_ref().is_some_and(|view| view.considers(instance))
     }
 
-    fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+    fn offer<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
         match (instance.tiling_as(), instance.tiling_as()) {
             (Some(tiling), _) => self.by_entries::<I>(instance, tiling),
             (_, Some(tiling)) => self.plain::<I>(instance, tiling),
-            _ => self.view.as_ref().ok_or("it is no im2col kernel")?.offer::<I>(instance),
+            _ => self.view.as_ref().ok_or("it is no im2col kernel")?.offer::<I>(instance, limit),
         }
     }
 }

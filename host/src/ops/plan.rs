@@ -37,10 +37,13 @@ impl Prepared {
         operands: &[Option<(&'static str, &TensorDesc)>],
     ) -> Result<Self> {
         let tiling = options.tiling();
-        let ranking = rank(device.instances(tiling), problem, tiling)?;
         let key = || options.key().finish(tiling, operands.iter().map(|one| Some(one.as_ref()?.1)));
-        let chosen =
-            device.tuning.as_ref().map_or(0, |tuning| tuning.choose(device, &key(), &ranking));
+        let tuned = device.tuning.as_ref().and_then(|tuning| tuning.entry(device, key()));
+        let is_wanted = |instance: &Instance| {
+            device.watcher.is_some() || tuned.as_ref().is_some_and(|tuned| tuned.names(instance))
+        };
+        let ranking = rank(device.instances(tiling), problem, tiling, is_wanted)?;
+        let chosen = tuned.map_or(0, |tuned| tuned.choose(&ranking));
         let (instance, offer) = &ranking.offers[chosen];
         let launches = device.load_all(&offer.launches)?;
         let prepared = Self { backend: device.backend.clone(), instance, launches };

@@ -39,7 +39,11 @@ impl Stream {
 }
 
 impl Event {
-    pub(crate) fn record(backend: &Arc<dyn Backend>, stream: Handle, is_timed: bool) -> Result<Self> {
+    pub(crate) fn record(
+        backend: &Arc<dyn Backend>,
+        stream: Handle,
+        is_timed: bool,
+    ) -> Result<Self> {
         let event = Self { backend: backend.clone(), handle: backend.create_event(is_timed)? };
         backend.record_event(event.handle, stream).map(|()| event)
     }
@@ -47,7 +51,9 @@ impl Event {
     /// Makes later work on a `stream` of `backend` wait for it.
     pub(super) fn precede(&self, backend: &dyn Backend, stream: Handle) -> Result<()> {
         match (self.backend.peer(), backend.peer()) {
-            (Some((own, _)), Some((other, _))) if own == other => backend.wait_event(stream, self.handle),
+            (Some((own, _)), Some((other, _))) if own == other => {
+                backend.wait_event(stream, self.handle)
+            }
             _ => self.synchronize(),
         }
     }

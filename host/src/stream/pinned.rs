@@ -62,7 +62,8 @@ impl Stream {
         let bytes = destination.front(self, tensor)?;
         self.read_packed(tensor, |stream, address| {
             // SAFETY: no slice of the buffer is lent, and it waits for this before it lends one.
-            destination.transfer(stream, || unsafe { self.device.backend.read(stream, address, bytes) })
+            destination
+                .transfer(stream, || unsafe { self.device.backend.read(stream, address, bytes) })
         })
     }
 }

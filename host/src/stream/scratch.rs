@@ -64,7 +64,12 @@ impl Stream {
     }
 
     /// Workspace that lives as long as a caller's graph, and that nothing outside it uses.
-    fn captured_scratch(&self, queue: &Arc<Queue>, capture: Capture, bytes: usize) -> Result<Arc<Tensor>> {
+    fn captured_scratch(
+        &self,
+        queue: &Arc<Queue>,
+        capture: Capture,
+        bytes: usize,
+    ) -> Result<Arc<Tensor>> {
         let (captured, key) = (&mut self.scratch().captured, (capture.id, thread::current().id()));
         let held = captured.as_ref().filter(|held| held.0 == key).and_then(|held| held.1.upgrade());
         if let Some(enough) = held.filter(|scratch| scratch.desc().len() >= bytes) {

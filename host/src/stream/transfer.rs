@@ -106,7 +106,9 @@ impl Stream {
     ) -> Result<()> {
         let (stream, queue) = self.running("upload")?;
         self.fill_packed(tensor.dtype(), tensor, |packed| {
-            Buffer::use_on((stream, queue), &mut [packed.buffer()], || write(stream, packed.address()))
+            Buffer::use_on((stream, queue), &mut [packed.buffer()], || {
+                write(stream, packed.address())
+            })
         })
     }
 

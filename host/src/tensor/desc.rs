@@ -145,7 +145,9 @@ impl TensorDesc {
                 if left == 1 {
                     stride = next_stride;
                 } else if next_stride != stride * left {
-                    return Err(refuse("a reshape cannot merge axes whose strides do not nest; copy the view first"));
+                    return Err(refuse(
+                        "a reshape cannot merge axes whose strides do not nest; copy the view first",
+                    ));
                 }
                 left *= next_length;
             }

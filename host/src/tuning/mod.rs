@@ -15,7 +15,7 @@ pub(crate) use key::Key;
 
 use self::file::{Cards, Entry};
 use crate::ops::Ranking;
-use crate::{Device, Error, Result, TensorDesc};
+use crate::{Device, Error, Instance, Result, TensorDesc};
 
 /// What one plan chose from.
 pub(crate) struct Choice {
@@ -123,15 +123,33 @@ impl Tuning {
         Ok(contests)
     }
 
+    /// What it has for a problem on the card of `device`.
+    pub(crate) fn entry(&self, device: &Device, problem: String) -> Option<Tuned<'_>> {
+        let winner = &self.cards.get(&card(device))?.get(&problem)?.instance;
+        Some(Tuned { tuning: self, problem, winner })
+    }
+}
+
+/// One entry of a [`Tuning`].
+pub(crate) struct Tuned<'a> {
+    tuning: &'a Tuning,
+    problem: String,
+    winner: &'a str,
+}
+
+impl Tuned<'_> {
+    pub fn names(&self, instance: &Instance) -> bool {
+        instance.name().eq_ignore_ascii_case(self.winner)
+    }
+
     /// The place among the offers of the one to take.
-    pub(crate) fn choose(&self, device: &Device, problem: &str, ranking: &Ranking) -> usize {
-        let entry = self.cards.get(&card(device)).and_then(|entries| entries.get(problem));
-        let Some(Entry { instance: name, .. }) = entry else { return 0 };
-        let mut rivals = ranking.rivals().iter();
-        rivals.position(|(own, _)| own.name().eq_ignore_ascii_case(name)).unwrap_or_else(|| {
-            if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.into()) {
+    pub fn choose(&self, ranking: &Ranking) -> usize {
+        let Self { tuning, problem, winner } = self;
+        ranking.rivals().iter().position(|(own, _)| self.names(own)).unwrap_or_else(|| {
+            if tuning.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.clone())
+            {
                 log::warn!(
-                    "the tuning has {name} for `{problem}`, but that is gone or does not apply, \
+                    "the tuning has {winner} for `{problem}`, but that is gone or does not apply, \
                      so the plan takes {}",
                     ranking.offers[0].0
                 );

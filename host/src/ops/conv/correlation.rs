@@ -6,6 +6,7 @@
 
 use std::array::from_fn;
 
+use arrayvec::ArrayVec;
 use tilekit_kernels::layout::{Index, Strided};
 
 use crate::ops::gemm::product::{Matrix, Product};
@@ -57,13 +58,18 @@ pub fn volume(axes: &[Axis]) -> i64 {
 /// `axes`, the last fastest, as the fewest that reach the same elements of `tensors`. Those of
 /// length 1 come first, to make up `N`.
 pub fn coalesced<const N: usize>(axes: &[Axis], tensors: &[usize]) -> Option<[Axis; N]> {
-    let mut kept: Vec<_> = axes.iter().rev().copied().filter(|axis| axis.length != 1).collect();
-    kept.dedup_by(|slow, fast| {
-        let nests = |&t: &usize| fast.strides[t].checked_mul(fast.length) == Some(slow.strides[t]);
-        let all_nest = tensors.iter().all(nests);
-        fast.length *= if all_nest { slow.length } else { 1 };
-        all_nest
-    });
+    let mut kept = ArrayVec::<Axis, 6>::new();
+    for slow in axes.iter().rev().filter(|axis| axis.length != 1) {
+        let nests = |fast: &&mut Axis| {
+            tensors
+                .iter()
+                .all(|&t| fast.strides[t].checked_mul(fast.length) == Some(slow.strides[t]))
+        };
+        match kept.last_mut().filter(nests) {
+            Some(fast) => fast.length *= slow.length,
+            None => kept.push(*slow),
+        }
+    }
     (kept.len() <= N).then(|| from_fn(|nth| *kept.get(N - 1 - nth).unwrap_or(&Axis::ONE)))
 }
 
@@ -172,11 +178,17 @@ impl Correlation {
 
     /// Whether vectors of `width` can run along `along` of a tensor, the last axis fastest,
     /// wherever `across` puts them.
-    pub fn vectorises(&self, tensor: usize, along: &[Axis], across: &[Axis], width: usize) -> bool {
+    pub fn vectorises<'a>(
+        &self,
+        tensor: usize,
+        along: &[Axis],
+        across: impl IntoIterator<Item = &'a Axis>,
+        width: usize,
+    ) -> bool {
         let Placement { alignment, element_bytes, .. } = self.placement(tensor);
         let along = along.iter().rev().map(|axis| (axis.length, axis.strides[tensor]));
         vectorises(along, width, alignment / element_bytes)
-            && across.iter().all(|axis| axis.strides[tensor] % width as i64 == 0)
+            && across.into_iter().all(|axis| axis.strides[tensor] % width as i64 == 0)
     }
 
     /// The same work as correlations whose images are not spread, unless they would be too many.
@@ -249,8 +261,8 @@ impl Correlation {
     }
 }
 
-/// How many stretches of `bytes` the first `count` elements along `axes` touch in a tensor. The
-/// last axis is the fastest.
+/// How many stretches of `bytes`, a power of two, the first `count` elements along `axes` touch in a
+/// tensor. The last axis is the fastest, and `count` is at most 32.
 pub fn stretches(
     axes: &[Axis],
     tensor: usize,
@@ -258,18 +270,18 @@ pub fn stretches(
     element_bytes: usize,
     bytes: i64,
 ) -> f64 {
-    let offset = |position: i64| {
-        let step = |(rest, offset): (i64, i64), axis: &Axis| {
-            let length = axis.length.max(1);
-            (rest / length, offset.wrapping_add((rest % length).wrapping_mul(axis.strides[tensor])))
-        };
-        let elements = axes.iter().rfold((position, 0), step).1;
-        elements.wrapping_mul(element_bytes as i64).div_euclid(bytes)
-    };
-    let mut touched: Vec<_> = (0..count).map(offset).collect();
+    let (mut offsets, count, mut known) = ([0i64; 32], count as usize, 1);
+    for axis in axes.iter().rev().filter(|axis| axis.length > 1) {
+        let step = axis.strides[tensor].wrapping_mul(element_bytes as i64);
+        let end = count.min(known * axis.length.min(32) as usize);
+        for nth in known..end {
+            offsets[nth] = offsets[nth - known].wrapping_add(step);
+        }
+        known = end;
+    }
+    let touched = &mut offsets[..known];
     touched.sort_unstable();
-    touched.dedup();
-    touched.len() as f64
+    (1 + touched.windows(2).filter(|pair| (pair[0] ^ pair[1]) & -bytes != 0).count()) as f64
 }
 
 /// A tensor's descriptor along `axes`.

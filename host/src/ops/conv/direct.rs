@@ -9,12 +9,13 @@ use tilekit_kernels::view::View;
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided, volume};
 use super::output::Room;
+use super::phase::Phase;
 use crate::Instance;
 use crate::backend::{Launch, Machine};
 use crate::ops::binary::bind_epilogue;
-use crate::ops::choose::{TOO_MANY_BLOCKS, require};
+use crate::ops::choose::{COSTS_MORE, TOO_MANY_BLOCKS, require};
 use crate::ops::gemm::cost;
-use crate::ops::gemm::size::MOST_SPLITS;
+use crate::ops::gemm::size::{MOST_SPLITS, Size};
 use crate::ops::tiles;
 
 /// An instance's way with a correlation.
@@ -35,10 +36,11 @@ fn pieces(axis: Axis, length: usize) -> Axis {
 
 impl Direct {
     pub fn new(
-        all: &Correlation,
+        all: &Phase,
         tiling: &'static Tiling,
         room: Room,
         machine: &Machine,
+        limit: f64,
     ) -> Result<Self, &'static str> {
         require(tiling.spreads == 1 || all.spreads == [1; 3], "the stride has too many phases")?;
         let units = [unit(all, tiling, 0)?, unit(all, tiling, 1)?];
@@ -53,11 +55,18 @@ impl Direct {
         };
         let splits = std::iter::successors(Some(1), |splits| Some(splits + 1 + splits / 8));
         let splits = splits.take_while(|&splits| splits <= most.clamp(1, MOST_SPLITS));
+        let (tiles, steps) = (volume(&one.tiles(all)), volume(&one.steps(all)));
+        let time = |splits, step| time(tiling, (&all.size, tiles, steps), splits, step, machine);
+        // A step takes at least its instructions' time, whatever its loads touch.
+        let issuing = one.clocks_to_issue(all);
+        require(splits.clone().any(|splits| time(splits, issuing) <= limit), COSTS_MORE)?;
         let ways = [false, true].into_iter().flat_map(|channels_last| {
-            let step = Self { channels_last, ..one }.clocks_for_a_step(all);
-            splits.clone().map(move |splits| {
-                let way = Self { channels_last, splits, ..one };
-                Self { microseconds: way.time(all, step, machine), ..way }
+            let way = Self { channels_last, ..one };
+            let step = issuing.max(way.clocks_to_load(all));
+            splits.clone().map(move |splits| Self {
+                splits,
+                microseconds: time(splits, step),
+                ..way
             })
         });
         Ok(ways.min_by(|a, b| a.microseconds.total_cmp(&b.microseconds)).expect("one split"))
@@ -142,41 +151,58 @@ impl Direct {
         [c, z, pieces(y, down), pieces(x, across)]
     }
 
-    /// How long a warp keeps its multiprocessor busy with one step: by its instructions, or by the
-    /// cache lines that its loads touch.
-    fn clocks_for_a_step(&self, all: &Correlation) -> f64 {
-        let (tiling, stencil, bytes) = (self.tiling, self.tiling.stencil(), all.dtype.bytes());
-        let seats = tiling.tiles().min(32) as i64;
-        let lines = |tensor| {
-            stretches(&self.tiles(all), tensor, seats, bytes, 128)
-                * stretches(&self.steps(all), tensor, 32 / seats, bytes, 128)
-        };
-        let taps = tiling.taps[0] * tiling.taps[1];
-        let image_loads =
-            (stencil.span(0) * (tiling.lead + stencil.span(1)).div_ceil(tiling.vector)) as f64;
-        let filter_loads = (tiling.channels * taps * tiling.groups / stencil.weights.vector) as f64;
-        let for_a_load = 5.0 + if bytes == 2 { tiling.groups as f64 } else { 0.0 };
-        let products = (tiling.registers() * taps * bytes.div_ceil(4)) as f64;
-        let issuing = (60.0 + products + (image_loads + filter_loads) * for_a_load) / 3.2;
-        issuing.max(image_loads * lines(IMAGE) + filter_loads * lines(FILTER))
+    /// A thread's loads of the image and of the filter in one step.
+    fn loads(&self) -> [f64; 2] {
+        let (tiling, stencil) = (self.tiling, self.tiling.stencil());
+        let weights = tiling.channels * tiling.taps[0] * tiling.taps[1] * tiling.groups;
+        let image = stencil.span(0) * (tiling.lead + stencil.span(1)).div_ceil(tiling.vector);
+        [image as f64, (weights / stencil.weights.vector) as f64]
     }
 
-    fn time(&self, all: &Correlation, step: f64, machine: &Machine) -> f64 {
-        const LATENCY: f64 = 1400.0;
-        let (tiling, sums) = (self.tiling, self.tiling.registers() as f64);
-        let blocks = tiles(volume(&self.tiles(all)), tiling.tiles()) as f64 * self.splits as f64;
-        let warps = (blocks / machine.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
-        let steps = tiles(volume(&self.steps(all)), self.splits as usize * tiling.sharers) as f64;
-        let finish = match tiling.sharers {
-            1 => 30.0 + 2.0 * sums / tiling.vector.max(tiling.groups) as f64,
-            _ => 100.0 + 3.0 * sums,
-        };
-        let line = tiling.stencil().span(1) * tiling.groups;
-        let weights = tiling.channels * tiling.taps[0] * tiling.taps[1] * tiling.groups;
-        let resident = 4 * (512 / (56 + tiling.registers() + weights + line)).max(1);
-        let waiting = (warps / resident as f64).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
-        cost::overall(&all.size(), self.splits, [warps * (steps * step + finish), waiting], machine)
+    /// How long a warp keeps its multiprocessor busy with the instructions of one step.
+    fn clocks_to_issue(&self, all: &Correlation) -> f64 {
+        let (tiling, [image_loads, filter_loads], bytes) =
+            (self.tiling, self.loads(), all.dtype.bytes());
+        let for_a_load = 5.0 + if bytes == 2 { tiling.groups as f64 } else { 0.0 };
+        let products = tiling.registers() * tiling.taps[0] * tiling.taps[1] * bytes.div_ceil(4);
+        (60.0 + products as f64 + (image_loads + filter_loads) * for_a_load) / 3.2
     }
+
+    /// And with the cache lines that its loads touch.
+    fn clocks_to_load(&self, all: &Correlation) -> f64 {
+        let (tiles, steps, bytes) = (self.tiles(all), self.steps(all), all.dtype.bytes());
+        let seats = self.tiling.tiles().min(32) as i64;
+        let lines = |tensor| {
+            stretches(&tiles, tensor, seats, bytes, 128)
+                * stretches(&steps, tensor, 32 / seats, bytes, 128)
+        };
+        let [image_loads, filter_loads] = self.loads();
+        image_loads * lines(IMAGE) + filter_loads * lines(FILTER)
+    }
+}
+
+/// The microseconds for that many tiles of that many steps, each of which takes `step` clocks.
+fn time(
+    tiling: &Tiling,
+    (size, all_tiles, steps): (&Size, i64, i64),
+    splits: i64,
+    step: f64,
+    machine: &Machine,
+) -> f64 {
+    const LATENCY: f64 = 1400.0;
+    let sums = tiling.registers() as f64;
+    let blocks = tiles(all_tiles, tiling.tiles()) as f64 * splits as f64;
+    let warps = (blocks / machine.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
+    let steps = tiles(steps, splits as usize * tiling.sharers) as f64;
+    let finish = match tiling.sharers {
+        1 => 30.0 + 2.0 * sums / tiling.vector.max(tiling.groups) as f64,
+        _ => 100.0 + 3.0 * sums,
+    };
+    let line = tiling.stencil().span(1) * tiling.groups;
+    let weights = tiling.channels * tiling.taps[0] * tiling.taps[1] * tiling.groups;
+    let resident = 4 * (512 / (56 + tiling.registers() + weights + line)).max(1);
+    let waiting = (warps / resident as f64).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
+    cost::overall(size, splits, [warps * (steps * step + finish), waiting], machine)
 }
 
 /// The images that make up about what memory delivers while one load is under way.

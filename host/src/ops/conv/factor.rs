@@ -9,7 +9,6 @@ use tilekit_kernels::view::{Awaited, View};
 use super::correlation::{
     Axis, Correlation, FILTER, IMAGE, OUTPUT, Placement, coalesced, stretches, volume,
 };
-use crate::ops::waste;
 
 /// How a factor is read.
 #[derive(Clone, Copy)]
@@ -17,8 +16,8 @@ pub struct Reading {
     pub along_depth: bool,
     /// Those that 16 neighbouring elements touch.
     pub sectors: f64,
-    /// If the copy engine reads it.
-    pub map: Option<TensorMap>,
+    /// Whether the copy engine reads it.
+    pub is_mapped: bool,
     /// The rows of an average box that are out of bounds.
     pub missing: f64,
 }
@@ -59,16 +58,15 @@ impl Correlation {
         if is_turned { [channels, rows] } else { [rows, channels] }
     }
 
-    /// The reading of the filter in slabs of `rows` by the copy engine, if it is a plain matrix.
-    pub fn filter_in_boxes(&self, rows: usize) -> Option<Reading> {
+    /// If the filter is a plain matrix: the map by which the copy engine reads it in slabs of
+    /// `rows`, and whether it lies along the depth.
+    pub fn filter_map(&self, rows: usize) -> Option<(TensorMap, bool)> {
         let [depth] = coalesced(&self.factor_axes(FILTER)[1], &[FILTER])?;
         let batch = [Axis::ONE, self.groups, Axis::ONE];
         let matrix = self.matrix(FILTER, batch, [self.channels, depth])?;
         let along_depth = !matrix.is_column_major();
         let map = matrix.slab_map(batch.map(|axis| axis.length), rows, along_depth, 1)?;
-        let map = TensorMap { address: self.placement(FILTER).start as u64, ..map };
-        let missing = rows as f64 * (1.0 - 1.0 / waste(self.channels.length, rows));
-        Some(Reading { along_depth, sectors: 1.0, map: Some(map), missing })
+        Some((TensorMap { address: self.placement(FILTER).start as u64, ..map }, along_depth))
     }
 
     /// The best reading of a factor by threads, in vectors of that width.
@@ -76,15 +74,17 @@ impl Correlation {
         let axes = self.factor_axes(tensor);
         let fits = |&axis: &usize| {
             let (along, fastest) = (&axes[axis], axes[axis][3]);
-            let mut across = [&axes[1 - axis][..], &[self.groups]].concat();
+            let across = axes[1 - axis].iter().chain([&self.groups]);
             // A vector of the image stays within one pixel.
-            let is_whole = tensor != IMAGE || {
-                across.extend(self.pixel_axes());
-                fastest.moves == [0; 3] && fastest.length % vector as i64 == 0
+            let is_whole = || {
+                tensor != IMAGE
+                    || (fastest.moves == [0; 3]
+                        && fastest.length % vector as i64 == 0
+                        && self.pixels.iter().all(|(_, stride)| stride % vector as i64 == 0))
             };
             vector == 1
                 || volume(&axes[1]) == 0
-                || (is_whole && self.vectorises(tensor, along, &across, vector))
+                || (is_whole() && self.vectorises(tensor, along, across, vector))
         };
         let sectors = |axis: usize| {
             let count = volume(&axes[axis]).clamp(1, 16);
@@ -93,7 +93,7 @@ impl Correlation {
         let ways = [1, 0].into_iter().filter(fits).map(|axis| Reading {
             along_depth: axis == 1,
             sectors: sectors(axis),
-            map: None,
+            is_mapped: false,
             missing: 0.0,
         });
         ways.min_by(|a, b| a.sectors.total_cmp(&b.sectors))

@@ -2,7 +2,6 @@
 
 use std::array::from_fn;
 
-use tilekit_kernels::arch::TensorMap;
 use tilekit_kernels::block::product::Factor;
 use tilekit_kernels::block::squares::SIDE;
 use tilekit_kernels::grid::{conv_async, conv_hopper, conv_vector, product};
@@ -12,6 +11,7 @@ use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, coalesced, st
 use super::factor::{Reading, flattened, merged};
 use super::output::Room;
 use super::pace::{slab_pace, tiled_pace};
+use super::phase::Phase;
 use crate::Instance;
 use crate::backend::{Launch, Machine};
 use crate::ops::choose::{cheapest, require};
@@ -26,8 +26,8 @@ type Args<I, O> = product::Args<(), I, Unfolded<I>, O>;
 pub struct Implicit {
     /// The tensors of the left and the right factor.
     sides: [usize; 2],
-    /// For those that the copy engine reads.
-    maps: [Option<TensorMap>; 2],
+    /// Whether the copy engine reads each.
+    is_mapped: [bool; 2],
     division: Division,
     /// Whether the output's positions are the image's rows.
     is_turned: bool,
@@ -36,10 +36,11 @@ pub struct Implicit {
 
 impl Implicit {
     pub fn new(
-        all: &Correlation,
+        all: &Phase,
         instance: &Instance,
         room: Room,
         machine: &Machine,
+        limit: f64,
     ) -> Result<Self, &'static str> {
         require(all.spreads == [1; 3], "the stride has too many phases")?;
         let is_straight = instance.kernel() == "conv_vector";
@@ -49,52 +50,47 @@ impl Implicit {
         let staged = |tiling: &conv_async::Tiling| (tiling.tile, tiling.vector);
         let in_slabs = instance.tiling_as().map(in_a_ring).or(instance.tiling_as().map(staged));
         // In slabs, the left factor's rows are the output's lines.
-        let swaps = in_slabs.is_some() && all.is_turned();
+        let output = all.output();
+        let swaps = in_slabs.is_some() && output.is_turned;
         let sides = if swaps { [FILTER, IMAGE] } else { [IMAGE, FILTER] };
         let tiled = instance.tiling_as::<product::Tiling>();
         let vector = in_slabs.map(|(_, vector)| vector);
         let vector = vector.or(tiled.map(|tiling| tiling.vector[0])).unwrap_or(1);
         let can_box =
             instance.tiling_as::<conv_hopper::Tiling>().is_some() && all.dtype.bytes() == 2;
-        let stores_boxes = all.outlet_map(all.lines_and_positions(all.is_turned()), 1).is_some();
         let tile = in_slabs.map(|([rows, columns], _)| [rows, columns, SIDE]);
         let tile = tile.or(tiled.map(|tiling| tiling.tile)).ok_or("it is no convolution kernel")?;
         let paced = |filter: Result<Reading, _>| {
-            let image = all.gathered(IMAGE, vector)?;
+            let image = all.reading(IMAGE, vector)?;
             let readings = if swaps { [filter?, image] } else { [image, filter?] };
             Ok((
                 readings,
                 match tiled {
                     Some(tiling) => tiled_pace(instance, tiling, &readings, machine),
                     None => {
-                        slab_pace(instance, [tile[0], tile[1]], vector, &readings, stores_boxes)
+                        slab_pace(instance, [tile[0], tile[1]], vector, &readings, output.has_map)
                     }
                 },
             ))
         };
-        let boxed = all.filter_in_boxes(tile[usize::from(!swaps)]).filter(|_| can_box);
+        let boxed = can_box.then(|| all.mapped_reading(tile[usize::from(!swaps)])).flatten();
         let (readings, pace) = cheapest(
-            [Some(all.gathered(FILTER, vector)), boxed.map(Ok)].into_iter().flatten().map(paced),
+            [Some(all.reading(FILTER, vector)), boxed.map(Ok)].into_iter().flatten().map(paced),
             |(_, pace)| pace.slab,
         )?;
-        let (along_depth, maps) =
-            (readings.map(|one| one.along_depth), readings.map(|one| one.map));
+        let (along_depth, is_mapped) =
+            (readings.map(|one| one.along_depth), readings.map(|one| one.is_mapped));
 
-        let size = sized(all, sides);
+        let size = sized(all.size, sides);
         // The positions of a split's parts are always one axis.
-        let [_, positions] = all.lines_and_positions(all.is_turned());
-        let must_split =
-            is_straight && coalesced::<1>(&positions, &[OUTPUT, OUTPUT + 1, OUTPUT + 2]).is_none();
-        let chunks = (1..=all.most_splits(tile[2], room).min(MOST_SPLITS))
-            .map(|splits| size.chunk(tile[2], splits));
-        let priced = chunks.filter(|&chunk| !must_split || size.splits(chunk) > 1).map(|chunk| {
-            let division = Division { tile, along_depth, cluster: [1, 1], chunk };
-            (cost::microseconds(&size, &division, &pace, machine), division)
-        });
-        let (microseconds, division) = priced
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .ok_or("the output's positions are not evenly spaced")?;
-        Ok(Self { sides, maps, division, is_turned: all.is_turned(), microseconds })
+        let must_split = is_straight && !output.is_straight;
+        let chunks = size.chunks(tile[2], 1..=all.most_splits(tile[2], room).min(MOST_SPLITS));
+        let chunks = chunks.filter(|&chunk| !must_split || size.splits(chunk) > 1);
+        let division = Division { tile, along_depth, cluster: [1, 1], chunk: 0 };
+        let (microseconds, division) =
+            cost::best_split(&size, (division, &pace), chunks, machine, limit)
+                .ok_or("the output's positions are not evenly spaced")?;
+        Ok(Self { sides, is_mapped, division, is_turned: output.is_turned, microseconds })
     }
 
     pub fn launches<I: Index>(
@@ -112,7 +108,10 @@ impl Implicit {
                 let [position] = coalesced(&positions, &[tensor]).expect("it was planned so");
                 Flattened(merged::<I>(lines, tensor, [0; 3]), strided::<I, 1>([position], tensor))
             };
-            let maps = [self.maps[0], self.maps[1], all.outlet_map(axes, splits)];
+            let read = |side: usize| {
+                self.is_mapped[side].then(|| Some(all.filter_map(self.division.tile[side])?.0))?
+            };
+            let maps = [read(0), read(1), all.outlet_map(axes, splits)];
             let tensors = [self.sides[0], self.sides[1], OUTPUT];
             let maps = from_fn(|nth| Some((maps[nth]?, all.placement(tensors[nth]).operand)));
             Ok(match instance.kernel() {
@@ -146,7 +145,7 @@ impl Implicit {
         let [left, right] = self.sides.map(|tensor| all.unfolded(tensor));
         let (sources, along_depth) = ([left?, right?], self.division.along_depth);
         let args = Args {
-            parts: sized(all, self.sides).parts(self.division)?,
+            parts: sized(all.size(), self.sides).parts(self.division)?,
             factors: from_fn(|side| Factor {
                 source: sources[side],
                 along_depth: along_depth[side],
@@ -159,7 +158,6 @@ impl Implicit {
     }
 }
 
-fn sized(all: &Correlation, sides: [usize; 2]) -> Size {
-    let size = all.size();
+fn sized(size: Size, sides: [usize; 2]) -> Size {
     Size { rows: sides.map(|tensor| size.rows[tensor]), ..size }
 }

@@ -8,7 +8,7 @@ use crate::ops::Sweep;
 use crate::ops::binary::RESULT;
 use crate::ops::epilogue::broadcast_addend;
 use crate::ops::geometry::{five_axes, is_narrow};
-use crate::{Error, Result, TensorDesc};
+use crate::{DType, Error, Result, TensorDesc};
 
 /// The axes that a convolution runs over. C and K count within a group.
 #[derive(Clone, Copy)]
@@ -38,8 +38,12 @@ pub struct Layer {
 impl Layer {
     pub fn new(op: &Conv, descs: [&TensorDesc; 3]) -> Result<Self> {
         let ((roles, sweeps), result) = (op.cast(descs.map(TensorDesc::shape))?, descs[RESULT]);
+        let dtype = descs[0].dtype();
+        if !matches!(dtype, DType::F32 | DType::F64 | DType::F16 | DType::Bf16) {
+            return Err(Error::UnsupportedType { operation: "convolution", dtype });
+        }
         for (name, desc) in op.names().into_iter().zip(descs) {
-            Error::check_type(name, descs[0].dtype(), desc.dtype())?;
+            Error::check_type(name, dtype, desc.dtype())?;
         }
         let mut tensors =
             from_fn(|nth| descs.get(nth).map(|&desc| (desc.clone(), roles[nth], nth)));

@@ -8,6 +8,7 @@ mod layer;
 mod offers;
 mod output;
 mod pace;
+mod phase;
 mod route;
 mod shapes;
 

@@ -7,10 +7,11 @@ use super::direct::Direct;
 use super::implicit::Implicit;
 use super::layer::Layer;
 use super::output::Room;
+use super::phase::Phase;
 use super::route::Route;
 use super::{Conv, ConvAlgorithm, ConvPass};
 use crate::backend::{Launch, Machine};
-use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, cheapest, require};
+use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, cheapest, require, within};
 use crate::ops::gemm;
 use crate::ops::gemm::product::Product;
 use crate::{DType, Device, Gemm, Instance, Result};
@@ -30,7 +31,7 @@ pub struct Request<'a> {
 
 enum Way {
     Direct(Direct),
-    Implicit(Box<Implicit>),
+    Implicit(Implicit),
 }
 
 impl<'a> Request<'a> {
@@ -69,6 +70,42 @@ impl<'a> Request<'a> {
         let bytes = if can_split { self.workspace_bytes.saturating_sub(route.bytes) } else { 0 };
         Room { start: route.bytes, bytes }
     }
+
+    /// The cheapest for one of the convolution kernels, with its cost and its ways.
+    fn best_route(
+        &self,
+        instance: &Instance,
+        mut limit: f64,
+    ) -> Result<(f64, &Route, Vec<Way>), &'static str> {
+        require(
+            instance.is_built_for(self.device.arch()),
+            "it is not built for this architecture",
+        )?;
+        self.options.precision.admits(instance)?;
+        let price = |route| {
+            let (cost, ways) = self.price(route, instance, limit)?;
+            limit = cost;
+            Ok((cost, route, ways))
+        };
+        cheapest(self.routes.iter().map(price), |priced| priced.0)
+    }
+
+    /// The cost of `instance` on `route`, and its way with each phase.
+    fn price(
+        &self,
+        route: &Route,
+        instance: &Instance,
+        limit: f64,
+    ) -> Result<(f64, Vec<Way>), &'static str> {
+        let (room, mut cost, mut ways) = (self.room(route), route.microseconds(), Vec::new());
+        for phase in &route.phases {
+            within(limit, cost)?;
+            let way = Way::new(phase, instance, room, &self.device.machine, limit - cost)?;
+            cost += way.microseconds();
+            ways.push(way);
+        }
+        within(limit, cost).map(|()| (cost, ways))
+    }
 }
 
 impl Problem for Request<'_> {
@@ -85,65 +122,59 @@ impl Problem for Request<'_> {
     }
 
     fn considers(&self, instance: &Instance) -> bool {
-        let is_own = instance.kernel().starts_with("conv_")
-            && instance.types()[0] == self.dtype.name()
-            && self.options.tiling.reaches(instance, self.device.arch());
-        is_own || self.as_gemm().is_some_and(|request| request.considers(instance))
+        let is_own = || {
+            instance.kernel().starts_with("conv_")
+                && self.options.tiling.reaches(instance, self.device.arch())
+        };
+        instance.reads(self.dtype)
+            && (is_own() || self.as_gemm().is_some_and(|request| request.considers(instance)))
     }
 
-    fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+    fn is_asked_for(&self, instance: &Instance) -> bool {
         let is_direct = instance.kernel() == "conv_direct";
-        require(
-            self.options
-                .algorithm
-                .is_none_or(|asked| (asked == ConvAlgorithm::Direct) == is_direct),
-            "it is of another algorithm",
-        )?;
+        self.options.algorithm.is_none_or(|asked| (asked == ConvAlgorithm::Direct) == is_direct)
+    }
+
+    fn offer<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
         if let Some(request) = self.as_gemm().filter(|request| request.considers(instance)) {
-            let (Offer { cost, launches }, route) =
-                (request.offer::<I>(instance)?, &self.routes[0]);
-            let launches = [route.launches.clone(), launches].concat();
+            let route = &self.routes[0];
+            let Offer { cost, launches } =
+                request.offer::<I>(instance, limit - route.microseconds())?;
+            let launches = [route.launches()?, launches].concat();
             return Ok(Offer { cost: cost + route.microseconds(), launches });
         }
-        require(
-            instance.is_built_for(self.device.arch()),
-            "it is not built for this architecture",
-        )?;
-        self.options.precision.admits(instance)?;
-
-        let machine = self.device.machine;
-        let price = |nth: usize| {
-            let route = &self.routes[nth];
-            let ways = route
-                .phases
-                .iter()
-                .map(|phase| Way::new(phase, instance, self.room(route), &machine));
-            let ways: Vec<_> = ways.collect::<Result<_, _>>()?;
-            Ok((
-                route.microseconds() + ways.iter().map(Way::microseconds).sum::<f64>(),
-                route,
-                ways,
-            ))
-        };
-        let (cost, route, ways) = cheapest((0..self.routes.len()).map(price), |priced| priced.0)?;
-        let mut launches = route.launches.clone();
+        let (cost, route, ways) = self.best_route(instance, limit)?;
+        let mut launches = route.launches()?;
         for (way, phase) in ways.iter().zip(&route.phases) {
-            launches.extend(way.launches::<I>(phase, instance, self.room(route), &machine)?);
+            launches.extend(way.launches::<I>(
+                phase,
+                instance,
+                self.room(route),
+                &self.device.machine,
+            )?);
         }
         Ok(Offer { cost, launches })
+    }
+
+    fn quote<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
+        if self.as_gemm().is_some_and(|request| request.considers(instance)) {
+            return self.offer::<I>(instance, limit);
+        }
+        Ok(Offer { cost: self.best_route(instance, limit)?.0, launches: Vec::new() })
     }
 }
 
 impl Way {
     fn new(
-        all: &Correlation,
+        all: &Phase,
         instance: &Instance,
         room: Room,
         machine: &Machine,
+        limit: f64,
     ) -> Result<Self, &'static str> {
         match instance.tiling_as() {
-            Some(tiling) => Direct::new(all, tiling, room, machine).map(Self::Direct),
-            None => Implicit::new(all, instance, room, machine).map(Box::new).map(Self::Implicit),
+            Some(tiling) => Direct::new(all, tiling, room, machine, limit).map(Self::Direct),
+            None => Implicit::new(all, instance, room, machine, limit).map(Self::Implicit),
         }
     }
 

@@ -56,7 +56,7 @@ impl Correlation {
         let has_vectors = |tensor| {
             let width = WIDEST_ACCESS / self.placement(tensor).element_bytes;
             matrix.is_some_and(|[lines, positions]| {
-                self.vectorises(tensor, &positions, &[&lines[..], &batch].concat(), width)
+                self.vectorises(tensor, &positions, lines.iter().chain(&batch), width)
             })
         };
         let epilogue = Epilogue {
@@ -69,11 +69,6 @@ impl Correlation {
         (epilogue, tensors.map(|tensor| self.placement(tensor).operand))
     }
 
-    /// The most parts that the depth can be split into, each of at least `slab` terms.
-    pub fn most_splits(&self, slab: usize, room: Room) -> i64 {
-        if self.summed_axes().is_some() { self.size().most_splits(slab, room.bytes) } else { 1 }
-    }
-
     /// The launch that `multiply` makes, which is followed by a sum if there are several `splits`.
     pub fn launches(
         &self,
@@ -82,7 +77,7 @@ impl Correlation {
         machine: &Machine,
         multiply: impl FnOnce(&Self) -> Result<Launch, &'static str>,
     ) -> Result<Vec<Launch>, &'static str> {
-        let Some(axes) = self.summed_axes().filter(|_| splits > 1) else {
+        let Some(axes) = (splits > 1).then(|| self.summed_axes()).flatten() else {
             return Ok(vec![multiply(self)?]);
         };
         let (size, start) = (self.size(), room.start as i64);
@@ -138,7 +133,7 @@ impl Correlation {
     }
 
     /// The axes that the sum runs over, if they are few enough.
-    fn summed_axes(&self) -> Option<[Axis; 5]> {
+    pub fn summed_axes(&self) -> Option<[Axis; 5]> {
         let Self { groups, channels, rows: [n, z, y, x], .. } = self.packed(PARTS);
         let axes = self.part_order().map(|nth| [groups, channels, n, z, y, x][nth]);
         let mut merged: [_; 5] = coalesced(&axes, &[PARTS, OUTPUT, OUTPUT + 1, OUTPUT + 2])?;

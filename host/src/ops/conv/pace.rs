@@ -31,7 +31,7 @@ pub fn slab_pace(
     let loaders = instance.tiling_as::<conv_hopper::Tiling>().map(|tiling| tiling.loaders);
     let splits = instance.types()[0] == "f32";
     let for_a_line = |reading: &Reading| match reading {
-        Reading { map: Some(_), .. } => 0.15,
+        Reading { is_mapped: true, .. } => 0.15,
         _ if splits => {
             if loaders == Some(1) {
                 32.0
@@ -44,7 +44,7 @@ pub fn slab_pace(
     };
     // Along its rows, a thread has several depths to find in each slab.
     let finding =
-        |reading: &Reading| if reading.along_depth || reading.map.is_some() { 80.0 } else { 260.0 };
+        |reading: &Reading| if reading.along_depth || reading.is_mapped { 80.0 } else { 260.0 };
     let reading =
         |side: usize| finding(&readings[side]) + lines[side] * for_a_line(&readings[side]);
     let loading = reading(0) + reading(1);

@@ -1,6 +1,7 @@
 //! What a plan may put in the workspace before it multiplies.
 
 use std::array::from_fn;
+use std::cell::LazyCell;
 
 use tilekit_kernels::arch::{SECTOR_BYTES, WIDEST_ACCESS};
 use tilekit_kernels::element::Conversion;
@@ -8,9 +9,10 @@ use tilekit_kernels::element::Conversion;
 use super::Role;
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, Placement};
 use super::layer::Layer;
+use super::phase::Phase;
 use crate::backend::Launch;
 use crate::ops::binary::WORKSPACE;
-use crate::ops::choose::{Problem, choose};
+use crate::ops::choose::{Problem, TOO_MANY_BLOCKS, choose};
 use crate::ops::im2col::Unfolding;
 use crate::ops::transfer::{self, Transfer};
 use crate::{Columns, Error, Result, TensorDesc, Window};
@@ -21,22 +23,38 @@ const BYTES_PER_MICROSECOND: f64 = 1e6;
 
 pub struct Route {
     /// What fills the start of the workspace, and how much of it.
-    pub launches: Vec<Launch>,
+    filling: Option<Filling>,
     pub bytes: usize,
     pub whole: Correlation,
     /// See [`Correlation::phases`]. If there are too many, it is the whole.
-    pub phases: Vec<Correlation>,
+    pub phases: Vec<Phase>,
 }
+
+/// Launches that are planned only once an offer takes their route.
+type Filling = LazyCell<Option<Vec<Launch>>, Box<dyn FnOnce() -> Option<Vec<Launch>>>>;
 
 impl Route {
     pub fn plain(whole: Correlation) -> Self {
         let phases = whole.phases().unwrap_or_else(|| vec![whole]);
-        Self { launches: Vec::new(), bytes: 0, whole, phases }
+        Self {
+            filling: None,
+            bytes: 0,
+            whole,
+            phases: phases.into_iter().map(Phase::new).collect(),
+        }
     }
 
+    /// What it costs besides the products.
     pub fn microseconds(&self) -> f64 {
-        let launches = self.launches.len() + self.phases.len() - 1;
+        let launches = usize::from(self.filling.is_some()) + self.phases.len() - 1;
         LAUNCH * launches as f64 + self.bytes as f64 / BYTES_PER_MICROSECOND
+    }
+
+    /// Those that come before the products.
+    pub fn launches(&self) -> Result<Vec<Launch>, &'static str> {
+        self.filling
+            .as_deref()
+            .map_or(Ok(Vec::new()), |planned| planned.clone().ok_or(TOO_MANY_BLOCKS))
     }
 
     /// Copies of the weights that fit in `room` bytes: with the groups fastest, for the direct
@@ -74,7 +92,7 @@ impl Route {
                     TensorDesc::new(weights.dtype(), [destination])?.with_alignment(WIDEST_ACCESS);
                 let copy = Transfer::new(copied, weights, &to, Conversion::DEFAULT);
                 let copy = copy.starting_at(start / element_bytes as i64);
-                routes.push(Self::filling(&copy, (FILTER, &to), &whole, packed)?);
+                routes.push(Self::filling(copy, (FILTER, &to), &whole, packed));
             }
         }
         Ok(routes)
@@ -112,22 +130,22 @@ impl Route {
             pads: [0; 3],
             ..whole
         };
-        Self::filling(&unfolding, (IMAGE, &columns), &whole, unfolded)
+        Ok(Self::filling(unfolding, (IMAGE, &columns), &whole, unfolded))
     }
 
     /// `problem` takes a tensor of `whole` to `desc` in the workspace, where `moved` reads it.
     fn filling(
-        problem: &impl Problem,
+        problem: impl Problem + 'static,
         (tensor, desc): (usize, &TensorDesc),
         whole: &Correlation,
         mut moved: Correlation,
-    ) -> Result<Self> {
+    ) -> Self {
         let (places, bytes) = ([whole.placement(tensor).operand, WORKSPACE], desc.bytes());
-        let launches = choose(problem)?.into_iter();
-        let launches =
-            launches.map(|launch| Launch { workspace_bytes: bytes, ..launch.between(places) });
+        let placed =
+            move |launch: Launch| Launch { workspace_bytes: bytes, ..launch.between(places) };
+        let plan = move || Some(choose(&problem).ok()?.into_iter().map(placed).collect());
         moved.tensors[tensor] = Some(Placement::of(desc, WORKSPACE));
         let bytes = bytes.next_multiple_of(SECTOR_BYTES);
-        Ok(Self { launches: launches.collect(), bytes, ..Self::plain(moved) })
+        Self { filling: Some(LazyCell::new(Box::new(plan))), bytes, ..Self::plain(moved) }
     }
 }

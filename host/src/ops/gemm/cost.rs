@@ -126,20 +126,49 @@ impl Pace {
     }
 }
 
-pub fn microseconds(size: &Size, division: &Division, pace: &Pace, machine: &Machine) -> f64 {
-    let Division { tile, chunk, .. } = *division;
-    let (splits, multiprocessors) = (size.splits(chunk), machine.multiprocessors as f64);
-    let [down, across] = size.tiles(division);
-    let parts = (size.members() * down * across) as f64 * splits as f64;
-    let each = (parts / clusters(machine, division.cluster.iter().product()) as f64).ceil();
-    let slabs = (chunk / tile[2] as i64) as f64;
+/// The cheapest of `chunks` for `division`, and its time in microseconds, unless that is over
+/// `limit`. The deepest chunk comes first.
+pub fn best_split(
+    size: &Size,
+    (division, pace): (Division, &Pace),
+    chunks: impl Iterator<Item = i64>,
+    machine: &Machine,
+    limit: f64,
+) -> Option<(f64, Division)> {
+    let Division { tile, cluster, .. } = division;
+    let ([down, across], blocks) = (size.tiles(&division), cluster[0] * cluster[1]);
+    let (whole_parts, at_once) =
+        ((size.members() * down * across) as f64, clusters(machine, blocks) as f64);
+    let moving = moving(size, machine);
+    // However it is split, every slab is multiplied and memory is read.
+    let least = moving.max(whole_parts / at_once * tiles(size.depth, tile[2]) as f64 * pace.slab);
 
-    let blocks = parts * (division.cluster[0] * division.cluster[1]) as f64;
-    let reading = blocks * slabs * pace.cached_bytes / CACHED_BYTES_PER_CLOCK / multiprocessors;
-    let filling = pace.filling * moving(size, machine);
-    let busy = (each * slabs * pace.slab).max(reading + filling) + each * pace.finish;
-    let waiting = (each / pace.resident).ceil() * slabs * (LATENCY + 0.84 * pace.slab) / pace.ahead;
-    overall(size, splits, [busy, waiting], machine)
+    let (mut best, mut lowest) = (None, limit);
+    for chunk in chunks {
+        let splits = size.splits(chunk);
+        let (parts, slabs) = (whole_parts * splits as f64, (chunk / tile[2] as i64) as f64);
+        let summing = summing(size, splits, machine);
+        if (least + summing) / CLOCKS_PER_MICROSECOND > lowest {
+            break;
+        }
+        let each = (parts / at_once).ceil();
+        let reading = parts * blocks as f64 * slabs * pace.cached_bytes
+            / CACHED_BYTES_PER_CLOCK
+            / machine.multiprocessors as f64;
+        let busy =
+            (each * slabs * pace.slab).max(reading + pace.filling * moving) + each * pace.finish;
+        let waiting =
+            (each / pace.resident).ceil() * slabs * (LATENCY + 0.84 * pace.slab) / pace.ahead;
+        // The cube root is slow, and its result is at least the largest term.
+        if (busy.max(waiting) + summing) / CLOCKS_PER_MICROSECOND > lowest {
+            continue;
+        }
+        let time = overall(size, splits, [busy, waiting], machine);
+        if time < lowest || (best.is_none() && time == lowest) {
+            (best, lowest) = (Some((time, Division { chunk, ..division })), time);
+        }
+    }
+    best
 }
 
 /// The clocks that memory takes over the factors and the result.
@@ -151,17 +180,17 @@ fn moving(size: &Size, machine: &Machine) -> f64 {
 /// The time in microseconds of a launch that keeps each multiprocessor `busy` and `waiting` for
 /// those clocks, with that of adding up its `splits`.
 pub fn overall(size: &Size, splits: i64, [busy, waiting]: [f64; 2], machine: &Machine) -> f64 {
-    let bytes_per_clock = BYTES_PER_CLOCK * machine.multiprocessors as f64;
     let clocks = (busy.powi(3) + waiting.powi(3) + moving(size, machine).powi(3)).cbrt();
-    let summing = match splits {
-        1 => 0.0,
-        _ => {
-            SECOND_LAUNCH
-                + 10.0 * splits as f64
-                + size.workspace_bytes(splits) as f64 / bytes_per_clock
-        }
-    };
-    (clocks + summing) / CLOCKS_PER_MICROSECOND
+    (clocks + summing(size, splits, machine)) / CLOCKS_PER_MICROSECOND
+}
+
+/// The clocks of the launch that adds up that many parts.
+fn summing(size: &Size, splits: i64, machine: &Machine) -> f64 {
+    if splits == 1 {
+        return 0.0;
+    }
+    let bytes_per_clock = BYTES_PER_CLOCK * machine.multiprocessors as f64;
+    SECOND_LAUNCH + 10.0 * splits as f64 + size.workspace_bytes(splits) as f64 / bytes_per_clock
 }
 
 /// The rounds of loads that adding up the parts takes.

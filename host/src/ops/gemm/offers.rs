@@ -4,7 +4,7 @@ use tilekit_kernels::layout::{I32, Index};
 
 use super::cost;
 use super::product::Product;
-use super::size::{Division, MOST_SPLITS};
+use super::size::MOST_SPLITS;
 use crate::backend::Machine;
 use crate::ops::choose::{Offer, Problem, Verdict, cheapest, choose, require};
 use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling};
@@ -42,13 +42,13 @@ impl Problem for Request<'_> {
     }
 
     fn considers(&self, instance: &Instance) -> bool {
-        let may_be_sum = self.sum.is_none() && self.options.tiling != Tiling::new();
+        let may_be_sum = || self.sum.is_none() && self.options.tiling != Tiling::new();
         self.is_of_its_type(instance)
             && self.options.tiling.reaches(instance, self.arch)
-            && (may_be_sum || instance.kernel() != "gemm_sum")
+            && (instance.kernel() != "gemm_sum" || may_be_sum())
     }
 
-    fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
+    fn offer<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
         require(instance.is_built_for(self.arch), "it is not built for this architecture")?;
         // A plan that is named for its second launch does not show a loss of precision in its
         // first.
@@ -59,26 +59,25 @@ impl Problem for Request<'_> {
             let launches = choose(&request).map_err(|_| NO_SPLIT)?;
             return Ok(Offer { cost: f64::MAX, launches });
         }
-        let offer = |product| Self { product, ..*self }.in_this_order::<I>(instance);
+        let offer = |product| Self { product, ..*self }.in_this_order::<I>(instance, limit);
         cheapest([self.product, self.product.swapped()].into_iter().map(offer), |offer| offer.cost)
     }
 }
 
 impl Request<'_> {
     fn is_of_its_type(&self, instance: &Instance) -> bool {
-        instance.kernel().starts_with("gemm_") && instance.types()[0] == self.product.dtype.name()
+        instance.reads(self.product.dtype) && instance.kernel().starts_with("gemm_")
     }
 
     /// The offer with the factors on the sides that they are on.
-    fn in_this_order<I: Index>(&self, instance: &'static Instance) -> Verdict {
+    fn in_this_order<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
         let (product, size, machine) = (&self.product, self.product.size(), &self.machine);
         let can_split = I::BITS == 32 && instance.kernel() != "gemm_outer";
-        let priced = product.stances(instance, machine)?.into_iter().flat_map(|(stance, pace)| {
-            self.chunks(stance.tile[2], can_split).map(move |chunk| {
-                let division = Division { chunk, ..stance };
-                (cost::microseconds(&size, &division, &pace, machine), division)
-            })
-        });
+        let priced =
+            product.stances(instance, machine)?.into_iter().filter_map(|(stance, pace)| {
+                let chunks = self.chunks(stance.tile[2], can_split);
+                cost::best_split(&size, (stance, &pace), chunks, machine, limit)
+            });
         let (cost, division) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
         let mut launches = vec![match instance.kernel() {
             "gemm_tma" | "gemm_split" => {
@@ -103,6 +102,6 @@ impl Request<'_> {
             0 => least..=most.min(MOST_SPLITS),
             asked => asked.max(least)..=asked,
         };
-        splits.map(move |splits| size.chunk(slab, splits))
+        size.chunks(slab, splits)
     }
 }

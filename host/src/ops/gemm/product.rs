@@ -114,6 +114,9 @@ impl Product {
         } else if batch.len() > BATCH_AXES {
             return Err(refuse("there are at most three batch axes"));
         }
+        if !matches!(a.dtype(), DType::F32 | DType::F64 | DType::F16 | DType::Bf16) {
+            return Err(Error::UnsupportedType { operation: "GEMM", dtype: a.dtype() });
+        }
         Error::check_type("matrix B", a.dtype(), b.dtype())?;
         if !(matches!(a.dtype(), DType::F16 | DType::Bf16) && c.dtype() == DType::F32) {
             Error::check_type("matrix C", a.dtype(), c.dtype())?;

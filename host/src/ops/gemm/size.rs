@@ -1,6 +1,7 @@
 //! The size of a product, and its division among blocks.
 
 use std::array::from_fn;
+use std::ops::RangeInclusive;
 
 use tilekit_kernels::grid::product::Parts;
 use tilekit_kernels::grid::{Tiles, gemm_sum};
@@ -60,9 +61,17 @@ impl Size {
         tiles(self.depth, chunk as usize).max(1)
     }
 
-    /// The depth of each part, when about `splits` parts are whole slabs.
-    pub fn chunk(&self, slab: usize, splits: i64) -> i64 {
-        tiles(tiles(self.depth, slab).max(1), splits as usize) * slab as i64
+    /// Each depth that a part has for some number of `splits`, from the deepest down.
+    pub fn chunks(
+        &self,
+        slab: usize,
+        splits: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = i64> + use<> {
+        let (slabs, (fewest, most)) = (tiles(self.depth, slab).max(1), splits.into_inner());
+        // From the slabs of a part to the fewest splits whose parts have fewer, and then to theirs.
+        let each = move |splits: i64| (splits <= most).then(|| tiles(slabs, splits as usize));
+        let next = move |&last: &i64| each((last > 1).then(|| tiles(slabs, last as usize - 1))?);
+        std::iter::successors(each(fewest), next).map(move |slabs| slabs * slab as i64)
     }
 
     /// The most parts that `workspace_bytes` hold, each of at least one slab.
@@ -108,8 +117,7 @@ impl Size {
         machine: &Machine,
     ) -> Result<(&'static Instance, &'static gemm_sum::Tiling), &'static str> {
         let allowed = |instance: &&'static Instance| {
-            instance.types()[0] == self.dtype.name()
-                && asked.is_none_or(|asked| asked.name() == instance.name())
+            instance.reads(self.dtype) && asked.is_none_or(|asked| asked.name() == instance.name())
         };
         let cost = |tiling| cost::of_summing(self, splits, tiling, machine);
         (instances().iter().filter(allowed))

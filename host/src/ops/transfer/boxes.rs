@@ -1,55 +1,65 @@
 //! The offer of the kernel that reorders a box at a time, and the search for a good box.
 
+use arrayvec::ArrayVec;
 use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::copy_box::{Args, READS, Runs, Tiling};
-use tilekit_kernels::layout::{Axes, Divisor, Index};
+use tilekit_kernels::layout::{Axes, Divisor, Index, MAX_RANK};
 
 use super::Transfer;
 use crate::Instance;
 use crate::backend::Launch;
-use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
+use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
+
+/// Something for each axis. The search makes hundreds of these, so they stay off the heap.
+type PerAxis<T> = ArrayVec<T, MAX_RANK>;
 
 /// One side of the copy: its stride on each axis, and the axes from its fastest to its slowest.
 struct Side {
-    strides: Vec<i64>,
-    order: Vec<usize>,
+    strides: PerAxis<i64>,
+    order: PerAxis<usize>,
 }
 
 /// A box, and the up to two axes whose length it does not divide into ones or take whole.
 struct Shape {
-    lengths: Vec<i64>,
-    extents: Vec<i64>,
+    lengths: PerAxis<i64>,
+    extents: PerAxis<i64>,
     splits: [Option<usize>; 2],
 }
 
 /// One side's runs in a box: the axes along a run, and those that number the runs.
 struct Cut {
-    along: Vec<usize>,
-    across: Vec<usize>,
+    along: PerAxis<usize>,
+    across: PerAxis<usize>,
 }
 
 fn div_ceil(a: i64, b: i64) -> i64 {
     (a + b - 1) / b
 }
 
-impl Shape {
-    /// The smallest box whose runs reach `targets` elements on the two sides.
-    fn reaching(lengths: &[i64], sides: &[Side; 2], targets: [i64; 2]) -> Self {
-        let mut extents = vec![1; lengths.len()];
-        for (side, mut target) in sides.iter().zip(targets) {
-            for &axis in &side.order {
-                // Equal parts, so that the last box is not mostly empty.
-                let extent = div_ceil(lengths[axis], div_ceil(lengths[axis], target));
-                extents[axis] = extents[axis].max(extent);
-                target = (target / lengths[axis]).max(1);
+impl Side {
+    /// The extents of the smallest box whose runs on this side reach `target` elements.
+    fn reaching(&self, lengths: &[i64], mut target: i64) -> PerAxis<i64> {
+        let mut extents: PerAxis<_> = lengths.iter().map(|_| 1).collect();
+        for &axis in &self.order {
+            // Equal parts, so that the last box is not mostly empty.
+            extents[axis] = div_ceil(lengths[axis], div_ceil(lengths[axis], target));
+            target /= lengths[axis];
+            if target <= 1 {
+                break;
             }
         }
+        extents
+    }
+}
+
+impl Shape {
+    fn new(lengths: &PerAxis<i64>, extents: PerAxis<i64>, written: &Side) -> Self {
         // The destination's split comes last, so that blocks that share its sectors run together.
         let mut split =
-            sides[1].order.iter().copied().filter(|&i| 1 < extents[i] && extents[i] < lengths[i]);
+            written.order.iter().copied().filter(|&i| 1 < extents[i] && extents[i] < lengths[i]);
         let (near, far) = (split.next(), split.next());
-        Self { lengths: lengths.into(), extents, splits: [far, near] }
+        Self { lengths: lengths.clone(), extents, splits: [far, near] }
     }
 
     /// `None` if the last boxes' runs would not be the first runs of a whole box.
@@ -61,10 +71,10 @@ impl Shape {
         };
         let (along, across) =
             side.order.split_at(1 + side.order.windows(2).take_while(nests).count());
-        let (split, mut across): (Vec<_>, Vec<_>) =
-            across.iter().partition(|&&axis| self.splits.contains(&Some(axis)));
-        across.extend(&split);
-        (split.len() < 2).then(|| Cut { along: along.into(), across })
+        let (split, mut across): (PerAxis<usize>, PerAxis<usize>) =
+            across.iter().copied().partition(|&axis| self.splits.contains(&Some(axis)));
+        across.extend(split.iter().copied());
+        (split.len() < 2).then(|| Cut { along: along.iter().copied().collect(), across })
     }
 
     /// The number and length of the runs. Each bit of `edge` says that a split is at its last box.
@@ -113,14 +123,15 @@ impl Transfer {
         &self,
         instance: &'static Instance,
         tiling: &Tiling,
+        limit: f64,
     ) -> Verdict {
         require(
             self.axes.first().is_some_and(|axis| axis.destination == 1),
             "the destination has no runs",
         )?;
         require(!self.clears, "there is nothing to read")?;
-        let side = |strides: Vec<i64>| {
-            let mut order: Vec<_> = (0..strides.len()).collect();
+        let side = |strides: PerAxis<i64>| {
+            let mut order: PerAxis<_> = (0..strides.len()).collect();
             order.sort_by_key(|&axis| (strides[axis] == 0, strides[axis].abs()));
             Side { strides, order }
         };
@@ -128,7 +139,10 @@ impl Transfer {
             side(self.axes.iter().map(|axis| axis.source).collect()),
             side(self.axes.iter().map(|axis| axis.destination).collect()),
         ];
-        let (cost, shape, [read, written]) = self.best_box(&sides, tiling).ok_or("no box fits")?;
+        let capacity = (tiling.threads * tiling.registers()) as i64;
+        within(limit, self.least_box_cost(capacity, self.len().min(capacity)))?;
+        let best = self.best_box(&sides, capacity, limit);
+        let (cost, shape, [read, written]) = best.ok_or("no box fits")?;
 
         // Shared memory holds the box in the order that it is read.
         let (mut staged, mut size) = (vec![0; self.axes.len()], 1);
@@ -156,29 +170,61 @@ impl Transfer {
         Ok(Offer { cost, launches: vec![launch] })
     }
 
-    /// Of the boxes that fit a block, the one with the least cost.
-    fn best_box(&self, sides: &[Side; 2], tiling: &Tiling) -> Option<(f64, Shape, [Cut; 2])> {
-        let lengths: Vec<_> = self.axes.iter().map(|axis| axis.length).collect();
-        let capacity = (tiling.threads * tiling.registers()) as i64;
-        let targets = || {
-            (0..).flat_map(|shift| [4, 5, 6, 7].map(|n| n << shift)).take_while(|&n| n <= capacity)
-        };
+    /// The cost of boxes whose runs have `read` and `written` elements, when the blocks have room
+    /// for `held` times the tensor.
+    fn box_cost(&self, [read, written]: [i64; 2], held: f64) -> f64 {
+        let memory = 1.05
+            + 16.0 / (read as usize * self.source.dtype.bytes()) as f64
+            + 64.0 / (written as usize * self.destination.dtype.bytes()) as f64;
+        self.cost(memory, 45.0 + 35.0 * held)
+    }
+
+    /// No box of at most `volume` elements costs less.
+    fn least_box_cost(&self, capacity: i64, volume: i64) -> f64 {
+        self.box_cost([volume + 1; 2], capacity as f64 / volume as f64)
+    }
+
+    /// Of the boxes that fit a block of that `capacity`, the one with the least cost within `limit`.
+    fn best_box(
+        &self,
+        sides: &[Side; 2],
+        capacity: i64,
+        limit: f64,
+    ) -> Option<(f64, Shape, [Cut; 2])> {
+        let lengths: PerAxis<_> = self.axes.iter().map(|axis| axis.length).collect();
+        // Four lengths of run for each doubling.
+        let targets = (0..).flat_map(|shift| [4, 5, 6, 7].map(|n| n << shift));
+        let [reads, writes] = sides.each_ref().map(|side| {
+            let fitting = targets.clone().take_while(|&target| target <= capacity);
+            let mut all: Vec<_> = fitting.map(|target| side.reaching(&lengths, target)).collect();
+            all.dedup();
+            all
+        });
         let appraise = |shape: Shape| {
             let cuts = [shape.cut(&sides[0])?, shape.cut(&sides[1])?];
             let [[runs, read], [_, written]] = cuts.each_ref().map(|cut| shape.size(cut, 0));
-            let held = shape.boxes().iter().product::<i64>() as f64 * capacity as f64;
-            let memory = 1.05
-                + 16.0 / (read as usize * self.source.dtype.bytes()) as f64
-                + 64.0 / (written as usize * self.destination.dtype.bytes()) as f64;
-            let cost = self.cost(memory, 45.0 + 35.0 * held / self.len() as f64);
+            let room = shape.boxes().iter().product::<i64>() as f64 * capacity as f64;
             (runs * div_ceil(read, READS as i64) * READS as i64 <= capacity)
-                .then_some((cost, shape, cuts))
+                .then(|| (self.box_cost([read, written], room / self.len() as f64), shape, cuts))
         };
-        let fitting = |read| {
-            let lengths = &lengths;
-            (targets().map(move |written| Shape::reaching(lengths, sides, [read, written])))
-                .take_while(|shape| shape.extents.iter().product::<i64>() <= capacity)
-        };
-        targets().flat_map(fitting).filter_map(appraise).min_by(|a, b| a.0.total_cmp(&b.0))
+        // Large boxes come first, and rule the small ones out. Of equals, the last is kept.
+        let (mut best, mut lowest) = (None, limit);
+        for read in reads.iter().rev() {
+            let extents = |written: &PerAxis<i64>| -> PerAxis<_> {
+                read.iter().zip(written).map(|(&a, &b)| a.max(b)).collect()
+            };
+            let volume = |written: &PerAxis<i64>| extents(written).iter().product::<i64>();
+            let fitting = writes.partition_point(|written| volume(written) <= capacity);
+            for written in writes[..fitting].iter().rev() {
+                if self.least_box_cost(capacity, volume(written)) > lowest {
+                    break;
+                }
+                let found = appraise(Shape::new(&lengths, extents(written), &sides[1]));
+                if let Some(found) = found.filter(|found| found.0 <= lowest) {
+                    (lowest, best) = (found.0, Some(found));
+                }
+            }
+        }
+        best
     }
 }

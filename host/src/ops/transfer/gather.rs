@@ -9,13 +9,14 @@ use super::cost::{placing, run};
 use super::{Transfer, volume};
 use crate::Instance;
 use crate::backend::Launch;
-use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
+use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 
 impl Transfer {
     pub(super) fn gathered<I: Index>(
         &self,
         instance: &'static Instance,
         tiling: &Tiling,
+        limit: f64,
     ) -> Verdict {
         let rows = self.axes.split_first().filter(|(row, _)| row.length >= tiling.vector as i64);
         let (row, rest) = rows.ok_or("the rows are shorter than its vectors")?;
@@ -23,6 +24,18 @@ impl Transfer {
             run(&self.axes, |axis| axis.destination) == self.len(),
             "the destination is not contiguous",
         )?;
+        let instructions = 10.0 + (30.0 + 2.0 * placing(rest)) / tiling.vector as f64;
+        // A warp's reads are a vector apart, and so touch that many times the lines.
+        let spread = if row.source.abs() > 1 { tiling.vector as f64 } else { 1.0 };
+        // But if the source's own fastest axis comes round soon, the block uses as much of those
+        // lines as that axis covers.
+        let (before, from_fastest) = self.axes.split_at(self.fastest_read().unwrap_or(0));
+        let covered = run(from_fastest, |axis| axis.source) * self.source.dtype.bytes() as i64;
+        let cached = 0.2 + 0.004 * volume(before) as f64 + 16.0 / covered as f64;
+        let memory = 1.04 + (spread * self.scattered_reads(&self.axes)).min(cached);
+        let cost = self.cost(memory, instructions);
+        within(limit, cost)?;
+
         let source = Rows {
             starts: self.reads(rest),
             length: Divisor::new(row.length),
@@ -41,15 +54,6 @@ impl Transfer {
             conversion: self.conversion,
         };
         let launch = launch!(instance, args.tiles, args: source, destination);
-        let instructions = 10.0 + (30.0 + 2.0 * placing(rest)) / tiling.vector as f64;
-        // A warp's reads are a vector apart, and so touch that many times the lines.
-        let spread = if row.source.abs() > 1 { tiling.vector as f64 } else { 1.0 };
-        // But if the source's own fastest axis comes round soon, the block uses as much of those
-        // lines as that axis covers.
-        let (before, from_fastest) = self.axes.split_at(self.fastest_read().unwrap_or(0));
-        let covered = run(from_fastest, |axis| axis.source) * self.source.dtype.bytes() as i64;
-        let cached = 0.2 + 0.004 * volume(before) as f64 + 16.0 / covered as f64;
-        let memory = 1.04 + (spread * self.scattered_reads(&self.axes)).min(cached);
-        Ok(Offer { cost: self.cost(memory, instructions), launches: vec![launch] })
+        Ok(Offer { cost, launches: vec![launch] })
     }
 }

@@ -151,16 +151,18 @@ impl Transfer {
         })
     }
 
+    /// The destination's reach is at least the number of elements, so that fits too.
+    fn fits_32_bits(&self) -> bool {
+        self.reach(|axis| axis.source).max(self.reach(|axis| axis.destination)) < NARROW_LIMIT
+    }
+
     /// The copy cut into pieces that 32-bit indices can serve, if a few are enough. That keeps the
     /// largest tensors on the fast instances.
     fn pieces(&self) -> Option<Vec<Self>> {
         const MOST: usize = 256;
         let (mut done, mut pending) = (Vec::new(), vec![self.clone()]);
         while let Some(piece) = pending.pop() {
-            // The destination's reach is at least the number of elements.
-            if piece.reach(|axis| axis.source).max(piece.reach(|axis| axis.destination))
-                < NARROW_LIMIT
-            {
+            if piece.fits_32_bits() {
                 done.push(piece);
             } else if done.len() + pending.len() + 2 > MOST {
                 return None;
@@ -212,18 +214,19 @@ impl Problem for Transfer {
     }
 
     fn is_narrow(&self) -> bool {
-        self.pieces().is_some()
+        self.fits_32_bits() || self.pieces().is_some()
     }
 
     fn considers(&self, instance: &Instance) -> bool {
-        instance.kernel().starts_with("copy")
-            && instance.serves(self.source.dtype, self.destination.dtype)
+        instance.serves(self.source.dtype, self.destination.dtype)
+            && instance.kernel().starts_with("copy")
     }
 
-    fn offer<I: Index>(&self, instance: &'static Instance) -> Verdict {
-        let pieces = self.pieces().filter(|_| I::BITS == 32).unwrap_or_else(|| vec![self.clone()]);
+    fn offer<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
+        let pieces = (I::BITS == 32 && !self.fits_32_bits()).then(|| self.pieces()).flatten();
+        let Some(pieces) = pieces else { return self.offer_whole::<I>(instance, limit) };
         pieces.iter().try_fold(Offer { cost: 0.0, launches: Vec::new() }, |mut whole, piece| {
-            let Offer { cost, launches } = piece.offer_whole::<I>(instance)?;
+            let Offer { cost, launches } = piece.offer_whole::<I>(instance, limit)?;
             whole.launches.extend(launches);
             Ok(Offer { cost: whole.cost.max(cost), ..whole })
         })
@@ -232,23 +235,27 @@ impl Problem for Transfer {
 
 impl Transfer {
     /// The offer for all of it at once.
-    fn offer_whole<I: Index>(&self, instance: &'static Instance) -> Verdict {
+    fn offer_whole<I: Index>(&self, instance: &'static Instance, limit: f64) -> Verdict {
         if let Some(tiling) = instance.tiling_as() {
-            self.in_vectors::<I>(instance, tiling)
+            self.in_vectors::<I>(instance, tiling, limit)
         } else if let Some(tiling) = instance.tiling_as() {
-            self.transposed::<I>(instance, tiling)
+            self.transposed::<I>(instance, tiling, limit)
         } else if let Some(tiling) = instance.tiling_as() {
-            self.skewed::<I>(instance, tiling)
+            self.skewed::<I>(instance, tiling, limit)
         } else if let Some(tiling) = instance.tiling_as() {
-            self.gathered::<I>(instance, tiling)
+            self.gathered::<I>(instance, tiling, limit)
         } else if let Some(tiling) = instance.tiling_as() {
             self.split::<I>(instance, tiling)
         } else if let Some(tiling) = instance.tiling_as() {
             self.join::<I>(instance, tiling)
         } else if let Some(tiling) = instance.tiling_as() {
-            self.in_boxes::<I>(instance, tiling)
+            self.in_boxes::<I>(instance, tiling, limit)
         } else {
-            self.in_any_types::<I>(instance, instance.tiling_as().ok_or("it is no copy kernel")?)
+            self.in_any_types::<I>(
+                instance,
+                instance.tiling_as().ok_or("it is no copy kernel")?,
+                limit,
+            )
         }
     }
 }

@@ -6,7 +6,7 @@ use tilekit_kernels::layout::Index;
 use super::{Axis, NO_VECTORS, Transfer, volume};
 use crate::Instance;
 use crate::backend::Launch;
-use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
+use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 use crate::ops::waste;
 
 /// The most of a source row that the skewed kernel reads before it moves down.
@@ -19,6 +19,7 @@ impl Transfer {
         &self,
         instance: &'static Instance,
         tiling: &aligned::Tiling,
+        limit: f64,
     ) -> Verdict {
         let [rows, columns] = self
             .as_matrix(|rows, columns, _| volume(rows) < volume(columns).min(256))
@@ -30,6 +31,14 @@ impl Transfer {
                 && self.vectorises([&orders[0], &orders[1]], [tiling.vector; 2]),
             NO_VECTORS,
         )?;
+        let idle = waste(lengths[0], tile[0]) * waste(lengths[1], tile[1]) - 1.0;
+        let memory = 1.02
+            + 0.05 * idle
+            + self.scattered_reads(&columns)
+            + self.split_sectors(&rows, tile[1]);
+        let cost = self.cost(memory + self.short_tile_rows(tile[0]), 10.0 * (1.0 + idle));
+        within(limit, cost)?;
+
         let args = aligned::Args::<(), (), I> {
             source: self.source.view([self.reads(&rows), self.reads(&columns)]),
             destination: self.destination.view([self.writes(&columns), self.writes(&rows)]),
@@ -37,21 +46,14 @@ impl Transfer {
             conversion: self.conversion,
         };
         let launch = launch!(instance, args.tiles, args: source, destination);
-        let idle = waste(lengths[0], tile[0]) * waste(lengths[1], tile[1]) - 1.0;
-        let memory = 1.02
-            + 0.05 * idle
-            + self.scattered_reads(&columns)
-            + self.split_sectors(&rows, tile[1]);
-        Ok(Offer {
-            cost: self.cost(memory + self.short_tile_rows(tile[0]), 10.0 * (1.0 + idle)),
-            launches: vec![launch],
-        })
+        Ok(Offer { cost, launches: vec![launch] })
     }
 
     pub(super) fn skewed<I: Index>(
         &self,
         instance: &'static Instance,
         tiling: &skewed::Tiling,
+        limit: f64,
     ) -> Verdict {
         // Each end of a column cuts a sector, so these rows grow longer.
         let contiguous = |rows: &[Axis], _: &[Axis], next: &Axis| {
@@ -61,6 +63,12 @@ impl Transfer {
         require(rows[0].destination == 1, "the destination is not contiguous along any axis")?;
         let lengths = [volume(&columns), volume(&rows) + tiling.skew() as i64 - 1];
         let tile = [tiling.tile[1], tiling.tile[0]];
+        let work = waste(lengths[0], tile[0]) * waste(lengths[1], tile[1]) * lengths[1] as f64
+            / volume(&rows) as f64;
+        let memory = 1.08 + self.scattered_reads(&columns) + self.split_sectors(&rows, usize::MAX);
+        let cost = self.cost(memory + self.short_tile_rows(tile[0]), 27.0 * work);
+        within(limit, cost)?;
+
         let bands = (lengths[0] as u64 * self.source.dtype.bytes() as u64).div_ceil(BAND_BYTES);
         let band = (lengths[0] as u64).div_ceil(bands).next_multiple_of(tile[0] as u64);
         let banded = [(lengths[0] as u64).div_ceil(band) as i64, lengths[1], band as i64];
@@ -73,13 +81,7 @@ impl Transfer {
             conversion: self.conversion,
         };
         let launch = launch!(instance, args.tiles, args: source, destination);
-        let work = waste(lengths[0], tile[0]) * waste(lengths[1], tile[1]) * lengths[1] as f64
-            / volume(&rows) as f64;
-        let memory = 1.08 + self.scattered_reads(&columns) + self.split_sectors(&rows, usize::MAX);
-        Ok(Offer {
-            cost: self.cost(memory + self.short_tile_rows(tile[0]), 27.0 * work),
-            launches: vec![launch],
-        })
+        Ok(Offer { cost, launches: vec![launch] })
     }
 
     /// The cost of reading the source in pieces as short as a tile's `columns`.

@@ -8,14 +8,17 @@ use super::cost::placing;
 use super::{NO_VECTORS, Transfer};
 use crate::Instance;
 use crate::backend::Launch;
-use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
+use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 
 impl Transfer {
     pub(super) fn in_vectors<I: Index>(
         &self,
         instance: &'static Instance,
         tiling: &Tiling,
+        limit: f64,
     ) -> Verdict {
+        let cost = self.cost_in_order(tiling.vector, 2.0);
+        within(limit, cost)?;
         let (body, tail) = self.split_tail(tiling.vector);
         require(body.vectorises([&body.axes; 2], [tiling.vector; 2]), NO_VECTORS)?;
         let tile = [tiling.threads * tiling.registers()];
@@ -27,8 +30,6 @@ impl Transfer {
         };
         let mut launches = vec![launch!(instance, args.tiles, args: source, destination)];
         launches.extend(tail.map(|tail| tail.launches()).transpose()?.into_iter().flatten());
-
-        let cost = self.cost_in_order(tiling.vector, 2.0);
         Ok(Offer { cost, launches })
     }
 
@@ -36,7 +37,10 @@ impl Transfer {
         &self,
         instance: &'static Instance,
         tiling: &copy_any::Tiling,
+        limit: f64,
     ) -> Verdict {
+        let cost = self.cost_in_order(1, 200.0);
+        within(limit, cost)?;
         let args = copy_any::Args::<I> {
             source: self.source.view(self.reads(&self.axes)),
             destination: self.destination.view(self.writes(&self.axes)),
@@ -47,7 +51,7 @@ impl Transfer {
             conversion: self.conversion,
         };
         let launch = launch!(instance, args.tiles, args: source, destination);
-        Ok(Offer { cost: self.cost_in_order(1, 200.0), launches: vec![launch] })
+        Ok(Offer { cost, launches: vec![launch] })
     }
 
     /// The cost of going through the destination in order, in accesses of `vector` elements that
