@@ -10,6 +10,7 @@ use tilekit_kernels::arch::Vendor;
 use tilekit_kernels::grid::Grid;
 use tilekit_kernels::thread::Scaling;
 
+use crate::fields::Fields;
 use crate::{Arch, Instance, MemoryInfo, Result};
 
 /// A back end's name for a stream, an event, a function or a graph.
@@ -85,6 +86,9 @@ pub struct Launch {
     pub instance: &'static Instance,
     pub grid: Grid,
     pub arguments: Arc<Arguments>,
+    /// Lists the bytes of the argument block that are not padding.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `explain` shows them"))]
+    pub fields: fn(usize, &mut Vec<Range<usize>>),
     pub workspace_bytes: usize,
     /// The offsets of the tensor maps in its arguments.
     pub maps: Vec<usize>,
@@ -92,7 +96,7 @@ pub struct Launch {
 
 impl Launch {
     /// `args` has the layout of the instance's arguments, and `bind` gives its views their tensors.
-    pub fn new<A: Copy + Send + Sync + 'static>(
+    pub fn new<A: Fields>(
         instance: &'static Instance,
         grid: Grid,
         args: A,
@@ -104,7 +108,7 @@ impl Launch {
             bind(&mut args, binding);
             launch((&raw mut args).cast())
         });
-        Self { instance, grid, arguments, workspace_bytes: 0, maps: Vec::new() }
+        Self { instance, grid, arguments, fields: A::list, workspace_bytes: 0, maps: Vec::new() }
     }
 
     /// A launch from one tensor to another, with those at these places of a larger binding.

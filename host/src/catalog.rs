@@ -1,11 +1,11 @@
 //! Catalogs, as run-time values.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::fmt;
 use std::sync::OnceLock;
 
 use tilekit_kernels::catalog;
-use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor, is_defined_here};
+use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor};
 
 use crate::images::Archives;
 use crate::{Arch, DType, Tiling};
@@ -14,8 +14,8 @@ use crate::{Arch, DType, Tiling};
 pub struct Instance {
     name: String,
     pub(crate) line: Line,
-    /// Whether its kernel's type is one of tilekit's.
-    pub(crate) is_ours: bool,
+    /// The path of its kernel's `Args`, with no type parameters.
+    args_type: &'static str,
     pub(crate) parameters: Vec<(String, Vec<usize>)>,
     /// Whether its offsets are 64 bits wide.
     pub(crate) is_wide: bool,
@@ -125,7 +125,7 @@ impl Visitor for Collector {
         self.0.push(Instance {
             name: line.to_string(),
             line,
-            is_ours: is_defined_here::<K>(),
+            args_type: type_name::<K::Args>().split('<').next().unwrap_or_default(),
             is_wide: parameters.iter().any(|(name, value)| name == "index" && value == &[64]),
             ends: [0, line.types.len() - 1].map(|nth| Takes::named(line.types[nth])),
             parameters,
@@ -182,6 +182,14 @@ impl Instance {
     /// Its kernel's own `Tiling`, if that is `T`.
     pub fn tiling_as<T: Any>(&self) -> Option<&'static T> {
         (self.line.tiling as &dyn Any).downcast_ref()
+    }
+
+    /// Whether a plan can launch it as it does `other`. A name is not enough: another crate's kernel
+    /// may have the name of one of ours, or of one that comes later.
+    pub(crate) fn is_launched_like(&self, other: &Self) -> bool {
+        let interface =
+            |one: &Self| (one.line.kernel, one.args_type, (one.line.tiling as &dyn Any).type_id());
+        interface(self) == interface(other)
     }
 
     /// Its kernel's operation, and the rest of that name.

@@ -141,10 +141,7 @@ impl Device {
     /// own kernels.
     #[must_use]
     pub fn with_kernels(&self, kernels: &'static Kernels) -> Self {
-        // Another crate's kernel may have the name of one of ours, or of one that comes later.
-        let is_known = |new: &&Instance| {
-            new.is_ours && instances().iter().any(|own| own.kernel() == new.kernel())
-        };
+        let is_known = |new: &&Instance| instances().iter().any(|own| new.is_launched_like(own));
         let added = self.added.iter().copied().chain(kernels.instances().iter().filter(is_known));
         Self { added: added.collect(), plans: Arc::default(), ..self.clone() }
     }

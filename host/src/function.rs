@@ -8,6 +8,7 @@ use tilekit_kernels::grid::Grid;
 use tilekit_kernels::thread::Scaling;
 
 use crate::backend::{Backend, Handle, Launch, Loaded, MOST_OPERANDS};
+use crate::fields::Opaque;
 use crate::tensor::overlap;
 use crate::{Arch, Device, Error, Instance, Result, Stream, Tensor};
 
@@ -76,7 +77,7 @@ impl Function {
                 all.clone().take(place).try_for_each(apart)?;
             }
         }
-        let launch = Launch::new(instance, grid, args, |_, _| {});
+        let launch = Launch::new(instance, grid, Opaque(args), |_, _| {});
         let has_blocks = grid.width > 0 && grid.height > 0;
         let loaded = has_blocks.then_some(Loaded { launch, function: handle, arch });
         let tensors: ArrayVec<_, MOST_OPERANDS> = all.map(Some).collect();

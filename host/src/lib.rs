@@ -35,6 +35,7 @@ mod element;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
+mod fields;
 mod function;
 mod graph;
 mod images;

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::case::needed;
 use super::conv::ConvArgs;
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::gemm::GemmArgs;
+use super::help;
 use super::options::Options;
+use super::report::printed;
 use super::soak::SoakArgs;
 use super::values::{List, columns, dtype, list, rounding, threads};
 use crate::{Columns, DType, Rounding, Window};
@@ -17,7 +20,7 @@ const OPERATIONS: [&str; 5] = ["col2im", "im2col", "copy", "gemm", "conv"];
 
 /// GPU kernels written in Rust. With no command, it runs `check`.
 #[derive(Parser)]
-#[command(name = "tilekit", bin_name = "tilekit", version)]
+#[command(name = "tilekit", bin_name = "tilekit", version, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -28,10 +31,14 @@ pub struct Cli {
 impl Cli {
     /// `None` if it has printed the help or the version.
     pub fn from_process() -> Outcome<Option<Self>> {
-        match Self::try_parse() {
+        let matches = help::with_own_options(Self::command()).try_get_matches();
+        match matches.and_then(|matches| Self::from_arg_matches(&matches)) {
             Ok(cli) => Ok(Some(cli)),
+            Err(error) if error.kind() == ErrorKind::MissingSubcommand => Err(Failure::input(
+                "explain needs a case, as in `tilekit explain gemm --size 4096 --dtype bf16`",
+            )),
             Err(error) if error.use_stderr() => Err(error.into()),
-            Err(help) => Ok(help.print().map(|()| None)?),
+            Err(help) => printed(help.print()).map(|()| None),
         }
     }
 }
@@ -63,6 +70,7 @@ pub enum Command {
     },
     /// Says which instance a case gets and why, and how it touches memory. It needs no GPU
     #[command(subcommand_precedence_over_arg = true, subcommand_value_name = "CASE")]
+    #[command(arg_required_else_help = false)]
     Explain {
         #[command(subcommand)]
         case: Box<Case>,

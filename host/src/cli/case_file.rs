@@ -75,8 +75,13 @@ pub fn parse_line(name: &str, number: usize, line: &str) -> Outcome<Option<Line>
     } else if line.trim_end().contains('\r') {
         return Err(refuse("lines end in LF or CRLF, not in CR alone"));
     }
-    let words = shlex::split(line.trim_start_matches('\u{feff}').trim());
-    let mut words = words.ok_or_else(|| refuse("a quote is not closed"))?;
+    let line = line.trim_start_matches('\u{feff}').trim();
+    let mut words = shlex::split(line).ok_or_else(|| {
+        refuse(match line.strip_suffix('\\').and_then(shlex::split) {
+            Some(_) => "it ends in a backslash, but a case cannot continue on the next line",
+            None => "a quote is not closed",
+        })
+    })?;
     let Some(operation) = words.first_mut() else { return Ok(None) };
     operation.make_ascii_lowercase();
     let line = Line::try_parse_from(&words).map_err(|error| Failure::from(error).at(&place))?;

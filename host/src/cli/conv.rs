@@ -7,8 +7,9 @@ use super::args::WindowArgs;
 use super::case::{Job, Operand, Operation, laid_out, needed};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
-use super::fusion::{Fusion, Sum};
+use super::fusion::Fusion;
 use super::options::Options;
+use super::sum::Sum;
 use super::values::{Algorithm, one_of};
 use crate::ops::Role;
 use crate::reference::Terms;
@@ -102,8 +103,10 @@ impl Convolution {
     /// The result's entry at `index`, and how many products it has.
     pub fn entry(&self, index: &[usize], inputs: &[Data]) -> (Sum, usize) {
         let (mut sum, mut count) = (Sum::default(), 0);
-        self.terms.each(index, |first, second| {
-            (sum, count) = (sum.plus_product(inputs, [first, second]), count + 1);
+        self.terms.each(index, |positions| {
+            let factors = [0, 1].map(|nth| positions[nth].map_or(0.0, |at| inputs[nth].number(at)));
+            sum = sum.plus_product(factors, inputs[0].dtype);
+            count += usize::from(!positions.contains(&None));
         });
         (self.fusion.finish(sum, index, inputs), count)
     }

@@ -1,6 +1,7 @@
 //! Errors as the user sees them: one line, and an exit status.
 
 use std::fmt::Display;
+use std::io::{self, Write};
 
 use crate::{Error, ErrorKind};
 
@@ -13,24 +14,39 @@ const DEVICE_FAILED: u8 = 3;
 #[derive(Debug)]
 pub struct Failure {
     status: u8,
-    message: String,
+    /// There is none when all that happened is that the reader of the output has gone.
+    message: Option<String>,
 }
 
 impl Failure {
     pub fn input(message: impl Display) -> Self {
-        Self { status: BAD_INPUT, message: message.to_string() }
+        Self { status: BAD_INPUT, message: Some(message.to_string()) }
+    }
+
+    /// Ends the command quietly with `status`, because nobody reads its output any more.
+    pub fn unread(status: u8) -> Self {
+        Self { status, message: None }
+    }
+
+    pub fn is_unread(&self) -> bool {
+        self.message.is_none()
     }
 
     /// Names the file, or the file and line, that it came from.
     pub fn at(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self { message: self.message.map(|message| format!("{place}: {message}")), ..self }
     }
 
     /// Prints it, and returns the exit status.
     pub fn report(&self) -> u8 {
-        eprintln!("error: {}", one_line(&self.message));
+        self.message.iter().for_each(|message| complain("error", message));
         self.status
     }
+}
+
+/// Prints a line on standard error. If that is closed, there is nobody to tell.
+pub fn complain(level: &str, message: &str) {
+    _ = writeln!(io::stderr(), "{level}: {}", one_line(message));
 }
 
 /// `text` with nothing that a terminal would act on.
@@ -47,7 +63,7 @@ impl log::Log for Warnings {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        eprintln!("warning: {}", one_line(&record.args().to_string()));
+        complain("warning", &record.args().to_string());
     }
 
     fn flush(&self) {}
@@ -60,13 +76,14 @@ impl From<Error> for Failure {
             _ if error.kind() == ErrorKind::Device => DEVICE_FAILED,
             _ => BAD_INPUT,
         };
-        Self { status, message: error.to_string() }
+        Self { status, message: Some(error.to_string()) }
     }
 }
 
-impl From<std::io::Error> for Failure {
-    fn from(error: std::io::Error) -> Self {
-        Self::input(error)
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        let is_shortage = error.kind() == io::ErrorKind::OutOfMemory;
+        Self { status: if is_shortage { DEVICE_FAILED } else { BAD_INPUT }, ..Self::input(error) }
     }
 }
 

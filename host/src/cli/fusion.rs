@@ -5,7 +5,8 @@ use super::data::Data;
 use super::failure::Outcome;
 use super::files;
 use super::options::Options;
-use crate::{DType, Epilogue, Result, Tensor, TensorDesc};
+use super::sum::Sum;
+use crate::{Epilogue, Result, Tensor, TensorDesc};
 
 #[derive(Clone, Copy)]
 pub struct Fusion {
@@ -60,33 +61,6 @@ impl Fusion {
             Some(data.number(data.broadcast_position(at)))
         };
         let sum = self.addends.iter().enumerate().filter_map(term).fold(sum, Sum::plus);
-        Sum { value: if self.relu && sum.value < 0.0 { 0.0 } else { sum.value }, ..sum }
-    }
-}
-
-/// A sum, and that of its terms' magnitudes.
-#[derive(Clone, Copy, Default)]
-pub struct Sum {
-    pub value: f64,
-    pub magnitude: f64,
-    /// The part of that from products with a subnormal 16-bit factor.
-    pub subnormal: f64,
-}
-
-impl Sum {
-    pub fn plus(self, term: f64) -> Self {
-        Self { value: self.value + term, magnitude: self.magnitude + term.abs(), ..self }
-    }
-
-    /// Adds the product of the first two inputs' elements at `positions`.
-    pub fn plus_product(self, inputs: &[Data], positions: [usize; 2]) -> Self {
-        let [a, b] = [0, 1].map(|nth| inputs[nth].number(positions[nth]));
-        let least = match inputs[0].dtype {
-            DType::F16 => const { half::f16::MIN_POSITIVE.to_f64_const() },
-            DType::Bf16 => f32::MIN_POSITIVE.into(),
-            _ => 0.0,
-        };
-        let subnormal = if a.abs().min(b.abs()) < least { (a * b).abs() } else { 0.0 };
-        Self { subnormal: self.subnormal + subnormal, ..self.plus(a * b) }
+        Sum { has_relu: self.relu, ..sum }
     }
 }

@@ -30,8 +30,7 @@ pub fn tiling(text: &str) {
 pub fn case_file(text: &str) {
     for line in case_file::parse("text", text).unwrap_or_default() {
         let options = &line.options;
-        let addends = [&options.bias, &options.residual].into_iter().flatten().flatten();
-        if options.input.iter().chain(addends).next().is_none()
+        if options.sources().next().is_none()
             && let (Ok(job), Ok(arch)) = (Job::new(&line.case, options), options.arch())
         {
             let device = arch.into_iter().try_fold(emulator(), |any, arch| any.with_arch(arch));

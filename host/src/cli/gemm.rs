@@ -5,8 +5,9 @@ use clap::Args;
 use super::case::{Job, Operand, Operation};
 use super::data::Data;
 use super::failure::{Failure, Outcome};
-use super::fusion::{Fusion, Sum};
+use super::fusion::Fusion;
 use super::options::Options;
+use super::sum::Sum;
 use super::values::{List, dtype, list};
 use crate::{DType, Epilogue, Gemm, GemmGeometry, Precision, Result, Tensor, TensorDesc};
 
@@ -166,15 +167,12 @@ impl Multiplication {
         };
         let (a, b) =
             (line(&inputs[0], row, !self.flags[0]), line(&inputs[1], column, self.flags[1]));
-        let add = |sum: Sum, p: usize| sum.plus_product(inputs, [a.0 + p * a.1, b.0 + p * b.1]);
-        let Sum { value, magnitude, subnormal } = (0..self.size[2]).fold(Sum::default(), add);
-
+        let add = |sum: Sum, p: usize| {
+            let factors = [inputs[0].number(a.0 + p * a.1), inputs[1].number(b.0 + p * b.1)];
+            sum.plus_product(factors, inputs[0].dtype)
+        };
         let scaled = match self.alpha != 0.0 && self.size[2] > 0 {
-            true => Sum {
-                value: self.alpha * value,
-                magnitude: self.alpha.abs() * magnitude,
-                subnormal: self.alpha.abs() * subnormal,
-            },
+            true => (0..self.size[2]).fold(Sum::default(), add).times(self.alpha),
             false => Sum::default(),
         };
         let sum = initial.map_or(scaled, |c| scaled.plus(self.beta * c.value(index)));

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::failure::Outcome;
+use super::options::Options;
 use super::report::print;
-use crate::{Device, Error, Result, Selector, instances};
+use crate::{Device, Error, Instance, Result, Selector, instances};
 
 pub fn devices(json: bool) -> Outcome<()> {
     let show = |selector: Selector, opened: Result<Device>| match (opened, json) {
@@ -39,11 +40,17 @@ pub fn devices(json: bool) -> Outcome<()> {
     show(Selector::Emulator, Device::open(Selector::Emulator))
 }
 
-pub fn tilings(operation: Option<String>, json: bool) -> Outcome<()> {
-    let prefix = operation.unwrap_or_default().to_ascii_lowercase();
-    let chosen = || instances().iter().filter(|instance| instance.kernel().starts_with(&prefix));
+pub fn tilings(operation: Option<String>, options: &Options) -> Outcome<()> {
+    let (prefix, arch) = (operation.unwrap_or_default().to_ascii_lowercase(), options.arch()?);
+    let is_chosen = |instance: &&Instance| {
+        let takes = |from| instance.reads(from) || instance.serves(from, from);
+        instance.kernel().starts_with(&prefix)
+            && arch.is_none_or(|arch| instance.is_built_for(arch))
+            && options.dtype.is_none_or(takes)
+    };
+    let chosen = || instances().iter().filter(is_chosen);
     let width = chosen().map(|instance| instance.name().len()).max().unwrap_or(0);
-    chosen().try_for_each(|instance| match json {
+    chosen().try_for_each(|instance| match options.json {
         false => print(format!("{instance:width$}  {}", instance.tiling())),
         true => print(json!({
             "instance": instance.name(),

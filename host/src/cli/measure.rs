@@ -14,7 +14,8 @@ use super::values::Tilings;
 use super::verify::{Checker, Verdict};
 use crate::dice::mix;
 use crate::{
-    Contest, DType, Device, ErrorKind, Graph, Instance, Result, Stream, Tensor, Tiling, timing,
+    Contest, DType, Device, ErrorKind, Graph, Instance, Result, Selector, Stream, Tensor, Tiling,
+    timing,
 };
 
 /// From this many operations on, a launch is long enough to time without repeating it.
@@ -36,6 +37,8 @@ pub struct Measurement {
     pub product: Option<([usize; 3], [bool; 4], DType)>,
     /// If the case was tuned.
     pub contest: Option<Contest>,
+    /// A right result and its file, which is written when the case's turn comes.
+    pub output: Option<(Output, Data)>,
 }
 
 /// One set of a case's tensors.
@@ -76,6 +79,9 @@ pub fn run(
     // The device is asked first, so that a case too large for it fails before any slow work.
     let stream = device.stream()?;
     let mut set = Set::new(&stream, &job)?;
+    if device.selector() == Selector::Emulator {
+        warn_if_slow(&job);
+    }
     let is_seeded = job.inputs.iter().all(|input| input.file.is_none());
     let is_read = checks || file.is_some() || !is_seeded;
     let (sources, initial) = load(&stream, &mut job, &mut set, options.seed.unwrap_or(0), is_read)?;
@@ -85,7 +91,7 @@ pub fn run(
         set.output.reset(&stream, initial.as_ref())?;
         set.run(&stream, &plan)?;
         stream.synchronize()?;
-        let mut verdict = None;
+        let (mut verdict, mut output) = (None, None);
         if checks || file.is_some() {
             let bytes = stream.download_bytes(&set.output.view)?;
             let result = Data { dtype, shape: set.output.view.shape().into(), bytes };
@@ -101,7 +107,7 @@ pub fn run(
                     Some(checker.check(&result, plan.instance(), set.output.is_intact(&stream)?));
             }
             let is_right = verdict.as_ref().is_none_or(Verdict::is_ok);
-            file.iter().filter(|_| is_right).try_for_each(|file| file.write(&result))?;
+            output = file.clone().filter(|_| is_right).zip(Some(result));
         }
         shared = None;
         report(Measurement {
@@ -110,6 +116,7 @@ pub fn run(
             verdict,
             time: if is_timed { time(&stream, &job, &plan, &set, options.repeat)? } else { None },
             contest: None,
+            output,
             bytes: job.bytes(),
             flops: job.flops(),
             workspace_bytes: plan.workspace_bytes(),
@@ -120,6 +127,22 @@ pub fn run(
         })?;
     }
     Ok(())
+}
+
+/// Says so if the emulator will take minutes over `job`.
+fn warn_if_slow(job: &Job) {
+    // What it gets through in a minute on one core of an EPYC, within a factor of three.
+    const PRODUCTS: f64 = 4e9;
+    const ELEMENTS: f64 = 6e8;
+    let elements: usize = job.inputs.iter().chain([&job.output]).map(|one| one.desc.len()).sum();
+    let minutes = job.products() as f64 / PRODUCTS + elements as f64 / ELEMENTS;
+    if minutes >= 0.5 {
+        log::warn!(
+            "this case is sized for a GPU: the emulator checks every access, and will take about \
+             {} min",
+            minutes.ceil()
+        );
+    }
 }
 
 /// Fills the inputs. If the result `is_read`, gives their data and what the output starts as.

@@ -12,16 +12,21 @@ mod fusion;
 pub mod fuzz;
 mod gemm;
 mod guarded;
+mod help;
+mod in_order;
 mod list;
 mod measure;
 mod options;
+mod overview;
 mod ready;
 mod report;
 mod session;
 mod soak;
+mod sum;
 mod values;
 mod verify;
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use args::{Cli, Command};
@@ -54,7 +59,7 @@ fn run() -> Outcome<u8> {
     let (lines, threads) = match command.unwrap_or(Command::Check) {
         Command::Devices => return list::devices(options.json).map(|()| 0),
         Command::Tilings { operation } => {
-            return list::tilings(operation, options.json).map(|()| 0);
+            return list::tilings(operation, &options).map(|()| 0);
         }
         Command::Explain { case, svg } => {
             let explanation = Explanation::new(&session.device(&options)?, &case, &options)?;
@@ -62,6 +67,9 @@ fn run() -> Outcome<u8> {
         }
         Command::Soak(soak) => return soak.run(&options),
         Command::Case(case) => {
+            if options.output.is_some() {
+                reporter.outlast_reader();
+            }
             session.run(&case, &options, |result| reporter.add(&text, result))?;
             return reporter.finish();
         }
@@ -71,7 +79,12 @@ fn run() -> Outcome<u8> {
             }
             return reporter.finish();
         }
-        Command::Check => (case_file::parse("check", CHECKS)?, 1),
+        Command::Check => {
+            if io::stdout().is_terminal() && !options.json {
+                reporter = Reporter::by_operation();
+            }
+            (case_file::parse("check", CHECKS)?, 1)
+        }
         Command::Run { files, threads } => (case_file::read_all(&files)?, threads),
         Command::Tune { files } => {
             let lines = case_file::read_all(&files)?;

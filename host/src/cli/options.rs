@@ -11,7 +11,7 @@ use crate::{Arch, DType, Precision, Selector, Tiling};
 
 /// What any case takes. Given to `run` or `check`, they serve the lines that do not have their own.
 #[derive(Clone, Default, Args)]
-#[command(next_help_heading = "Options for any case")]
+#[command(next_help_heading = "Common options")]
 pub struct Options {
     /// auto, emulator, cuda[:N] or hip[:N] [default: $TILEKIT_DEVICE, or auto]
     #[arg(long, global = true)]
@@ -93,6 +93,11 @@ impl Options {
             seed: self.seed.or(common.seed),
             ..self
         }
+    }
+
+    /// The names of the tensor files that a case reads.
+    pub fn sources(&self) -> impl Iterator<Item = &String> {
+        self.input.iter().chain([&self.bias, &self.residual].into_iter().flatten().flatten())
     }
 
     /// With nothing but the device.

@@ -6,16 +6,22 @@ use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
 use super::case_file::Line;
-use super::failure::{Outcome, RESULT_DIFFERS};
+use super::failure::{Failure, Outcome, RESULT_DIFFERS, complain};
 use super::measure::Measurement;
+use super::overview::Overview;
 use crate::{Contest, Trial, timing};
 
-/// Prints a line. A reader that has gone away, as `head` does, is no error.
+/// Prints a line. A reader that has gone away, as `head` does, ends the command, but is no error.
 pub fn print(line: impl std::fmt::Display) -> Outcome<()> {
-    match writeln!(io::stdout(), "{line}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    printed(writeln!(io::stdout(), "{line}"))
+}
+
+/// What becomes of a write to standard output.
+pub fn printed(outcome: io::Result<()>) -> Outcome<()> {
+    outcome.map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::unread(0),
+        _ => error.into(),
+    })
 }
 
 fn progress(cases: u64) -> ProgressBar {
@@ -33,6 +39,10 @@ pub struct Reporter {
     summary: Option<Vec<String>>,
     /// Whether the table has only the cases that fail.
     is_quiet: bool,
+    /// What stands for the rows of the cases that pass.
+    overview: Option<Overview>,
+    /// Whether the cases go on when nobody reads the report, because they write files.
+    outlasts_reader: bool,
     /// For each tuned case, the default's time over the winner's.
     gains: Vec<f64>,
     passed: usize,
@@ -55,7 +65,32 @@ impl Reporter {
         Self { json, is_quiet: !json, progress: Some(progress(cases)), ..Self::default() }
     }
 
+    /// With a row for each operation, and for each case only if it fails.
+    pub fn by_operation() -> Self {
+        Self { is_quiet: true, overview: Some(Overview::default()), ..Self::default() }
+    }
+
+    pub fn outlast_reader(&mut self) {
+        self.outlasts_reader = true;
+    }
+
+    /// Prints a line. If the reader has gone, the command ends with the status so far.
+    pub fn print(&self, line: impl std::fmt::Display) -> Outcome<()> {
+        match print(line) {
+            Err(failure) if failure.is_unread() && self.outlasts_reader => Ok(()),
+            Err(failure) if failure.is_unread() => Err(Failure::unread(self.status())),
+            outcome => outcome,
+        }
+    }
+
+    fn status(&self) -> u8 {
+        if self.failed > 0 { RESULT_DIFFERS } else { 0 }
+    }
+
+    /// Writes a result's file, and reports it.
     pub fn add(&mut self, case: &str, result: Measurement) -> Outcome<()> {
+        result.output.iter().try_for_each(|(file, data)| file.write(data))?;
+        self.overview.iter_mut().for_each(|overview| overview.add(case, &result));
         self.summary.iter_mut().for_each(|rows| rows.extend(summary_row(&result)));
         let mismatch = result.verdict.as_ref().and_then(|verdict| verdict.mismatch.as_ref());
         *(if mismatch.is_some() { &mut self.failed } else { &mut self.passed }) += 1;
@@ -63,12 +98,12 @@ impl Reporter {
         let is_shown = !self.is_quiet || mismatch.is_some();
         let text = is_shown
             .then(|| if self.json { object(case, &result) } else { self.row(case, &result) });
-        let progress = self.progress.get_or_insert_with(ProgressBar::hidden);
+        let progress = self.progress.get_or_insert_with(ProgressBar::hidden).clone();
         progress.inc(1);
         progress.suspend(|| {
-            text.map(print).transpose()?;
-            mismatch.inspect(|mismatch| eprintln!("error: {case}: {mismatch}"));
-            Ok(())
+            let printed = text.map_or(Ok(()), |text| self.print(text));
+            mismatch.inspect(|mismatch| complain("error", &format!("{case}: {mismatch}")));
+            printed
         })
     }
 
@@ -104,20 +139,23 @@ impl Reporter {
     /// Prints the totals, and returns the exit status.
     pub fn finish(mut self) -> Outcome<u8> {
         self.progress = None;
+        self.overview.iter().try_for_each(|overview| self.print(overview))?;
         if !self.json && self.passed + self.failed > 1 {
-            print(format!("{} passed, {} failed", self.passed, self.failed))?;
+            self.print(format!("{} passed, {} failed", self.passed, self.failed))?;
         }
         if let Some(most) = self.gains.iter().copied().reduce(f64::max).filter(|_| !self.json) {
             let logarithms = self.gains.iter().map(|gain| gain.ln());
             let mean = (logarithms.sum::<f64>() / self.gains.len() as f64).exp();
-            print(format!("tuning gains {mean:.3}x in geometric mean, and {most:.3}x at most"))?;
+            self.print(format!(
+                "tuning gains {mean:.3}x in geometric mean, and {most:.3}x at most"
+            ))?;
         }
-        if let Some(rows) = self.summary.filter(|rows| !rows.is_empty()) {
+        if let Some(rows) = self.summary.as_ref().filter(|rows| !rows.is_empty()) {
             let heading =
                 ["m", "n", "k", "transpositions", "type", "time, us", "TFLOP/s", "instance"];
-            print(format!("\n{}\n{}", summary_line(heading), rows.join("\n")))?;
+            self.print(format!("\n{}\n{}", summary_line(heading), rows.join("\n")))?;
         }
-        Ok(if self.failed > 0 { RESULT_DIFFERS } else { 0 })
+        Ok(self.status())
     }
 }
 

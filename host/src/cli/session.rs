@@ -1,10 +1,8 @@
 //! Runs cases, one at a time or on several threads, and reports them in order.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError, mpsc};
-use std::thread;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use super::args::Case;
 use super::case::Job;
@@ -14,7 +12,8 @@ use super::measure::{self, Measurement};
 use super::options::Options;
 use super::report::Reporter;
 use super::verify::Verdict;
-use crate::{Arch, Device, Selector, Tuning};
+use super::{files, in_order};
+use crate::{Arch, Device, Selector, Tuning, draft};
 
 /// What is done with a case besides checking it.
 pub enum Mode {
@@ -49,9 +48,14 @@ impl Session {
         if !common.input.is_empty() || common.output.is_some() {
             return Err(Failure::input("--input and --output belong to one case, on its own line"));
         }
+        if lines.iter().any(|line| line.options.output.is_some())
+            || matches!(self.mode, Mode::Tune(_))
+        {
+            reporter.outlast_reader();
+        }
+        let options = |line: &Line| line.options.clone().or(common);
         let run = |line: &Line, report: &mut dyn FnMut(Measurement) -> Outcome<()>| {
-            let options = line.options.clone().or(common);
-            self.run(&line.case, &options, report).map_err(|failure| failure.at(&line.place))
+            self.run(&line.case, &options(line), report).map_err(|failure| failure.at(&line.place))
         };
         if threads == 1 {
             return lines
@@ -59,36 +63,24 @@ impl Session {
                 .try_for_each(|line| run(line, &mut |one| reporter.add(&line.text, one)));
         }
 
-        let (next, (sender, receiver)) = (AtomicUsize::new(0), mpsc::channel());
-        thread::scope(|scope| {
-            for sender in vec![sender; threads.min(lines.len())] {
-                let (next, run) = (&next, &run);
-                // A worker ends when the lines do, or when nobody listens any more.
-                let work = move || {
-                    loop {
-                        let (number, mut results) =
-                            (next.fetch_add(1, Ordering::Relaxed), Vec::new());
-                        let outcome = run(lines.get(number)?, &mut |one| {
-                            results.push(one);
-                            Ok(())
-                        });
-                        sender.send((number, outcome.map(|()| results))).ok()?;
-                    }
-                };
-                thread::Builder::new().spawn_scoped::<_, Option<()>>(scope, work)?;
-            }
-            let (mut early, mut reported) = (BTreeMap::new(), 0);
-            for (number, outcome) in receiver {
-                early.insert(number, outcome);
-                while let Some(outcome) = early.remove(&reported) {
-                    outcome?
-                        .into_iter()
-                        .try_for_each(|one| reporter.add(&lines[reported].text, one))?;
-                    reported += 1;
+        let work = |number: usize| {
+            let mut results = Vec::<Measurement>::new();
+            let outcome = run(&lines[number], &mut |one| {
+                // Under `--tiling all`, only the last result stays in the file.
+                if one.output.is_some() {
+                    results.iter_mut().for_each(|earlier| earlier.output = None);
                 }
-            }
-            Ok(())
-        })
+                results.push(one);
+                Ok(())
+            });
+            (results, outcome)
+        };
+        let finish = |number: usize, (results, outcome): (Vec<Measurement>, Outcome<()>)| {
+            let Line { text, place, .. } = &lines[number];
+            let reported = results.into_iter().try_for_each(|one| reporter.add(text, one));
+            reported.map_err(|failure| failure.at(place)).and(outcome)
+        };
+        in_order::run(&prerequisites(lines.iter().map(options), threads), threads, work, finish)
     }
 
     pub fn run(
@@ -127,4 +119,23 @@ impl Session {
         devices.insert(key, device.clone());
         Ok(device)
     }
+}
+
+/// For each line, how many must be finished before it starts, so that it reads what it would on one
+/// thread. Files are written as lines finish, in order, so no write comes too early.
+fn prerequisites(lines: impl Iterator<Item = Options>, threads: usize) -> Vec<usize> {
+    // A file has many names, and on some systems any letter case.
+    let identity = |path: &Path| {
+        draft::target(path).unwrap_or_else(|_| path.into()).as_os_str().to_ascii_lowercase()
+    };
+    let mut written = HashMap::new();
+    let prerequisite = |(number, options): (usize, Options)| {
+        let sources = options.sources().map(|name| identity(files::split(name).0));
+        let after = sources.filter_map(|file| written.get(&file).copied()).max().unwrap_or(0);
+        let Some(output) = &options.output else { return after };
+        written.insert(identity(output), number + 1);
+        // Results wait for their turn in memory, so few run ahead.
+        after.max(number.saturating_sub(2 * threads))
+    };
+    lines.enumerate().map(prerequisite).collect()
 }

@@ -34,8 +34,32 @@ pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     found.map(|choice| choice.1).ok_or_else(|| format!("it is one of {}", names()))
 }
 
+/// The names that NumPy, PyTorch and the vendors have for the types.
+const OTHER_NAMES: [(DType, &[&str]); 14] = [
+    (DType::F32, &["fp32", "float32", "float"]),
+    (DType::F64, &["fp64", "float64", "double"]),
+    (DType::F16, &["fp16", "float16", "half"]),
+    (DType::Bf16, &["bfloat16"]),
+    (DType::F8E4M3, &["float8_e4m3fn"]),
+    (DType::F8E5M2, &["float8_e5m2"]),
+    (DType::F8E4M3Fnuz, &["float8_e4m3fnuz"]),
+    (DType::F8E5M2Fnuz, &["float8_e5m2fnuz"]),
+    (DType::I8, &["int8"]),
+    (DType::U8, &["uint8"]),
+    (DType::I16, &["int16"]),
+    (DType::I32, &["int32"]),
+    (DType::U32, &["uint32"]),
+    (DType::I64, &["int64"]),
+];
+
 pub fn dtype(text: &str) -> Result<DType, String> {
-    one_of(text, &DType::ALL.iter().map(|&dtype| (dtype.name(), dtype)).collect::<Vec<_>>())
+    let is_it = |name: &&str| name.eq_ignore_ascii_case(text);
+    match OTHER_NAMES.iter().find(|(_, names)| names.iter().any(is_it)) {
+        Some(&(dtype, _)) => Ok(dtype),
+        None => {
+            one_of(text, &Vec::from_iter(DType::ALL.iter().map(|&dtype| (dtype.name(), dtype))))
+        }
+    }
 }
 
 pub fn arch(text: &str) -> Result<Arch, String> {

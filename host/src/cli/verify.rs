@@ -5,10 +5,10 @@ use rayon::prelude::*;
 use super::case::{Job, Operation};
 use super::conv::Convolution;
 use super::data::Data;
-use super::fusion::Sum;
 use super::gemm::Multiplication;
 use super::guarded::POISON;
 use super::options::{Check, Options};
+use super::sum::Sum;
 use crate::dice::mix;
 use crate::reference::{self, Touches};
 use crate::{Arch, DType, Instance, Result, Rounding, emulator};
@@ -109,15 +109,11 @@ impl<'a> Checker<'a> {
         let found = reference::value(dtype, bits);
         let (value, is_close) = match self.expected(&index, dtype) {
             Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
-            Expected::Sum(Sum { value, magnitude, subnormal }, terms) => {
+            Expected::Sum(sum, terms) => {
                 let terms = terms as f64;
-                let flushed = match (instance.family().1, instance.types()) {
-                    ("scatter", _) | (_, ["f32", "bf16"]) => terms * f64::from(f32::MIN_POSITIVE),
-                    ("mfma" | "sum", _) if emulator::flushes(self.arch) => subnormal,
-                    _ => 0.0,
-                };
-                let slack = self.tolerance(instance, dtype, terms) * magnitude + flushed;
-                (value, is_near(dtype, found, value, slack))
+                let rounded = self.tolerance(instance, dtype, terms) * sum.magnitude();
+                let slack = rounded + self.underflow(instance, dtype, &sum, terms);
+                (sum.result(), sum.allows(dtype, found, slack))
             }
         };
         let is_ok = is_close || (found.is_nan() && value.is_nan());
@@ -179,19 +175,22 @@ impl<'a> Checker<'a> {
         let built_up = 4.0 * terms.sqrt() + if truncates { terms / 8.0 } else { 0.0 };
         if self.is_seeded { seeded } else { seeded.max(2f64.powi(unit) * built_up) }
     }
-}
 
-/// Whether `found` is within `slack` and one unit in the last place of `value`, or is what `value`
-/// rounds to, which may be infinity.
-fn is_near(dtype: DType, found: f64, value: f64, slack: f64) -> bool {
-    let round = |value: f64, rounding| {
-        reference::convert(DType::F64, value.to_bits(), dtype, rounding, true)
-    };
-    let below = round(value.abs(), Rounding::TowardZero).max(1);
-    let unit = reference::value(dtype, below) - reference::value(dtype, below - 1);
-    let is_finite = found.is_finite() && value.is_finite();
-    found == reference::value(dtype, round(value, Rounding::Nearest))
-        || (is_finite && approx::abs_diff_eq!(found, value, epsilon = slack + unit))
+    /// The error allowed in a sum for numbers that are too small to keep all their bits.
+    fn underflow(&self, instance: &Instance, dtype: DType, sum: &Sum, terms: f64) -> f64 {
+        let least = if dtype == DType::F64 { f64::from_bits(1) } else { f32::from_bits(1).into() };
+        // What each term may lose, and what a tiny factor may.
+        let (each, of_a_factor) = match (instance.family().1, instance.types()) {
+            ("scatter", _) => (f32::MIN_POSITIVE.into(), 0.0),
+            (_, ["f32", "bf16"]) => (f32::MIN_POSITIVE.into(), 2f64.powi(-133)),
+            (_, [_, "tf32"]) => (least, 2f64.powi(-136)),
+            _ => (least, 0.0),
+        };
+        let flushes = matches!(instance.family().1, "mfma" | "sum") && emulator::flushes(self.arch);
+        each * terms * sum.scale.max(1.0)
+            + of_a_factor * sum.partners_of_tiny
+            + if flushes { sum.subnormal } else { 0.0 }
+    }
 }
 
 /// Positions of every corner, of points on the edges and faces and inside, and of elements that

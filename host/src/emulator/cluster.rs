@@ -194,6 +194,7 @@ impl Cluster {
         let problem = match *why {
             Refusal::Misaligned => "is misaligned".into(),
             Refusal::OutOfBounds => "is out of bounds".into(),
+            Refusal::NoRoom => "cannot be checked in the memory that is left".into(),
             Refusal::ReadOnly => "is to an input".into(),
             Refusal::Unwritten => "finds bytes that nothing wrote".into(),
             Refusal::Unpublished => {

@@ -1,5 +1,7 @@
 //! Memory that checks each access before allowing it.
 
+use std::ops::Range;
+
 use tilekit_kernels::arch::{Access, Space};
 
 use super::races::{History, Kind, Order, Stamp};
@@ -18,11 +20,33 @@ pub enum Refusal {
     /// Something asynchronous that reads or writes there has not been awaited.
     Unawaited(Kind),
     Unpublished,
+    /// The host has no memory left for the histories.
+    NoRoom,
 }
 
 struct Region {
     operand: Operand,
-    pages: Vec<Option<Box<[History; PAGE]>>>,
+    pages: Vec<Option<Box<[History]>>>,
+}
+
+impl Region {
+    /// That of an element, unless the host has no room for it.
+    #[inline]
+    fn history(&mut self, element: usize) -> Option<&mut History> {
+        let number = element / PAGE;
+        if number >= self.pages.len() {
+            self.pages.try_reserve(number + 1 - self.pages.len()).ok()?;
+            self.pages.resize(number + 1, None);
+        }
+        let page = &mut self.pages[number];
+        if page.is_none() {
+            let mut fresh = Vec::new();
+            fresh.try_reserve_exact(PAGE).ok()?;
+            fresh.resize(PAGE, History::default());
+            *page = Some(fresh.into());
+        }
+        Some(&mut page.as_mut()?[element % PAGE])
+    }
 }
 
 /// One element of shared memory.
@@ -44,6 +68,8 @@ pub struct Memory {
     element_log2: u32,
     /// The bytes and the elements of each block of the cluster.
     shared: Vec<(Vec<u8>, Vec<Cell>)>,
+    /// The bytes that all the histories would take, once the host has refused some.
+    pub shortage: Option<usize>,
 }
 
 impl Memory {
@@ -53,14 +79,16 @@ impl Memory {
         shared_bytes: usize,
         blocks: usize,
     ) -> Self {
-        let region = |operand: &Operand| {
-            let elements = (operand.span.end - operand.span.start) as usize / element_bytes + 1;
-            Region { operand: operand.clone(), pages: vec![None; elements.div_ceil(PAGE)] }
-        };
+        let region = |operand: &Operand| Region { operand: operand.clone(), pages: Vec::new() };
         let mut regions: Vec<_> = operands.iter().map(region).collect();
         regions.sort_by_key(|region| !region.operand.writable);
         let shared = (vec![0; shared_bytes], vec![Cell::default(); shared_bytes / element_bytes]);
-        Self { regions, element_log2: element_bytes.ilog2(), shared: vec![shared; blocks] }
+        Self {
+            regions,
+            element_log2: element_bytes.ilog2(),
+            shared: vec![shared; blocks],
+            shortage: None,
+        }
     }
 
     pub fn start_cluster(&mut self) {
@@ -107,14 +135,21 @@ impl Memory {
             return Ok(&mut self.shared[block].0[address as usize..end as usize]);
         }
 
-        let holds = |span: &std::ops::Range<u64>| span.start <= address && end <= span.end;
+        let holds = |span: &Range<u64>| span.start <= address && end <= span.end;
         let region = self.regions.iter_mut().find(|region| holds(&region.operand.span));
-        let Region { operand, pages } = region.ok_or(Refusal::OutOfBounds)?;
-        if operand.writable {
-            let first = (address - operand.span.start) as usize >> self.element_log2;
+        let region = region.ok_or(Refusal::OutOfBounds)?;
+        if region.operand.writable {
+            let Range { start, end } = region.operand.span;
+            let first = (address - start) as usize >> self.element_log2;
             for element in first..first + (bytes >> self.element_log2) {
-                let fresh = || Box::new([History::default(); PAGE]);
-                touch(&mut pages[element / PAGE].get_or_insert_with(fresh)[element % PAGE])?;
+                let Some(history) = region.history(element) else {
+                    // Reporting this takes a little memory too.
+                    region.pages = Vec::new();
+                    let elements = (end - start) as usize >> self.element_log2;
+                    self.shortage = Some(elements.saturating_mul(size_of::<History>()));
+                    return Err(Refusal::NoRoom);
+                };
+                touch(history)?;
             }
         } else if kind != Kind::Read {
             return Err(Refusal::ReadOnly);

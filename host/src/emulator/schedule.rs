@@ -58,7 +58,8 @@ impl Job<'_> {
     pub unsafe fn run(&self) -> Result<()> {
         let cluster = RefCell::new(Cluster::new(self));
         // SAFETY: the same contract.
-        unsafe { self.run_some(&cluster, 0..self.clusters()) }
+        let outcome = unsafe { self.run_some(&cluster, 0..self.clusters()) };
+        cluster.into_inner().memory.shortage.map_or(outcome, |bytes| Err(no_room(bytes)))
     }
 
     /// Runs the clusters of those `numbers`, under the contract of [`run`](Self::run).

@@ -1,8 +1,9 @@
 //! Choosing an instance.
 
-use tilekit_kernels::layout::{I32, I64, Index};
+use tilekit_kernels::layout::{I32, I64};
 
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::{DType, Error, Instance, Result, Tiling, instances};
 
 /// Counts and offsets up to this fit 32 bits, with room for the overhang of a ragged tile.

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use tilekit_kernels::element::Conversion;
 use tilekit_kernels::grid::{Tiles, col2im_gather as gather, col2im_scatter as scatter};
-use tilekit_kernels::layout::{Cover, Index, Radix};
+use tilekit_kernels::layout::{Cover, Radix};
 use tilekit_kernels::view::View;
 
 use super::choose::{ONLY_ON_REQUEST, Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
@@ -13,6 +13,7 @@ use super::plan::{Call, Options};
 use super::transfer::{Axis, Transfer};
 use super::{overlapped, tiles, waste};
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::tuning::Key;
 use crate::{
     DType, Device, Error, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window,

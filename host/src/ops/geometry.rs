@@ -4,12 +4,13 @@ use std::array::from_fn;
 
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::matrix::{self, Matrix};
-use tilekit_kernels::layout::{Index, Radix, Slide, Strided};
+use tilekit_kernels::layout::{Radix, Slide, Strided};
 
 use super::choose::{NARROW_LIMIT, TOO_MANY_BLOCKS, require};
 use super::transfer::Axis;
 use super::window::Sweep;
 use super::{Columns, Window, vectorises};
+use crate::fields::Index;
 use crate::{DType, Error, Result, TensorDesc};
 
 /// A tensor as the (length, stride) of each of `R` axes.

@@ -3,7 +3,7 @@
 use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::element::Conversion;
 use tilekit_kernels::grid::{Tiles, im2col_entries as entries, im2col_plain as plain};
-use tilekit_kernels::layout::{Divisor, Index, Radix};
+use tilekit_kernels::layout::{Divisor, Radix};
 use tilekit_kernels::view::View;
 
 use super::choose::{Offer, Problem, TOO_MANY_BLOCKS, Verdict, require};
@@ -12,6 +12,7 @@ use super::plan::{Call, Options};
 use super::transfer::Transfer;
 use super::{overlapped, waste};
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::tuning::Key;
 use crate::{DType, Device, Instance, Plan, Result, Stream, Tensor, TensorDesc, Tiling, Window};
 

@@ -1,4 +1,4 @@
-//! tilekit on cudarc's contexts, streams and slices. Without a GPU there is nothing to borrow.
+//! tilekit on cudarc's contexts, streams and slices.
 
 use std::error::Error;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,13 +19,9 @@ type Outcome = Result<(), Box<dyn Error>>;
 type Borrowed = BorrowedStream<Arc<CudaStream>>;
 
 /// The GPU, for one test at a time: a capture forbids calls on other threads too.
-fn gpu() -> Option<MutexGuard<'static, ()>> {
+fn gpu() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    match Device::open(Selector::Cuda(0)) {
-        Err(tilekit::Error::NoDevice { .. }) if std::env::var("TILEKIT_DEVICE").is_err() => None,
-        opened => opened.map(|_| Some(turn)).unwrap(),
-    }
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One that is not primary, and that cudarc destroys.
@@ -83,8 +79,9 @@ fn relay([writer, worker, reader]: [&Arc<CudaStream>; 3]) -> Outcome {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn work_is_ordered_with_cudarcs_own_on_every_kind_of_stream() -> Outcome {
-    let Some(_turn) = gpu() else { return Ok(()) };
+    let _turn = gpu();
     let context = CudaContext::new(0)?;
     let [a, b, c] = [context.new_stream()?, context.new_stream()?, context.new_stream()?];
     for one in [&a, &context.default_stream(), &context.per_thread_stream()] {
@@ -94,8 +91,9 @@ fn work_is_ordered_with_cudarcs_own_on_every_kind_of_stream() -> Outcome {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn a_context_of_the_callers_own_is_used_and_left_as_it_was() -> Outcome {
-    let Some(_turn) = gpu() else { return Ok(()) };
+    let _turn = gpu();
     let primary = CudaContext::new(0)?;
     // The second is likely to have the address of the first, but has none of its modules.
     for _ in 0..2 {
@@ -117,8 +115,9 @@ fn a_context_of_the_callers_own_is_used_and_left_as_it_was() -> Outcome {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn every_operation_replays_from_cudarcs_capture() -> Outcome {
-    let Some(_turn) = gpu() else { return Ok(()) };
+    let _turn = gpu();
     // It is new, so that the modules are loaded during the capture.
     let context = new_context()?;
     // SAFETY: there is one stream. cudarc cannot capture while it tracks events.
@@ -144,8 +143,50 @@ fn every_operation_replays_from_cudarcs_capture() -> Outcome {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
+fn a_tensor_that_is_dropped_during_a_capture_is_freed_and_spoils_nothing() -> Outcome {
+    const BYTES: usize = 16 << 30;
+    let _turn = gpu();
+    let context = new_context()?;
+    // SAFETY: there is one stream. cudarc cannot capture while it tracks events.
+    unsafe { context.disable_event_tracking() };
+    let theirs = context.new_stream()?;
+    let (stream, mut slices) = (Borrowed::from_cudarc(theirs.clone())?, Slices::new(&theirs)?);
+    let own = stream.device().stream()?;
+    // Together these are more than the card has.
+    for _ in 0..=context.mem_get_info()?.1 / BYTES {
+        let tensors = [own.zeros::<u8>([BYTES])?, stream.zeros::<u8>([1])?];
+        theirs.begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+        slices.run(&stream)?;
+        drop(tensors);
+        let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+        theirs.end_capture(flags)?.ok_or("the graph is empty")?.launch()?;
+        theirs.synchronize()?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "it needs a GPU"]
+fn a_copy_between_two_contexts_follows_the_work_of_both() -> Outcome {
+    let _turn = gpu();
+    let (theirs, values) = (new_context()?.new_stream()?, operations::source(1));
+    let (from, to) =
+        (Borrowed::from_cudarc(theirs.clone())?, Device::open(Selector::Cuda(0))?.stream()?);
+    let (staged, mut source) = (from.upload(&values)?, from.zeros::<f32>([LENGTH])?);
+    let mut copy = to.empty::<f32>([LENGTH])?;
+    occupy(&theirs)?;
+    from.copy(&staged, &mut source)?;
+    to.copy_from_device(&from, &source, &mut copy)?;
+    from.copy(&from.zeros::<f32>([LENGTH])?, &mut source)?;
+    assert!(to.download::<f32>(&copy)?.into_iter().eq(values));
+    Ok(())
+}
+
+#[test]
+#[ignore = "it needs a GPU"]
 fn ten_thousand_rounds_leak_no_memory_of_the_card_or_the_driver() -> Outcome {
-    let Some(_turn) = gpu() else { return Ok(()) };
+    let _turn = gpu();
     let context = CudaContext::new(0)?;
     let theirs = context.new_stream()?;
     let mut slices = Slices::new(&theirs)?;

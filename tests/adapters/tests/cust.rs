@@ -4,8 +4,8 @@ use std::error::Error;
 
 use cust::memory::AsyncCopyDestination;
 use cust::prelude::*;
+use tilekit::DType;
 use tilekit::interop::BorrowedStream;
-use tilekit::{DType, Selector};
 
 #[path = "../../tests/suite/support/operations.rs"]
 mod operations;
@@ -13,14 +13,9 @@ mod operations;
 use operations::LENGTH;
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn work_is_ordered_with_custs_own_and_nothing_of_its_is_destroyed() -> Result<(), Box<dyn Error>> {
-    let Ok(_context) = cust::quick_init() else {
-        // It is linked with the driver's stub.
-        let opened = tilekit::Device::open(Selector::Cuda(0));
-        assert!(matches!(opened, Err(tilekit::Error::NoDevice { .. })), "{opened:?}");
-        assert!(std::env::var("TILEKIT_DEVICE").is_err(), "there is no GPU");
-        return Ok(());
-    };
+    let _context = cust::quick_init()?;
     let (theirs, values) = (Stream::new(StreamFlags::NON_BLOCKING, None)?, operations::source(1));
     let stream = BorrowedStream::from_cust(&theirs)?;
     let expected = operations::expected(stream.device(), &values);

@@ -187,3 +187,55 @@ fn a_missing_device_or_too_little_memory_gets_status_3() {
             .starts_with("device: emulator")
     );
 }
+
+#[test]
+fn a_message_names_the_true_cause() {
+    let folder = Folder::new();
+    folder.write("cases.txt", "copy --shape 3 \\\n  --to f16");
+    for (arguments, message) in [
+        ("run cases.txt", "cases.txt:1: it ends in a backslash"),
+        ("explain", "explain needs a case"),
+        ("gemm --size 8 --dtype f8e4m3 --to bf16", "not built for f8e4m3"),
+        (
+            "explain conv --image 1x64x8192x8192 --out-channels 8 --filter 3 --algorithm implicit",
+            "2^31 elements",
+        ),
+        (
+            "gemm --size 256 --dtype bf16 --device emulator --arch sm_90a --tiling tile=64x256",
+            "gemm_tma::<bf16, bf16> { tile: [64, 256]",
+        ),
+    ] {
+        folder.run(arguments).fails(2, message);
+    }
+}
+
+#[test]
+fn cards_and_types_go_by_their_usual_names() {
+    for (flags, arch, bytes) in [
+        ("--arch sm_86 --dtype fp16", "sm_80", 4),
+        ("--arch sm_89 --dtype float32", "sm_80", 8),
+        ("--arch sm_90 --dtype bfloat16", "sm_90a", 4),
+        ("--arch SM_100 --dtype double", "sm_80", 16),
+        ("--arch sm_120 --dtype uint8", "sm_80", 2),
+    ] {
+        let ran = Folder::new().run(&format!("copy --shape 1 --device emulator --json {flags}"));
+        let result = ran.json().remove(0);
+        assert!(result["device"] == format!("emulator ({arch})") && result["bytes"] == bytes);
+    }
+}
+
+#[test]
+fn tilings_are_those_of_the_architecture_and_the_type() {
+    let listed = Folder::new().run("tilings --arch gfx942 --dtype f16").passes();
+    for (part, is_listed) in [
+        ("gemm_mfma_f16", true),
+        ("copy_vector_b16", true),
+        ("copy_vector_f16_f32", true),
+        ("copy_any", true),
+        ("gemm_tma", false),
+        ("gemm_mfma_bf16", false),
+        ("copy_vector_b32", false),
+    ] {
+        assert_eq!(listed.contains(part), is_listed, "{part}");
+    }
+}

@@ -68,11 +68,9 @@ fn wide_values_round_once_on_and_beside_every_kind_of_tie() {
 
 /// Results that come in runs need the reference only at the ends of each run, for it is monotonic.
 #[test]
-fn every_f32_converts_to_the_narrow_floats_on_a_gpu() {
+#[ignore = "it needs a GPU"]
+fn every_f32_converts_to_the_narrow_floats() {
     const CHUNK: usize = 1 << 28;
-    if !on_gpu() {
-        return;
-    }
     let streams = streams();
     for start in (0..1 << 32).step_by(CHUNK) {
         let bits: Vec<_> = (start..start + CHUNK).into_par_iter().map(|bits| bits as u32).collect();

@@ -1,6 +1,9 @@
 //! `tilekit explain`.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
+use tilekit::kernels::arch::TensorMap;
 use tilekit::kernels::grid::col2im_scatter::Args;
 use tilekit::kernels::layout::I32;
 
@@ -116,4 +119,44 @@ fn the_picture_has_each_threads_elements_and_keeps_the_users_text_as_text() {
     let printed = folder.run(&format!("explain --svg {case}")).passes();
     assert!(printed.starts_with("<svg") && printed.ends_with("</svg>\n"));
     folder.run(&format!("explain {case} --svg no/folder.svg")).fails(2, "no/folder.svg: ");
+}
+
+#[test]
+fn it_lists_each_tensor() {
+    let said = explain("gemm --size 4x8x4096 --transpose-b --dtype f16 --to f32 --bias --splits 4");
+    let brief = |one: &Value| ["name", "type", "shape", "strides"].map(|key| one[key].clone());
+    let tensors: Vec<_> = said["tensors"].as_array().unwrap().iter().map(brief).collect();
+    let expected = json!([
+        ["A", "f16", [4, 4096], [4096, 1]],
+        ["B", "f16", [4096, 8], [1, 4096]],
+        ["C", "f32", [4, 8], [8, 1]],
+        ["bias", "f32", [8], [1]],
+        ["workspace", "u8", [said["workspace_bytes"]], [1]],
+    ]);
+    assert_eq!(json!(tensors), expected);
+}
+
+#[test]
+fn the_padding_of_the_arguments_is_zero() {
+    let case = "gemm --size 256x192x64 --dtype f16 --device emulator --arch sm_90a";
+    let said = [(); 3].map(|()| explain(case)["launches"][0]["arguments"].take());
+    assert!(said[0] == said[1] && said[1] == said[2]);
+    for map in said[0]["tensor_maps"].as_array().unwrap() {
+        let (hex, start) = (said[0]["bytes"].as_str().unwrap(), map["offset"].as_u64().unwrap());
+        let fields = std::mem::offset_of!(TensorMap, element_bytes) + 4;
+        let padding = &hex[2 * start as usize..][2 * fields..2 * size_of::<TensorMap>()];
+        assert!(!padding.is_empty() && padding.bytes().all(|digit| digit == b'0'), "{padding}");
+    }
+}
+
+#[test]
+fn hundreds_of_launches_are_explained_in_three_seconds() {
+    let case = "conv --image 64x3x224x224 --out-channels 768 --filter 16 --stride 16 --pass data";
+    // The best of a few tries leaves out what other tests take of the machine.
+    let is_quick = |_| {
+        let start = Instant::now();
+        assert_eq!(explain(case)["launches"].as_array().unwrap().len(), 256);
+        start.elapsed() < Duration::from_secs(3)
+    };
+    assert!((0..5).any(is_quick));
 }

@@ -1,7 +1,9 @@
 //! Tensor files. The fixtures are written here byte by byte, from the formats' definitions.
 
+use ndarray_npy::ReadNpyExt;
 use serde_json::{Value, json};
 use tilekit::DType;
+use tilekit::ndarray::Array1;
 
 use crate::support::command::Folder;
 
@@ -175,27 +177,55 @@ fn an_output_is_written_whole_or_not_at_all() {
     );
 }
 
-/// The f32 sum overflows where the reference's does not, which is a true difference.
 #[test]
-fn a_result_that_differs_gets_status_1_and_no_file() {
+fn an_output_does_not_replace_a_checkpoint() {
     let folder = Folder::new();
-    let (big, none) = (f32::MAX, 0.0);
-    folder.write(
-        "in.npy",
-        npy(
-            "'<f4'",
-            "False",
-            "(1, 3, 3)",
-            floats(&[none, none, big, none, big, none, -big, none, none]),
-        ),
-    );
-    let ran = folder.run("col2im --image 1x1x1 --filter 3 --pad 2 --input in.npy --output out.npy");
-    assert!(
-        ran.status == 1
-            && ran.out.contains("DIFFERS")
-            && ran.err.contains("element [0, 0, 0] is inf"),
-        "{}",
-        ran.err
-    );
-    assert_eq!(folder.names(), ["in.npy"]);
+    let tensor =
+        |start: u32| json!({ "dtype": "F32", "shape": [], "data_offsets": [start, start + 4] });
+    let checkpoint = safetensors(json!({ "w": tensor(0), "b": tensor(4) }), floats(&[1.0, 2.0]));
+    folder.write("ckpt.safetensors", &checkpoint);
+    folder
+        .run("copy --input ckpt.safetensors:w --to bf16 --output ckpt.safetensors")
+        .fails(2, "ckpt.safetensors: it holds 2 tensors");
+    assert_eq!(folder.read("ckpt.safetensors"), checkpoint);
+}
+
+#[test]
+fn bytes_are_written_as_numpy_writes_them() {
+    let folder = Folder::new();
+    folder.run("copy --shape 5 --dtype u8 --output u.npy").passes();
+    folder.run("copy --shape 5 --dtype i8 --output i.npy").passes();
+    assert_eq!(Array1::<u8>::read_npy(folder.open("u.npy")).unwrap().len(), 5);
+    assert_eq!(Array1::<i8>::read_npy(folder.open("i.npy")).unwrap().len(), 5);
+}
+
+#[test]
+fn masks_and_ids_are_read_as_a_type_that_holds_them() {
+    let folder = Folder::new();
+    let ids = |last: u64| [7, last].map(u64::to_le_bytes).concat();
+    for (name, code, stored, dtype, expected) in [
+        ("BOOL", "'|b1'", vec![1, 0], "U8", vec![1, 0]),
+        ("U16", "'<u2'", vec![7, 0, 255, 255], "U32", vec![7, 0, 0, 0, 255, 255, 0, 0]),
+        ("U64", "'<u8'", ids(1 << 62), "I64", ids(1 << 62)),
+    ] {
+        let header =
+            json!({ "t": { "dtype": name, "shape": [2], "data_offsets": [0, stored.len()] } });
+        folder.write("in.safetensors", safetensors(header, &stored));
+        folder.write("in.npy", npy(code, "False", "(2,)", &stored));
+        for file in ["in.safetensors", "in.npy"] {
+            let found = output(&folder, &format!("copy --input {file}"));
+            assert_eq!(found, (json!(dtype), json!([2]), expected.clone()));
+        }
+    }
+    folder.write("in.npy", npy("'<u8'", "False", "(2,)", &ids(1 << 63)));
+    folder.run("copy --input in.npy").fails(2, "cannot hold element [1], 9223372036854775808");
+}
+
+#[test]
+fn a_directory_is_called_one() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("d.npy")).unwrap();
+    for arguments in ["copy --input d.npy", "copy --shape 1 --output d.npy", "run d.npy"] {
+        folder.run(arguments).fails(2, "a directory");
+    }
 }

@@ -1,38 +1,52 @@
-//! Problems past 32-bit offsets. Their plans are tested anywhere, and those that need gigabytes run
-//! only on a GPU.
+//! Problems past 32-bit offsets. Their plans are tested anywhere, and those that need gigabytes
+//! run only on a GPU.
 
 use rayon::prelude::*;
 use tilekit::half::f16;
 use tilekit::ndarray::Array1;
 use tilekit::{Col2Im, CopyOp, DType, Epilogue, Im2Col, Plan, TensorDesc, Window};
 
-use crate::support::{device, download, hash, on_gpu, stream, upload};
+use crate::support::{device, download, hash, stream, upload};
 
 fn is_wide(plan: &Plan) -> bool {
     plan.instance().tiling().to_string().ends_with("index=64")
 }
 
-#[test]
-fn a_small_image_with_more_than_2_to_the_32_column_entries() {
-    const TAPS: usize = 65_537;
-    let (shape, window) = ([1, 1, 1, 2 * TAPS - 1], Window::new([1, TAPS]));
-    let image = TensorDesc::new(DType::F16, shape).unwrap();
-    let columns = TensorDesc::new(DType::F16, window.columns_shape(shape).unwrap()).unwrap();
+const TAPS: usize = 65_537;
+const IMAGE: [usize; 4] = [1, 1, 1, 2 * TAPS - 1];
+const ROWS: usize = 65_539;
+const COLUMNS: usize = 65_551;
+
+/// For a small image with more than 2^32 column entries: col2im, and im2col in two ways.
+fn column_plans() -> (Plan, [Plan; 2]) {
+    let window = Window::new([1, TAPS]);
+    let image = TensorDesc::new(DType::F16, IMAGE).unwrap();
+    let columns = TensorDesc::new(DType::F16, window.columns_shape(IMAGE).unwrap()).unwrap();
     assert!(columns.len() > 1 << 32);
     let fold = Col2Im::new(window.clone()).plan(&device(), &columns, &image).unwrap();
     let wide = Im2Col::new(window.clone()).tiling("tile=4x256,index=64".parse().unwrap());
     let unfolds =
         [Im2Col::new(window), wide].map(|op| op.plan(&device(), &image, &columns).unwrap());
-    assert!(is_wide(&fold) && is_wide(&unfolds[1]));
-    if !on_gpu() {
-        return;
-    }
+    (fold, unfolds)
+}
 
-    let stream = stream();
+#[test]
+fn only_a_plan_that_cannot_be_cut_in_pieces_takes_64_bit_offsets() {
+    let (fold, unfolds) = column_plans();
+    assert!(is_wide(&fold) && is_wide(&unfolds[1]));
+    let desc = |dtype| TensorDesc::new(dtype, [ROWS, COLUMNS]).unwrap();
+    let copy = CopyOp::new().plan(&device(), &desc(DType::U8), &desc(DType::F16)).unwrap();
+    assert!(copy.instance().kernel() == "copy_vector" && !is_wide(&copy));
+}
+
+#[test]
+#[ignore = "it needs a GPU"]
+fn a_small_image_with_more_than_2_to_the_32_column_entries() {
+    let (stream, shape, (fold, unfolds)) = (stream(), IMAGE, column_plans());
     let pixels: Vec<_> =
         (0..shape[3]).map(|i| f16::from_f32((1 + hash(i) % 7) as f32 / 8.0)).collect();
     for unfold in unfolds {
-        let mut all = stream.zeros::<f16>(columns.shape()).unwrap();
+        let mut all = stream.zeros::<f16>([1, TAPS, TAPS]).unwrap();
         unfold.run(&stream, &upload(&stream, &shape, &pixels), &mut all).unwrap();
         for tap in [0, 32_768, 65_535, 65_536] {
             assert!(
@@ -70,16 +84,8 @@ fn three_bytes_at_stride_2_to_the_31() {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn more_than_2_to_the_32_elements_copy_transpose_and_convert() {
-    const ROWS: usize = 65_539;
-    const COLUMNS: usize = 65_551;
-    let desc = |dtype| TensorDesc::new(dtype, [ROWS, COLUMNS]).unwrap();
-    let plan = CopyOp::new().plan(&device(), &desc(DType::U8), &desc(DType::F16)).unwrap();
-    assert_eq!(plan.instance().kernel(), "copy_vector", "pieces keep it on a fast instance");
-    if !on_gpu() {
-        return;
-    }
-
     let stream = stream();
     let element = |i: usize| hash(i) as u8;
     let host: Vec<_> = (0..ROWS * COLUMNS).into_par_iter().map(element).collect();
@@ -109,13 +115,12 @@ fn more_than_2_to_the_32_elements_copy_transpose_and_convert() {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn products_past_2_to_the_32_entries_are_right_at_every_edge() {
-    if on_gpu() {
-        let folder = crate::support::command::Folder::new();
-        for size in ["65539x65551x3", "65539x5x65551"] {
-            let results = folder.run(&format!("gemm --size {size} --json")).json();
-            assert!(results[0]["instance"].as_str().unwrap().ends_with("_i64"));
-        }
+    let folder = crate::support::command::Folder::new();
+    for size in ["65539x65551x3", "65539x5x65551"] {
+        let results = folder.run(&format!("gemm --size {size} --json")).json();
+        assert!(results[0]["instance"].as_str().unwrap().ends_with("_i64"));
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::command::Folder;
+use crate::support::command::{Folder, Ran};
 
 #[test]
 fn input_past_each_limit_is_refused_within_a_second_and_a_gigabyte() {
@@ -30,9 +30,26 @@ fn input_past_each_limit_is_refused_within_a_second_and_a_gigabyte() {
         // The best of a few tries leaves out what other tests take of the machine.
         let is_quick = |_| {
             let start = Instant::now();
-            folder.run_capped(&format!("{arguments} --device emulator")).fails(2, message);
+            Ran::from(folder.capped(1 << 30, &format!("{arguments} --device emulator")))
+                .fails(2, message);
             start.elapsed() < Duration::from_secs(1)
         };
         assert!((0..3).any(is_quick), "{message}");
+    }
+}
+
+#[test]
+fn a_case_that_memory_cannot_hold_succeeds_or_gets_status_3() {
+    for case in [
+        "copy --shape 100000000 --dtype u8",
+        "conv --image 0x1x1000000x1000000 --out-channels 1 --filter 3 --pass weights",
+    ] {
+        let ran =
+            Ran::from(Folder::new().capped(3_000_000_000, &format!("{case} --device emulator")));
+        assert!(
+            ran.status == 0 || (ran.status == 3 && ran.err.contains("has no room")),
+            "{}",
+            ran.err
+        );
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use proptest::prelude::*;
+use proptest::sample::select;
 use tilekit::ndarray::{Dimension, arr2, indices};
 use tilekit::{DType, Error, TensorDesc};
 
@@ -17,6 +18,40 @@ fn views_compose() {
     let repeated = matrix.slice(1, 3..4).unwrap().broadcast([2, 3, 2]).unwrap();
     assert_eq!(download::<f32>(&stream, &repeated), [4.0, 4.0, 8.0, 8.0, 12.0, 12.0].repeat(2));
     assert_eq!(view.desc().alignment(), 4);
+}
+
+#[test]
+fn the_heads_of_a_fused_qkv_slice_are_a_view() {
+    let stream = stream();
+    let keys = counting(&stream, 24).reshape([2, 12]).unwrap().slice(1, 4..8).unwrap();
+    let heads = keys.reshape([2, 2, 2]).unwrap();
+    assert_eq!((heads.desc().strides(), heads.offset()), (&[12, 2, 1][..], 4));
+    assert_eq!(download::<f32>(&stream, &heads), [5.0, 6.0, 7.0, 8.0, 17.0, 18.0, 19.0, 20.0]);
+}
+
+#[test]
+fn a_reshape_is_refused_only_if_no_strides_give_it() {
+    let lengths = || prop::collection::vec(1..=4usize, 4);
+    let strides = prop::collection::vec(select(&[0isize, 1, 2, 3, 4, 6, 8, 12, -1, -2, -4]), 4);
+    let case = (lengths(), strides, Just(vec![0, 1, 2, 3]).prop_shuffle(), 0..4usize);
+    for_all(1000, case, |stream, (shape, strides, order, merged)| {
+        let view = counting(stream, 256).strided(&shape, strides, 64).unwrap();
+        let mut new: Vec<_> = order.iter().map(|&axis| shape[axis]).collect();
+        new = [&[new[..merged].iter().product()], &new[merged..]].concat();
+        // Each element is its own offset, so the first step along an axis gives its stride.
+        let elements = download::<f32>(stream, &view);
+        let stride = |axis: usize| {
+            let step = new[axis + 1..].iter().product::<usize>();
+            if new[axis] > 1 { elements[step] - elements[0] } else { 0.0 }
+        };
+        let is_view = indices(new.clone()).into_iter().zip(&elements).all(|(index, &element)| {
+            let steps =
+                index.slice().iter().enumerate().map(|(axis, &at)| at as f32 * stride(axis));
+            element == elements[0] + steps.sum::<f32>()
+        });
+        let reshaped = view.reshape(&new).ok().map(|view| download::<f32>(stream, &view));
+        assert_eq!(reshaped, is_view.then_some(elements));
+    });
 }
 
 #[test]
@@ -49,7 +84,7 @@ fn bad_views_are_refused() {
     refused(matrix.flip(2), "the axis [2]");
     refused(matrix.broadcast([6, 4]), "the broadcast [6, 4]");
     refused(matrix.reshape([5, 2]), "the new shape [5, 2]");
-    refused(matrix.permute([1, 0]).unwrap().reshape([12]), "needs a row-major view");
+    refused(matrix.permute([1, 0]).unwrap().reshape([12]), "copy the view first");
     refused(matrix.strided([2, 2], [1], 0), "each axis has one stride");
     refused(matrix.strided([3, 3], [isize::MAX, isize::MIN], 0), "too large");
     refused(TensorDesc::new(DType::U8, [1; 9]), "at most 8 axes, but this one has 9");

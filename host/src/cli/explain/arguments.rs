@@ -45,15 +45,16 @@ impl Explanation {
     }
 }
 
+/// With zeros for its padding.
 fn bytes(launch: &Launch, binding: &Binding) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let (mut bytes, mut fields) = (vec![0; launch.instance.args_bytes], Vec::new());
+    (launch.fields)(0, &mut fields);
     (launch.arguments)(binding, &mut |block| {
-        // SAFETY: the block has that size. The empty assembly may have written all of it, as far as
-        // the compiler knows, which gives its padding some value.
-        bytes.extend_from_slice(unsafe {
-            std::arch::asm!("/* {} */", in(reg) block, options(nostack, preserves_flags));
-            std::slice::from_raw_parts(block, launch.instance.args_bytes)
-        });
+        for field in &fields {
+            // SAFETY: these bytes of the block are initialised, by the contract of `Fields`.
+            let own = unsafe { std::slice::from_raw_parts(block.add(field.start), field.len()) };
+            bytes[field.clone()].copy_from_slice(own);
+        }
         Ok(())
     })?;
     Ok(bytes)

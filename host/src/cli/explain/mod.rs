@@ -5,8 +5,10 @@ mod picture;
 mod text;
 
 use std::path::PathBuf;
+use std::ptr;
 
 use serde_json::{Value, json};
+use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::thread::Scaling;
 
 use super::args::Case;
@@ -18,7 +20,7 @@ use crate::backend::{Binding, Launch, Machine, Operand, workspace_bytes};
 use crate::emulator::traffic::{Class, Count, Kind, Traffic};
 use crate::ops::WORKSPACE;
 use crate::tuning::Choice;
-use crate::{Device, Instance, Result, TensorDesc, draft};
+use crate::{DType, Device, Instance, Result, TensorDesc, draft};
 
 /// Each tensor has this many bytes of made-up addresses, with its first element in the middle.
 const REGION: u64 = 1 << 59;
@@ -27,8 +29,9 @@ pub struct Explanation {
     device: Device,
     choice: Choice,
     binding: Binding,
-    /// For each launch.
-    traffic: Vec<Traffic>,
+    /// For the first launch of each instance, with its number. The phases of a strided gradient and
+    /// the pieces of a huge copy are alike, and there can be a thousand.
+    traffic: Vec<(usize, Traffic)>,
 }
 
 impl Explanation {
@@ -49,8 +52,14 @@ impl Explanation {
         }
         let binding = Binding { operands: (0..=WORKSPACE).map(operand).collect(), scaling };
         let launches = &choice.ranking.offers[choice.chosen].1.launches;
-        let traffic = launches.iter().map(|launch| Traffic::of(launch, device.arch(), &binding));
-        Ok(Self { traffic: traffic.collect::<Result<_>>()?, device, choice, binding })
+        let mut traffic = Vec::<(usize, _)>::new();
+        for (nth, launch) in launches.iter().enumerate() {
+            if !traffic.iter().any(|(first, _)| ptr::eq(launches[*first].instance, launch.instance))
+            {
+                traffic.push((nth, Traffic::of(launch, device.arch(), &binding)?));
+            }
+        }
+        Ok(Self { traffic, device, choice, binding })
     }
 
     /// `svg` says whether a picture is wanted, and in which file.
@@ -69,12 +78,17 @@ impl Explanation {
         self.choice.ranking.offers[self.choice.chosen].0
     }
 
-    fn launches(&self) -> impl Iterator<Item = (&Launch, &Traffic)> {
-        self.choice.ranking.offers[self.choice.chosen].1.launches.iter().zip(&self.traffic)
+    fn launches(&self) -> &[Launch] {
+        &self.choice.ranking.offers[self.choice.chosen].1.launches
+    }
+
+    /// The number and the traffic of the first launch of `instance`.
+    fn traced(&self, instance: &Instance) -> Option<&(usize, Traffic)> {
+        self.traffic.iter().find(|(nth, _)| ptr::eq(self.launches()[*nth].instance, instance))
     }
 
     fn workspace_bytes(&self) -> usize {
-        workspace_bytes(self.launches().map(|(launch, _)| launch))
+        workspace_bytes(self.launches())
     }
 
     /// That of the tensor at a place of the binding.
@@ -103,8 +117,9 @@ impl Explanation {
     }
 
     fn object(&self, case: &str) -> Result<Value> {
-        let launch = |(launch, traffic): (&Launch, &Traffic)| {
+        let launch = |launch: &Launch| {
             let Launch { instance, grid, .. } = *launch;
+            let (traced, traffic) = self.traced(instance).expect("it is launched");
             let accesses = traffic.counts.iter().map(|(&class, count)| {
                 let Count { requests, units, fewest_units } = *count;
                 let counts = match class.0 {
@@ -129,6 +144,7 @@ impl Explanation {
                 "registers": instance.registers(self.device.arch()),
                 "shared_bytes": instance.shared_bytes,
                 "arguments": self.arguments(launch)?,
+                "traced_launch": traced,
                 "traced_blocks": traffic.blocks,
                 "accesses": accesses.collect::<Value>(),
             }))
@@ -140,13 +156,28 @@ impl Explanation {
                 "reason": reason,
             })
         };
+        let tensor = |(name, desc): &(&str, TensorDesc)| {
+            json!({
+                "name": name,
+                "type": desc.dtype().name(),
+                "shape": desc.shape(),
+                "strides": desc.strides(),
+                "alignment": desc.alignment(),
+            })
+        };
+        let mut tensors: Vec<_> = self.choice.operands.iter().flatten().map(tensor).collect();
+        if self.workspace_bytes() > 0 {
+            let desc = TensorDesc::new(DType::U8, [self.workspace_bytes()])?;
+            tensors.push(tensor(&(self.name(WORKSPACE), desc.with_alignment(WIDEST_ACCESS))));
+        }
         Ok(json!({
             "case": case,
             "device": self.device.to_string(),
             "problem": self.choice.key,
+            "tensors": tensors,
             "instance": self.instance().name(),
             "workspace_bytes": self.workspace_bytes(),
-            "launches": self.launches().map(launch).collect::<Result<Vec<_>>>()?,
+            "launches": self.launches().iter().map(launch).collect::<Result<Vec<_>>>()?,
             "others": self.others().map(other).collect::<Vec<_>>(),
         }))
     }

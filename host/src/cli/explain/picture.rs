@@ -88,8 +88,7 @@ impl Explanation {
 
     /// One for each tensor that the chosen instance touches.
     fn panels(&self) -> Vec<Panel> {
-        let own =
-            self.launches().find(|(launch, _)| std::ptr::eq(launch.instance, self.instance()));
+        let own = self.traced(self.instance());
         let touches = own.map_or(&[][..], |(_, traffic)| &traffic.first);
         let panel = |(place, operand): (usize, &Option<(&str, TensorDesc)>)| {
             let (name, desc) = operand.as_ref()?;

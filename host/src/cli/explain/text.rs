@@ -20,8 +20,14 @@ impl Explanation {
             instance.tiling(),
             self.workspace_bytes()
         );
-        for (nth, (launch, traffic)) in self.launches().enumerate() {
-            text += &format!("\nlaunch {}: {}\n", nth + 1, launch.instance);
+        for (nth, traffic) in &self.traffic {
+            let launch = &self.launches()[*nth];
+            let is_alike = |other: &&Launch| std::ptr::eq(other.instance, launch.instance);
+            let more = match self.launches().iter().filter(is_alike).count() {
+                1 => String::new(),
+                count => format!(", the first of {count}"),
+            };
+            text += &format!("\nlaunch {}: {}{more}\n", nth + 1, launch.instance);
             text.extend(self.launch(launch, traffic).iter().map(|line| format!("  {line}\n")));
         }
         let width = self.others().map(|other| other.0.name().len()).max();

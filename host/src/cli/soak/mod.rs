@@ -75,7 +75,7 @@ impl SoakArgs {
             }
         }
         if !self.list && !options.json {
-            print(format!("{} instances on {device}", chosen.len().min(count)))?;
+            reporter.print(format!("{} instances on {device}", chosen.len().min(count)))?;
         }
         reporter.finish()
     }

@@ -7,8 +7,9 @@
 use std::array::from_fn;
 
 use arrayvec::ArrayVec;
-use tilekit_kernels::layout::{Index, Strided};
+use tilekit_kernels::layout::Strided;
 
+use crate::fields::Index;
 use crate::ops::gemm::product::{Matrix, Product};
 use crate::ops::gemm::size::Size;
 use crate::ops::{tiles, vectorises};

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::conv_direct::{Args, Tiling};
-use tilekit_kernels::layout::{Divisor, Index, Radix, Slide};
+use tilekit_kernels::layout::{Divisor, Radix, Slide};
 use tilekit_kernels::view::View;
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided, volume};
@@ -12,6 +12,7 @@ use super::output::Room;
 use super::phase::Phase;
 use crate::Instance;
 use crate::backend::{Launch, Machine};
+use crate::fields::Index;
 use crate::ops::binary::bind_epilogue;
 use crate::ops::choose::{COSTS_MORE, TOO_MANY_BLOCKS, require};
 use crate::ops::gemm::cost;

@@ -3,12 +3,13 @@
 use std::array::from_fn;
 
 use tilekit_kernels::arch::TensorMap;
-use tilekit_kernels::layout::{Batched, Flattened, Frame, Index, Merged, Shift, Unfolded};
+use tilekit_kernels::layout::{Batched, Flattened, Frame, Merged, Shift, Unfolded};
 use tilekit_kernels::view::{Awaited, View};
 
 use super::correlation::{
     Axis, Correlation, FILTER, IMAGE, OUTPUT, Placement, coalesced, stretches, volume,
 };
+use crate::fields::Index;
 
 /// How a factor is read.
 #[derive(Clone, Copy)]

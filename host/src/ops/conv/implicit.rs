@@ -5,7 +5,7 @@ use std::array::from_fn;
 use tilekit_kernels::block::product::Factor;
 use tilekit_kernels::block::squares::SIDE;
 use tilekit_kernels::grid::{conv_async, conv_hopper, conv_vector, product};
-use tilekit_kernels::layout::{Flattened, Index, Unfolded};
+use tilekit_kernels::layout::{Flattened, Unfolded};
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, coalesced, strided};
 use super::factor::{Reading, flattened, merged};
@@ -14,6 +14,7 @@ use super::pace::{slab_pace, tiled_pace};
 use super::phase::Phase;
 use crate::Instance;
 use crate::backend::{Launch, Machine};
+use crate::fields::Index;
 use crate::ops::choose::{cheapest, require};
 use crate::ops::gemm::cost;
 use crate::ops::gemm::launches::{self, Places};

@@ -1,7 +1,5 @@
 //! How each instance would run a pass.
 
-use tilekit_kernels::layout::Index;
-
 use super::correlation::{Correlation, FILTER, OUTPUT};
 use super::direct::Direct;
 use super::implicit::Implicit;
@@ -11,6 +9,7 @@ use super::phase::Phase;
 use super::route::Route;
 use super::{Conv, ConvAlgorithm, ConvPass};
 use crate::backend::{Launch, Machine};
+use crate::fields::Index;
 use crate::ops::choose::{NARROW_LIMIT, Offer, Problem, Verdict, cheapest, require, within};
 use crate::ops::gemm;
 use crate::ops::gemm::product::Product;

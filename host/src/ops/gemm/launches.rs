@@ -6,7 +6,7 @@ use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::block::product::Factor;
 use tilekit_kernels::grid::product::Args;
 use tilekit_kernels::grid::{Tiles, gemm_sum};
-use tilekit_kernels::layout::{Batched, Index, Strided};
+use tilekit_kernels::layout::{Batched, Strided};
 use tilekit_kernels::thread::{Epilogue, Scaling};
 use tilekit_kernels::view::View;
 
@@ -14,6 +14,7 @@ use super::product::{Matrix, Product};
 use super::size::Division;
 use crate::Instance;
 use crate::backend::{Binding, Launch};
+use crate::fields::{Fields, Index};
 use crate::ops::binary::{WORKSPACE, bind_epilogue};
 use crate::ops::choose::TOO_MANY_BLOCKS;
 
@@ -39,7 +40,7 @@ impl Places {
 }
 
 /// The launch with a block for each part.
-pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync + 'static>(
+pub fn launch<I: Index, F: Fields, O: Fields>(
     instance: &'static Instance,
     (args, places): (Args<(), I, F, O>, Places),
 ) -> Launch {

@@ -1,11 +1,12 @@
 //! How each instance would run a product.
 
-use tilekit_kernels::layout::{I32, Index};
+use tilekit_kernels::layout::I32;
 
 use super::cost;
 use super::product::Product;
 use super::size::MOST_SPLITS;
 use crate::backend::Machine;
+use crate::fields::Index;
 use crate::ops::choose::{Offer, Problem, Verdict, cheapest, choose, require};
 use crate::{Arch, DType, Device, Gemm, Instance, Precision, Tiling};
 

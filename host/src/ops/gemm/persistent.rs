@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
 use tilekit_kernels::grid::product::Args;
 use tilekit_kernels::grid::{Grid, Persistent};
-use tilekit_kernels::layout::{Index, Slab};
+use tilekit_kernels::layout::Slab;
 use tilekit_kernels::wave::STRIP;
 
 use super::launches::Places;
@@ -14,6 +14,7 @@ use super::product::{Matrix, Product};
 use super::size::Division;
 use crate::Instance;
 use crate::backend::{Launch, Machine};
+use crate::fields::{Fields, Index};
 use crate::ops::choose::NARROW_LIMIT;
 
 /// How many clusters of `blocks` run at once. A cluster lies within one group of multiprocessors,
@@ -107,7 +108,7 @@ impl Product {
 
 /// The launch of a persistent kernel whose clusters stand as `cluster`. Each map comes with its
 /// tensor's place in a binding.
-pub fn launch<I: Index, F: Copy + Send + Sync + 'static, O: Copy + Send + Sync + 'static>(
+pub fn launch<I: Index, F: Fields, O: Fields>(
     instance: &'static Instance,
     (product, places): (Args<(), I, F, O>, Places),
     maps: [Option<(TensorMap, usize)>; 3],

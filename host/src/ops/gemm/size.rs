@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 
 use tilekit_kernels::grid::product::Parts;
 use tilekit_kernels::grid::{Tiles, gemm_sum};
-use tilekit_kernels::layout::{Divisor, Index};
+use tilekit_kernels::layout::Divisor;
 
 use super::cost;
 use crate::backend::Machine;
+use crate::fields::Index;
 use crate::ops::choose::{NARROW_LIMIT, TOO_MANY_BLOCKS, require};
 use crate::ops::tiles;
 use crate::{DType, Instance, instances};

@@ -4,11 +4,12 @@ use arrayvec::ArrayVec;
 use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::copy_box::{Args, READS, Runs, Tiling};
-use tilekit_kernels::layout::{Axes, Divisor, Index, MAX_RANK};
+use tilekit_kernels::layout::{Axes, Divisor, MAX_RANK};
 
 use super::Transfer;
 use crate::Instance;
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 
 /// Something for each axis. The search makes hundreds of these, so they stay off the heap.

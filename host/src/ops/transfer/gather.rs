@@ -3,12 +3,13 @@
 use tilekit_kernels::arch::SECTOR_BYTES;
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::copy_gather::{Args, Rows, Tiling};
-use tilekit_kernels::layout::{Divisor, Index, Run};
+use tilekit_kernels::layout::{Divisor, Run};
 
 use super::cost::{placing, run};
 use super::{Transfer, volume};
 use crate::Instance;
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 
 impl Transfer {

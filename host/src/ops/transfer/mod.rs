@@ -9,12 +9,13 @@ mod transpose;
 mod vector;
 
 use tilekit_kernels::element::Conversion;
-use tilekit_kernels::layout::{Axes, Index};
+use tilekit_kernels::layout::Axes;
 use tilekit_kernels::view::View;
 
 use super::choose::{NARROW_LIMIT, Offer, Problem, TOO_MANY_BLOCKS, Verdict, choose};
 use super::vectorises;
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::{DType, Instance, TensorDesc};
 
 const NO_VECTORS: &str =

@@ -1,11 +1,11 @@
 //! The offers of the kernels that split a few interleaved channels into planes, and join them.
 
 use tilekit_kernels::grid::{Tiles, copy_join as join, copy_split as split};
-use tilekit_kernels::layout::Index;
 
 use super::{Axis, NO_VECTORS, Transfer, volume};
 use crate::Instance;
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require};
 
 impl Transfer {

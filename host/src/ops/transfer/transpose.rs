@@ -1,11 +1,11 @@
 //! The offers of the kernels that transpose tiles through shared memory.
 
 use tilekit_kernels::grid::{Tiles, copy_skewed as skewed, copy_transpose as aligned};
-use tilekit_kernels::layout::Index;
 
 use super::{Axis, NO_VECTORS, Transfer, volume};
 use crate::Instance;
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 use crate::ops::waste;
 

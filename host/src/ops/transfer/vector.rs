@@ -2,12 +2,12 @@
 
 use tilekit_kernels::grid::copy_vector::{Args, Tiling};
 use tilekit_kernels::grid::{Tiles, copy_any};
-use tilekit_kernels::layout::Index;
 
 use super::cost::placing;
 use super::{NO_VECTORS, Transfer};
 use crate::Instance;
 use crate::backend::Launch;
+use crate::fields::Index;
 use crate::ops::choose::{Offer, TOO_MANY_BLOCKS, Verdict, require, within};
 
 impl Transfer {

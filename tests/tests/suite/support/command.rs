@@ -50,32 +50,29 @@ impl Folder {
     }
 
     pub fn run_with(&self, arguments: &str, adjust: impl FnOnce(&mut Command)) -> Ran {
-        self.start(Command::new(binary()), arguments, adjust)
-    }
-
-    /// With 1 GB of address space.
-    #[cfg(unix)]
-    pub fn run_capped(&self, arguments: &str) -> Ran {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", r#"ulimit -v 1000000 && exec "$0" "$@""#]).arg(binary());
-        self.start(shell, arguments, |_| {})
-    }
-
-    fn start(
-        &self,
-        mut command: Command,
-        arguments: &str,
-        adjust: impl FnOnce(&mut Command),
-    ) -> Ran {
-        command.args(arguments.split_whitespace()).current_dir(&self.0).stdin(Stdio::null());
+        let mut command = self.command(arguments);
         adjust(&mut command);
-        let output = command.output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran {
-            status: output.status.code().unwrap(),
-            out: text(output.stdout),
-            err: text(output.stderr),
-        }
+        command.into()
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        self.within(Command::new(binary()), arguments)
+    }
+
+    /// With that much address space, and a minute of the processor's time.
+    #[cfg(unix)]
+    pub fn capped(&self, bytes: u64, arguments: &str) -> Command {
+        let (mut shell, limits) =
+            (Command::new("sh"), format!("ulimit -t 60 && ulimit -v {}", bytes >> 10));
+        shell.arg("-c").arg(format!(r#"{limits} && exec "$0" "$@""#)).arg(binary());
+        // Each thread takes address space for its stack and its heap.
+        shell.env("RAYON_NUM_THREADS", "2");
+        self.within(shell, arguments)
+    }
+
+    fn within(&self, mut command: Command, arguments: &str) -> Command {
+        command.args(arguments.split_whitespace()).current_dir(&self.0).stdin(Stdio::null());
+        command
     }
 
     pub fn path(&self, name: &str) -> std::path::PathBuf {
@@ -84,6 +81,15 @@ impl Folder {
 
     pub fn open(&self, name: &str) -> fs::File {
         fs::File::open(self.path(name)).unwrap()
+    }
+}
+
+impl From<Command> for Ran {
+    fn from(mut command: Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let status = output.status.code().unwrap_or_else(|| panic!("{output:?}"));
+        Self { status, out: text(output.stdout), err: text(output.stderr) }
     }
 }
 

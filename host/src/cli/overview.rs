@@ -1,0 +1,45 @@
+//! The short report of `tilekit check`: a row for each operation.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::measure::Measurement;
+
+#[derive(Default)]
+pub struct Overview {
+    device: String,
+    rows: Vec<Row>,
+}
+
+#[derive(Default)]
+struct Row {
+    operation: String,
+    passed: usize,
+    failed: usize,
+    instances: BTreeSet<&'static str>,
+}
+
+impl Overview {
+    pub fn add(&mut self, case: &str, result: &Measurement) {
+        let operation = case.split(' ').next().unwrap_or_default();
+        let row = match self.rows.iter().position(|row| row.operation == operation) {
+            Some(nth) => &mut self.rows[nth],
+            None => self.rows.push_mut(Row { operation: operation.into(), ..Row::default() }),
+        };
+        let is_ok = result.verdict.as_ref().is_none_or(|verdict| verdict.is_ok());
+        *(if is_ok { &mut row.passed } else { &mut row.failed }) += 1;
+        row.instances.insert(result.instance.name());
+        self.device = result.device.to_string();
+    }
+}
+
+impl fmt::Display for Overview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "device: {}", self.device)?;
+        writeln!(f, "{:16}{:>8}{:>8}{:>11}", "operation", "passed", "failed", "instances")?;
+        for Row { operation, passed, failed, instances } in &self.rows {
+            writeln!(f, "{operation:16}{passed:8}{failed:8}{:11}", instances.len())?;
+        }
+        write!(f, "Redirect the output, or add --json, for a line about each case.")
+    }
+}
