@@ -116,7 +116,7 @@ fn a_result_that_differs_gets_status_1_and_no_file() {
     let case = format!("copy --shape 5 --output {}", folder.path("out.npy").display());
     let ran = HIP.run(&case, &[]).0;
     assert!(ran.status == 1 && ran.out.contains("DIFFERS"), "{}", ran.out);
-    assert!(ran.err.contains("element [0] is "), "{}", ran.err);
+    assert!(ran.err.starts_with(&format!("error: {case}: ")), "{}", ran.err);
     assert_eq!(folder.names(), [""; 0]);
 }
 
