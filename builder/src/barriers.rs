@@ -37,6 +37,7 @@ impl Kernel for This {
 pub fn check(job: &Job, archs: &[Arch]) -> Result<()> {
     let probe = Entry {
         name: "barrier_probe".into(),
+        kernel: "",
         family: "",
         home: Package::LAYERS,
         definition: PROBE.into(),

@@ -90,7 +90,7 @@ fn access_bytes(entry: &Entry) -> usize {
 
 /// The matrix instruction that an instance is for.
 fn matrix(entry: &Entry) -> Option<String> {
-    let unit = match entry.family.rsplit('_').next()? {
+    let unit = match entry.kernel.rsplit('_').next()? {
         "mfma" => "mfma",
         "rdna3" | "rdna4" => "wmma",
         _ => return None,

@@ -28,29 +28,31 @@ impl Package {
 }
 
 /// Whether one of tilekit's own kernels has this name.
-pub fn is_shipped(family: &str) -> bool {
-    struct Families(BTreeSet<&'static str>);
+pub fn is_shipped(kernel: &str) -> bool {
+    struct Kernels(BTreeSet<&'static str>);
 
-    impl Visitor for Families {
+    impl Visitor for Kernels {
         fn visit<K: Kernel>(&mut self, line: Line) {
             self.0.insert(line.kernel);
         }
     }
 
-    static SHIPPED: LazyLock<Families> = LazyLock::new(|| {
-        let mut all = Families(BTreeSet::new());
+    static SHIPPED: LazyLock<Kernels> = LazyLock::new(|| {
+        let mut all = Kernels(BTreeSet::new());
         tilekit_kernels::catalog::Catalog::visit(&mut all);
         all
     });
-    SHIPPED.0.contains(family)
+    SHIPPED.0.contains(kernel)
 }
 
-/// One kernel to compile.
+/// One instance to compile.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: String,
+    pub kernel: &'static str,
+    /// Its family, if it is of the catalog of all that tilekit ships.
     pub family: &'static str,
-    /// Where the family's source is.
+    /// Where the kernel's source is.
     pub home: Package,
     /// Rust that defines the kernel as the type `This`.
     pub definition: String,
@@ -70,7 +72,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn all<C: Catalog>() -> Vec<Self> {
-        let mut found = Collector { package: Package::of::<C>(), entries: Vec::new() };
+        let mut found = Collector { package: Package::of::<C>(), family: "", entries: Vec::new() };
         C::visit(&mut found);
         found.entries
     }
@@ -78,17 +80,23 @@ impl Entry {
 
 struct Collector {
     package: Package,
+    family: &'static str,
     entries: Vec<Entry>,
 }
 
 impl Visitor for Collector {
+    fn family(&mut self, name: &'static str) {
+        self.family = name;
+    }
+
     fn visit<K: Kernel>(&mut self, line: Line) {
         let mut tiling = BTreeMap::new();
         let is_ours = is_defined_here::<K>() && is_shipped(line.kernel);
         line.tiling.each(&mut |name, value| drop(tiling.insert(name, value.numbers().into())));
         self.entries.push(Entry {
             name: line.to_string(),
-            family: line.kernel,
+            kernel: line.kernel,
+            family: self.family,
             home: if is_ours { Package::LAYERS } else { self.package },
             definition: format!(
                 "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",

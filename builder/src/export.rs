@@ -7,20 +7,26 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use tilekit_kernels::arch::Arch;
 
-use crate::Entry;
-use crate::store::Store;
+use crate::store::{Store, file_name};
+use crate::{Builder, Entry};
 
-/// Writes the stored image of each of `entries` to `folder`, and `manifest.json` beside them.
-pub fn export(store: &Store, arch: Arch, entries: &[&Entry], folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder)?;
+/// Writes each chosen image for `arch` to `folder`, and `manifest.json` beside them.
+pub fn export(builder: &Builder, arch: Arch, folder: &Path) -> Result<()> {
+    let mut chosen = builder.chosen()?;
+    chosen.retain(|entry| entry.archs.contains(&arch));
+    let open = |(own, _)| Store::open(&builder.images.join(own));
+    let stores: Vec<_> = builder.folders().map(open).collect::<Result<_>>()?;
+    fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     let write = |entry: &&Entry| {
-        let Entry { name, family, types, tiling, threads, cluster, shared_bytes, .. } = entry;
-        let image = store.get(name).with_context(|| format!("{name} has no image for {arch}"))?;
-        fs::write(folder.join(store.file(name)), &image.code)?;
+        let Entry { name, kernel, types, tiling, threads, cluster, shared_bytes, .. } = entry;
+        let image = stores.iter().find_map(|store| store.get(arch, name));
+        let image = image.with_context(|| format!("{name} has no image for {arch}"))?;
+        let file = folder.join(file_name(arch, name));
+        fs::write(&file, &image.code).with_context(|| file.display().to_string())?;
         Ok(json!({
             "entry": name,
-            "file": store.file(name),
-            "kernel": family,
+            "file": file_name(arch, name),
+            "kernel": kernel,
             "types": types,
             "tiling": tiling,
             "block": [threads, 1, 1],
@@ -41,7 +47,7 @@ pub fn export(store: &Store, arch: Arch, entries: &[&Entry], folder: &Path) -> R
         "arch": arch.name(),
         "target": arch.processor(),
         "lanes": arch.lanes(),
-        "instances": entries.iter().map(write).collect::<Result<Vec<_>>>()?,
+        "instances": chosen.iter().map(write).collect::<Result<Vec<_>>>()?,
     });
     Ok(fs::write(folder.join("manifest.json"), format!("{manifest:#}\n"))?)
 }

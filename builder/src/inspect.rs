@@ -26,12 +26,12 @@ pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<
             let mut ptxas = tools.command("ptxas")?;
             ptxas.args(["--verbose", "--warning-as-error", "--gpu-name", arch.name()]).arg(file);
             let log = run(ptxas.arg("-o").arg(file.with_extension("cubin")))?;
-            // It says so when it runs asynchronous products one by one, but not as a warning.
+            // It says so when it serialises `wgmma`s, but not as a warning.
             ensure!(!log.contains("Performance Loss"), "{log}");
             let ptx = fs::read_to_string(file)?;
             ensure!(
                 !(ptx.contains("griddepcontrol.wait") && ptx.contains("ld.global.nc")),
-                "it starts early, so its inputs must be `Awaited`"
+                "it uses programmatic dependent launch, so its inputs must be `Awaited`"
             );
             Report::of_ptx(&log, &ptx)
         }

@@ -1,6 +1,6 @@
 //! One run of the builder: which instances to compile, and what becomes of their images.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,21 +9,22 @@ use rayon::prelude::*;
 use tilekit_kernels::arch::{Arch, Vendor};
 
 use crate::sources::Sources;
-use crate::store::{self, Image, Store};
-use crate::tools::Tools;
-use crate::{Builder, Entry, assembly, barriers, frontend, inspect, lower};
+use crate::store::{Image, Store, file_name};
+use crate::tools::{Tools, run};
+use crate::{Builder, Entry, barriers, data_crate, frontend, inspect, lower, machine_code};
 
-fn built_for<'a>(arch: Arch, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a Entry> {
-    entries.into_iter().filter(|entry| entry.archs.contains(&arch)).collect()
+fn built_for(arch: Arch, entries: &[Entry]) -> Vec<&Entry> {
+    entries.iter().filter(|entry| entry.archs.contains(&arch)).collect()
 }
 
-/// `archs`, in groups that share their IR.
-fn groups(archs: &[Arch]) -> Vec<Vec<Arch>> {
-    let archs: Vec<_> = Arch::ALL.iter().copied().filter(|arch| archs.contains(arch)).collect();
-    archs
-        .chunk_by(|&a, &b| frontend::source_of(a) == frontend::source_of(b))
-        .map(Vec::from)
-        .collect()
+/// The architectures, in groups that share their IR.
+fn groups() -> Vec<&'static [Arch]> {
+    Arch::ALL.chunk_by(|&a, &b| frontend::source_of(a) == frontend::source_of(b)).collect()
+}
+
+fn by_kernel(entries: &[Entry]) -> impl Iterator<Item = Vec<&Entry>> {
+    let kernels = BTreeSet::from_iter(entries.iter().map(|entry| entry.kernel));
+    kernels.into_iter().map(|kernel| entries.iter().filter(|one| one.kernel == kernel).collect())
 }
 
 /// Fails with every error among `results`.
@@ -51,98 +52,96 @@ impl<'a> Job<'a> {
             ensure!(names.insert(&entry.name), "the catalog has {} twice", entry.name);
         }
         let tools = Tools::find()?;
-        let sources = Sources::read(&tools, &options.entries)?;
+        let mut versions = tools.versions.clone();
+        if options.has_machine_code {
+            versions += &run(tools.command("ptxas")?.arg("--version"))?;
+        }
+        let sources = Sources::read(&versions, &options.entries)?;
+        options.chosen()?;
         Ok(Self { options, work: std::path::absolute(&options.work)?, tools, sources })
     }
 
     /// An instance that is refused holds up no other.
     pub fn build(&self) -> Result<()> {
-        let Builder { archs, images, .. } = self.options;
-        let results: Vec<_> =
-            groups(archs).par_iter().map(|archs| self.build_group(archs)).collect();
-        store::write_index(images)?;
+        let mut results = Vec::new();
+        for (folder, entries) in self.options.folders() {
+            let folder = self.options.images.join(folder);
+            if self.options.has_data_crates {
+                data_crate::write(&folder, entries[0].family)?;
+            }
+            let mut store = Store::open(&folder)?;
+            for &arch in &self.options.archs {
+                let wanted = built_for(arch, entries);
+                store.retain(arch, |name| wanted.iter().any(|entry| entry.name == name));
+            }
+            store.save()?;
+            for kernel in by_kernel(entries) {
+                let is_stale = |arch, entry: &Entry| !self.is_current(arch, &store, entry);
+                for built in self.images(&kernel, is_stale)? {
+                    results.push(built.map(|(arch, Entry { name, shared_bytes, .. }, image)| {
+                        let registers = image.registers;
+                        println!(
+                            "{arch:8}{registers:4} registers{shared_bytes:7} B shared  {name}"
+                        );
+                        store.insert(arch, &name, image);
+                    }));
+                }
+                store.save()?;
+            }
+        }
+        println!("{} images built", results.iter().flatten().count());
         all_of(results)
     }
 
-    fn build_group(&self, archs: &[Arch]) -> Result<()> {
-        let (Builder { images, entries, .. }, mut stores) = (self.options, HashMap::new());
-        for &arch in archs {
-            let mut store = Store::open(images, arch)?;
-            store.retain(|name| built_for(arch, entries).iter().any(|entry| entry.name == name));
-            store.save()?;
-            stores.insert(arch, store);
-        }
-        let stale =
-            self.tasks(archs, |arch, entry| !self.is_current(arch, &stores[&arch], entry))?;
-        let inspected = |arch, entry: &Entry, file: &Path| {
-            let registers = inspect::inspect(&self.tools, arch, file, entry)?;
-            let (hash, shared) = (self.sources.hash(arch, entry), entry.shared_bytes);
-            println!("{arch:8}{registers:4} registers{shared:7} B shared  {}", entry.name);
-            Ok((arch, entry.clone(), Image { hash, registers, code: fs::read(file)? }))
-        };
+    pub fn check(&self) -> Result<()> {
+        let Builder { images, baseline, .. } = self.options;
         let mut results = Vec::new();
-        for family in stale.chunk_by(|a, b| a.0.family == b.0.family) {
-            for built in self.compile(family, inspected)? {
-                results.push(built.map(|(arch, entry, image)| {
-                    stores.get_mut(&arch).expect("it was opened").insert(&entry, image);
+        for (folder, entries) in self.options.folders() {
+            let store = Store::open(&images.join(folder))?;
+            self.check_stored(&store, entries)?;
+            let old = baseline.as_ref().map(|old| Store::open(&old.join(folder))).transpose()?;
+            let has_changed = |arch, Entry { name, .. }: &Entry| {
+                old.as_ref().is_none_or(|old| old.get(arch, name) != store.get(arch, name))
+            };
+            for kernel in by_kernel(entries) {
+                results.extend(self.images(&kernel, has_changed)?.into_iter().map(|built| {
+                    let (arch, Entry { name, .. }, image) = built?;
+                    let is_same = store.get(arch, &name) == Some(&image);
+                    ensure!(is_same, "{name} for {arch} differs from the stored image");
+                    Ok(())
                 }));
             }
-            stores.par_iter_mut().try_for_each(|(_, store)| store.save())?;
         }
+        let rebuilt = results.len();
         all_of(results)?;
-        for arch in archs {
-            let built = stale.iter().filter(|(_, archs)| archs.contains(arch)).count();
-            println!("{arch}: {built} built, {} in all", stores[arch].len());
-        }
+        groups().par_iter().try_for_each(|group| barriers::check(self, group))?;
+        println!(
+            "every image is current; no barrier is duplicated; {rebuilt} rebuilt byte for byte"
+        );
         Ok(())
     }
 
-    pub fn check(&self) -> Result<()> {
+    /// Fails unless `store` has exactly the current images of `entries`, and AMD's pass inspection.
+    fn check_stored(&self, store: &Store, entries: &[Entry]) -> Result<()> {
         const ADVICE: &str = "build the images again";
-        let (Builder { archs, images, entries, .. }, mut stores) = (self.options, HashMap::new());
-        ensure!(store::is_indexed(images)?, "the index of the archives is stale: {ADVICE}");
+        ensure!(store.is_indexed()?, "the index of the archives is stale: {ADVICE}");
         for &arch in Arch::ALL {
-            let (store, entries) = (Store::open(images, arch)?, built_for(arch, entries));
-            if let Some(entry) = entries.iter().find(|entry| !self.is_current(arch, &store, entry))
-            {
+            let entries = built_for(arch, entries);
+            if let Some(entry) = entries.iter().find(|entry| !self.is_current(arch, store, entry)) {
                 bail!("{} is stale for {arch}: {ADVICE}", entry.name);
             }
-            ensure!(store.len() == entries.len(), "{arch} has unused images: {ADVICE}");
-            stores.insert(arch, store);
-        }
-        let stored =
-            |arch, entry: &Entry| &stores[&arch].get(&entry.name).expect("it is current").code;
-
-        for &arch in Arch::ALL.iter().filter(|arch| arch.vendor() == Vendor::Amd) {
-            fs::create_dir_all(self.work(arch))?;
-            built_for(arch, entries).par_iter().try_for_each(|entry| {
-                let file = self.work(arch).join(stores[&arch].file(&entry.name));
-                fs::write(&file, stored(arch, entry))?;
-                let registers = inspect::inspect(&self.tools, arch, &file, entry);
-                registers.map(drop).with_context(|| format!("{} for {arch}", entry.name))
-            })?;
-            println!("{arch}: {} images pass inspection", stores[&arch].len());
-        }
-
-        groups(Arch::ALL).par_iter().try_for_each(|group| {
-            barriers::check(self, group)?;
-            let tasks = self.tasks(group, |arch, _| archs.contains(&arch))?;
-            let compare = |arch, entry: &Entry, file: &Path| {
-                ensure!(
-                    fs::read(file)? == *stored(arch, entry),
-                    "it differs from the stored image"
-                );
-                Ok(())
-            };
-            for family in tasks.chunk_by(|a, b| a.0.family == b.0.family) {
-                all_of(self.compile(family, compare)?)?;
+            ensure!(store.len(arch) == entries.len(), "{arch} has unused images: {ADVICE}");
+            if arch.vendor() == Vendor::Amd {
+                fs::create_dir_all(self.work(arch))?;
+                entries.par_iter().try_for_each(|entry| {
+                    let file = self.work(arch).join(file_name(arch, &entry.name));
+                    fs::write(&file, &store.get(arch, &entry.name).expect("it is current").code)?;
+                    let registers = inspect::inspect(&self.tools, arch, &file, entry);
+                    registers.map(drop).with_context(|| format!("{} for {arch}", entry.name))
+                })?;
             }
-            for arch in group {
-                let rebuilt = tasks.iter().filter(|(_, archs)| archs.contains(arch)).count();
-                println!("{arch}: no barrier is duplicated; {rebuilt} rebuilt byte for byte");
-            }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     pub fn clippy(&self) -> Result<()> {
@@ -150,21 +149,44 @@ impl<'a> Job<'a> {
         [Arch::Sm90a, Arch::Gfx90a].par_iter().try_for_each(clippy)
     }
 
-    /// Each chosen instance, with those of `archs` that it `is_wanted` for.
-    fn tasks(
+    /// Compiles each chosen one of a kernel's `entries` for each chosen architecture that it
+    /// `is_wanted` for.
+    fn images(
         &self,
-        archs: &[Arch],
-        is_wanted: impl Fn(Arch, &Entry) -> bool,
-    ) -> Result<Vec<Task<'a>>> {
-        let task = |entry: &'a Entry| {
-            let is_own = |arch: &Arch| entry.archs.contains(arch) && is_wanted(*arch, entry);
-            (entry, archs.iter().copied().filter(is_own).collect::<Vec<_>>())
+        entries: &[&Entry],
+        is_wanted: impl Fn(Arch, &Entry) -> bool + Sync,
+    ) -> Result<Vec<Result<(Arch, Entry, Image)>>> {
+        let Builder { archs, only, has_machine_code, .. } = self.options;
+        let image = |arch, entry: &Entry, file: &Path| {
+            let registers = inspect::inspect(&self.tools, arch, file, entry)?;
+            let cubins = has_machine_code.then(|| machine_code::cubins(&self.tools, arch, file));
+            let image = Image {
+                kernel: entry.kernel.into(),
+                hash: self.sources.hash(entry),
+                registers,
+                code: fs::read(file)?,
+                cubins: cubins.transpose()?.unwrap_or_default(),
+            };
+            Ok((arch, entry.clone(), image))
         };
-        Ok(self.options.chosen()?.into_iter().map(task).filter(|task| !task.1.is_empty()).collect())
+        let of_group = |group: &&[Arch]| {
+            let task = |&entry: &&'_ Entry| {
+                let is_own = |arch: &Arch| {
+                    archs.contains(arch) && entry.archs.contains(arch) && is_wanted(*arch, entry)
+                };
+                Vec::from_iter(group.iter().copied().filter(is_own))
+            };
+            let chosen = entries.iter().filter(|entry| entry.name.contains(only));
+            let tasks = chosen.map(|entry| (*entry, task(entry)));
+            let tasks: Vec<_> = tasks.filter(|task| !task.1.is_empty()).collect();
+            if tasks.is_empty() { Ok(Vec::new()) } else { self.compile(&tasks, image) }
+        };
+        let all: Result<Vec<_>> = groups().par_iter().map(of_group).collect();
+        Ok(all?.into_iter().flatten().collect())
     }
 
     fn is_current(&self, arch: Arch, store: &Store, entry: &Entry) -> bool {
-        store.get(&entry.name).is_some_and(|image| image.hash == self.sources.hash(arch, entry))
+        store.get(arch, &entry.name).is_some_and(|image| image.hash == self.sources.hash(entry))
     }
 
     /// Where the intermediate files of `arch` go.
@@ -172,7 +194,7 @@ impl<'a> Job<'a> {
         self.work.join(arch.name())
     }
 
-    /// Compiles `tasks`, of one family and one group, as one crate. It lowers each to a file for
+    /// Compiles `tasks`, of one kernel and one group, as one crate. It lowers each to a file for
     /// each of its architectures, and gives what `finish` makes of those.
     pub fn compile<T: Send>(
         &self,
@@ -181,7 +203,7 @@ impl<'a> Job<'a> {
     ) -> Result<Vec<Result<T>>> {
         let source = frontend::source_of(tasks[0].1[0]);
         let entries: Vec<_> = tasks.iter().map(|task| task.0).collect();
-        let ir = assembly::mark_convergent(&frontend::compile(self, source, &entries)?);
+        let ir = frontend::compile(self, source, &entries)?;
         let module = lower::link(self, source, &ir, &entries)?;
         let one = |(entry, archs): &Task<'_>| {
             let own = lower::optimise(self, source, &module, entry).context(entry.name.clone())?;

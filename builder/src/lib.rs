@@ -16,15 +16,19 @@
 //! It needs the source of `core`, LLVM's tools and `ptxas`. It looks for them in the Rust sysroot
 //! and then under the folder that `TILEKIT_TOOLS` names, and installs nothing.
 
-mod assembly;
 mod barriers;
 mod code_object;
+mod data_crate;
+mod edit;
+#[cfg(test)]
+mod edit_tests;
 mod entry;
 mod export;
 mod frontend;
 mod inspect;
 mod job;
 mod lower;
+mod machine_code;
 mod sources;
 mod store;
 mod tools;
@@ -33,13 +37,12 @@ mod wait_states;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 pub use tilekit_kernels::arch::Arch;
 use tilekit_kernels::instance::Catalog;
 
 use entry::{Entry, Package};
 use job::Job;
-use store::Store;
 
 /// What to build, and where.
 #[derive(Clone, Debug)]
@@ -50,6 +53,9 @@ pub struct Builder {
     work: PathBuf,
     archs: Vec<Arch>,
     only: String,
+    has_machine_code: bool,
+    has_data_crates: bool,
+    baseline: Option<PathBuf>,
 }
 
 impl Builder {
@@ -64,6 +70,9 @@ impl Builder {
             images,
             archs: Arch::ALL.into(),
             only: String::new(),
+            has_machine_code: false,
+            has_data_crates: false,
+            baseline: None,
         }
     }
 
@@ -85,6 +94,28 @@ impl Builder {
         Self { only: pattern.into(), ..self }
     }
 
+    /// Whether to store cubins for sm_80, sm_90a, sm_100 and sm_120 beside the PTX, so that the
+    /// driver need not compile it. That takes `ptxas` 12.8 or later. A driver that is a major version
+    /// older than `ptxas` refuses them, and gets the PTX.
+    #[must_use]
+    pub fn machine_code(self, has_machine_code: bool) -> Self {
+        Self { has_machine_code, ..self }
+    }
+
+    /// Has [`check`](Self::check) compile only the images that differ from those in `folder`, which
+    /// is an earlier copy of the folder of images.
+    #[must_use]
+    pub fn baseline(self, folder: impl Into<PathBuf>) -> Self {
+        Self { baseline: Some(folder.into()), ..self }
+    }
+
+    /// For tilekit's own catalog: each family's images go in a crate of their own.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn data_crates(self) -> Self {
+        Self { has_data_crates: true, ..self }
+    }
+
     /// Compiles what is out of date, and drops the images of instances that are gone. It refuses
     /// an image that spills registers to memory, has a stack frame, can panic, or does not fit its
     /// architecture.
@@ -102,19 +133,20 @@ impl Builder {
     /// Writes each chosen image for `arch` to `folder` as a plain `.ptx` or `.hsaco` file, with a
     /// `manifest.json` of how to launch them. It compiles nothing, and so needs no tools.
     pub fn export(&self, arch: Arch, folder: impl AsRef<Path>) -> Result<(), Error> {
-        let folder = folder.as_ref();
-        let write = || {
-            let (store, mut chosen) = (Store::open(&self.images, arch)?, self.chosen()?);
-            chosen.retain(|entry| entry.archs.contains(&arch));
-            export::export(&store, arch, &chosen, folder)
-                .with_context(|| folder.display().to_string())
-        };
-        write().map_err(Error)
+        export::export(self, arch, folder.as_ref()).map_err(Error)
     }
 
     /// Runs clippy on the catalog's package for both vendors' targets.
     pub fn clippy(&self) -> Result<(), Error> {
         Job::new(self).and_then(|job| job.clippy()).map_err(Error)
+    }
+
+    /// Each folder of images, from the top one, and its instances.
+    fn folders(&self) -> impl Iterator<Item = (&str, &[Entry])> {
+        let families = self.entries.chunk_by(|a, b| a.family == b.family);
+        let families = families.map(|entries| (entries[0].family, entries));
+        let whole = (!self.has_data_crates).then_some(("", &self.entries[..]));
+        families.filter(|_| self.has_data_crates).chain(whole)
     }
 
     fn chosen(&self) -> anyhow::Result<Vec<&Entry>> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tilekit_kernels::arch::{Arch, Vendor};
 
 use crate::tools::run;
-use crate::{Entry, Job};
+use crate::{Entry, Job, edit};
 
 /// `O3` alone leaves arrays on the stack, because its input has had no optimisation at all. So each
 /// function first has its tiling folded in and its loops unrolled, in half the time of a second
@@ -40,7 +40,10 @@ const TUNING: [&str; 7] = [
 
 /// Joins `ir`, the prelude and an entry point for each instance into one module.
 pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
-    let ir = &ir.replacen("datalayout = \"e-p6:", "datalayout = \"e-p3:32:32-p6:", 1);
+    let ir = edit::mark_functions(&match arch.vendor() {
+        Vendor::Nvidia => edit::mark_assembly(&edit::shorten_shared_pointers(ir)?)?,
+        Vendor::Amd => edit::drop_processor(ir, arch.processor())?,
+    })?;
     let mut prelude: String =
         ir.lines().filter(|line| line.starts_with("target ")).flat_map(|l| [l, "\n"]).collect();
     prelude += include_str!("prelude.ll");
@@ -52,7 +55,7 @@ pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathB
     prelude.extend(entries.iter().map(|entry| entry_point(arch, entry)));
 
     let file = |name: &str| job.work(arch).join(name);
-    fs::write(file("marked.ll"), mark(ir))?;
+    fs::write(file("marked.ll"), ir)?;
     fs::write(file("prelude.ll"), prelude)?;
     let mut link = job.tools.command("llvm-link")?;
     run(link
@@ -61,19 +64,6 @@ pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathB
         .arg("-o")
         .arg(file("linked.bc")))?;
     Ok(file("linked.bc"))
-}
-
-/// Makes every function and call convergent, so that no pass copies a barrier into a branch, and
-/// has every function inlined. The processor is left to the command line.
-fn mark(ir: &str) -> String {
-    let line = |line: &str| match line.strip_prefix("attributes ") {
-        Some(_) => {
-            let line = line.replace(" noinline", "").replace(r#" "target-cpu"="gfx90a""#, "");
-            line.replacen("{", "{ convergent alwaysinline", 1) + "\n"
-        }
-        None => format!("{line}\n"),
-    };
-    ir.lines().map(line).collect()
 }
 
 /// Rust's own kernel ABI passes a struct as a pointer on AMD, so entry points are written here.
@@ -89,7 +79,7 @@ fn entry_point(arch: Arch, entry: &Entry) -> String {
             ),
             "bitcast ptr %block to ptr",
         ),
-        // Sums in CDNA's accumulation registers would be copied out and back in every loop.
+        // An accumulator in CDNA's AGPRs would be copied out and back in every loop.
         Vendor::Amd => (
             format!(
                 r#"amdgpu_kernel void @{name}(ptr addrspace(4) byref([{bytes} x i8]) align {align} %block) "amdgpu-flat-work-group-size"="{threads},{threads}" "amdgpu-agpr-alloc"="0""#
@@ -146,8 +136,7 @@ pub fn lower(job: &Job, arch: Arch, ir: &Path, entry: &Entry) -> Result<PathBuf>
             // 256 threads fits whatever it uses, so only LLVM, which folds indices with it, is
             // told.
             let is_capped = entry.threads > 256 || entry.resident.is_some();
-            let keep = |line: &&str| is_capped || !line.starts_with(".maxntid");
-            fs::write(file("ptx"), ptx.split_inclusive('\n').filter(keep).collect::<String>())?;
+            fs::write(file("ptx"), if is_capped { ptx } else { edit::drop_block_size(&ptx)? })?;
             Ok(file("ptx"))
         }
         Vendor::Amd => {

@@ -1,104 +1,150 @@
-//! The hash that says whether an image is current.
+//! The hash that says whether an image is current. It is of tokens, so comments and formatting are
+//! no part of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use sha2::{Digest, Sha256};
-use tilekit_kernels::arch::{Arch, Vendor};
 
-use crate::entry::is_shipped;
-use crate::tools::Tools;
 use crate::{Entry, Package};
 
 /// The parts of the builder that decide an image's bytes, and so hold every flag.
-const RECIPE: [&str; 5] = [
+const RECIPE: [&str; 4] = [
+    include_str!("edit.rs"),
     include_str!("frontend.rs"),
     include_str!("lower.rs"),
+    include_str!("machine_code.rs"),
+];
+const PRELUDES: [&str; 3] = [
     include_str!("prelude.ll"),
     include_str!("prelude-amdgpu.ll"),
     include_str!("device-crate.toml"),
 ];
 
-/// The part that has no effect on AMD.
-const NVIDIA_RECIPE: &str = include_str!("assembly.rs");
-
-/// Files that only list instances and kernels. An entry carries its own line of the catalog.
+/// Files that only list instances and families. An entry carries its own line of the catalog.
 const LISTS: [&str; 3] = ["/catalog.rs", "/grid/mod.rs", "/instance/listing.rs"];
 
 pub struct Sources {
-    /// For each kernel: the tools, the recipe, the layers, and the kernels' files that it can use.
-    families: BTreeMap<&'static str, Sha256>,
+    /// For each kernel: the tools, the recipe, the layers, and the families' files that it can use.
+    kernels: BTreeMap<&'static str, Sha256>,
 }
+
+/// The tokens of each Rust file, by its path.
+type Tree = BTreeMap<String, Vec<String>>;
 
 impl Sources {
-    pub fn read(tools: &Tools, entries: &[Entry]) -> Result<Self> {
-        let mut common = Sha256::new_with_prefix(&tools.versions);
-        RECIPE.iter().for_each(|text| common.update(text));
-        let layers = read_tree(&Package::LAYERS.sources(), "")?;
-        let mut families = BTreeMap::new();
-        for same in entries.chunk_by(|a, b| a.family == b.family) {
-            let Entry { family, home, .. } = same[0];
-            let (mut hash, is_foreign) = (common.clone(), home != Package::LAYERS);
-            let own = if is_foreign { read_tree(&home.sources(), "")? } else { BTreeMap::new() };
-            for (path, text) in used_by(&layers, (!is_foreign).then_some(family), &own).chain(&own)
-            {
-                hash = hash.chain_update(path).chain_update(text);
-            }
-            families.insert(family, hash);
+    /// `versions` are those of the tools.
+    pub fn read(versions: &str, entries: &[Entry]) -> Result<Self> {
+        let mut common = Sha256::new_with_prefix(versions);
+        for text in RECIPE {
+            common.update(tokens(text)?.join(" "));
         }
-        Ok(Self { families })
+        let lines = PRELUDES.iter().flat_map(|text| text.lines());
+        lines.filter(|line| !line.trim_start().starts_with(';')).for_each(|one| common.update(one));
+
+        let layers = read_tree(&Package::LAYERS.sources(), "")?;
+        let mut kernels = BTreeMap::new();
+        for same in entries.chunk_by(|a, b| a.kernel == b.kernel) {
+            let Entry { kernel, home, .. } = same[0];
+            let (mut hash, is_foreign) = (common.clone(), home != Package::LAYERS);
+            let own = if is_foreign { read_tree(&home.sources(), "")? } else { Tree::new() };
+            let names = own.values().flatten().map(String::as_str);
+            let used = used_by(&layers, names.chain((!is_foreign).then_some(kernel)).collect());
+            for (path, tokens) in used.into_iter().chain(&own) {
+                hash = hash.chain_update(path).chain_update(tokens.join(" "));
+            }
+            kernels.insert(kernel, hash);
+        }
+        Ok(Self { kernels })
     }
 
-    pub fn hash(&self, arch: Arch, entry: &Entry) -> String {
-        let family = self.families.get(entry.family).cloned().unwrap_or_default();
-        let hash = family.chain_update(&entry.definition);
-        let hash =
-            hash.chain_update(if arch.vendor() == Vendor::Nvidia { NVIDIA_RECIPE } else { "" });
-        hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    pub fn hash(&self, entry: &Entry) -> String {
+        let kernel = self.kernels.get(entry.kernel).cloned().unwrap_or_default();
+        let hash = kernel.chain_update(&entry.definition).finalize();
+        hash[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }
 
-/// The text of each Rust file, by its path.
-type Tree = BTreeMap<String, String>;
-
-/// The files of `layers` that a kernel can depend on: one of tilekit's, which is `family`, or one
-/// whose source is `own`. That is every file but those of the kernels that nothing here names.
+/// The files that code with these `names` can depend on. That is every layer, and each file in a
+/// family's folder whose module it names, directly or through another such file.
 fn used_by<'a>(
     layers: &'a Tree,
-    family: Option<&str>,
-    own: &Tree,
-) -> impl Iterator<Item = (&'a String, &'a String)> + use<'a> {
-    let kernel_of = |path: &'a str| {
-        path.strip_prefix("/grid/")?.strip_suffix(".rs").filter(|name| is_shipped(name))
-    };
-    let files = layers.iter().filter(|(path, _)| !LISTS.contains(&path.as_str()));
-    let (mut used, mut unused): (Vec<_>, Vec<_>) =
-        files.partition(|(path, _)| kernel_of(path).is_none_or(|name| Some(name) == family));
-    let mut unread: Vec<_> = used.iter().map(|file| file.1).chain(own.values()).collect();
-    while let Some(text) = unread.pop() {
-        let code: String = text.lines().filter(|line| !line.trim().starts_with("//")).collect();
-        let is_named =
-            |file: &mut (&'a String, _)| kernel_of(file.0).is_some_and(|name| code.contains(name));
-        for file in unused.extract_if(.., is_named) {
-            unread.push(file.1);
-            used.push(file);
+    mut names: BTreeSet<&'a str>,
+) -> BTreeMap<&'a String, &'a Vec<String>> {
+    let files = layers.iter().filter(|(path, _)| !LISTS.iter().any(|list| path.ends_with(list)));
+    let (mut unused, mut used): (BTreeMap<_, _>, _) =
+        files.partition(|(path, _)| module_in_family(path).is_some());
+    loop {
+        let is_named = |path: &&String, _: &mut _| {
+            module_in_family(path).is_some_and(|[_, module]| names.contains(module))
+        };
+        let named: Vec<_> = unused.extract_if(.., is_named).collect();
+        if named.is_empty() {
+            return used;
+        }
+        for (path, tokens) in named {
+            names.extend(module_in_family(path).into_iter().flatten());
+            names.extend(tokens.iter().map(String::as_str));
+            used.insert(path, tokens);
         }
     }
-    used.sort_unstable();
-    used.into_iter()
+}
+
+/// The family and the module of a file in a family's folder. A `mod.rs` is its folder's module.
+fn module_in_family(path: &str) -> Option<[&str; 2]> {
+    let within = path.strip_prefix("/grid/")?.strip_suffix(".rs")?;
+    let module = within.strip_suffix("/mod").unwrap_or(within).rsplit('/').next()?;
+    Some([within.split_once('/')?.0, module])
+}
+
+/// Those of Rust source, without its doc attributes.
+fn tokens(source: &str) -> Result<Vec<String>> {
+    fn flatten(stream: TokenStream, all: &mut Vec<String>) {
+        for tree in stream {
+            let TokenTree::Group(group) = tree else {
+                all.push(tree.to_string());
+                continue;
+            };
+            let is_doc =
+                group.stream().into_iter().next().is_some_and(|it| it.to_string() == "doc");
+            match all.iter().rposition(|token| token != "!") {
+                Some(at) if is_doc && group.delimiter() == Delimiter::Bracket && all[at] == "#" => {
+                    all.truncate(at);
+                }
+                _ => {
+                    all.push(format!("{:?}(", group.delimiter()));
+                    flatten(group.stream(), all);
+                    all.push(")".into());
+                }
+            }
+        }
+    }
+    let mut all = Vec::new();
+    flatten(source.parse().map_err(|error| anyhow!("{error}"))?, &mut all);
+    Ok(all)
+}
+
+/// Without each `mod NAME;`, so that a new kernel in a family leaves the others' hashes alone.
+fn without_declarations(tokens: Vec<String>) -> Vec<String> {
+    let is_declaration = |item: &&[String]| matches!(item, [.., word, _, _] if word == "mod");
+    let items = tokens.split_inclusive(|token| token == ";");
+    items.filter(|item| item.len() > 4 || !is_declaration(item)).flatten().cloned().collect()
 }
 
 fn read_tree(folder: &Path, prefix: &str) -> Result<Tree> {
-    let mut files = BTreeMap::new();
+    let mut files = Tree::new();
     for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
-        let entry = entry?;
-        let name = format!("{prefix}/{}", entry.file_name().display());
-        if entry.file_type()?.is_dir() {
-            files.extend(read_tree(&entry.path(), &name)?);
+        let (entry, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+        let name = format!("{prefix}/{}", entry.display());
+        if path.is_dir() {
+            files.extend(read_tree(&path, &name)?);
         } else if name.ends_with(".rs") {
-            files.insert(name, fs::read_to_string(entry.path())?);
+            let all = tokens(&fs::read_to_string(&path)?).context(name.clone())?;
+            let is_list = entry == "mod.rs" && module_in_family(&name).is_some();
+            files.insert(name, if is_list { without_declarations(all) } else { all });
         }
     }
     Ok(files)
@@ -108,30 +154,32 @@ fn read_tree(folder: &Path, prefix: &str) -> Result<Tree> {
 mod tests {
     use super::*;
 
-    fn tree(files: &[(&str, &str)]) -> Tree {
-        files.iter().map(|&(path, text)| (path.into(), text.into())).collect()
+    #[test]
+    fn comments_and_new_modules_leave_the_tokens_alone() {
+        let plain = tokens("pub fn f() -> u8 { b'/' + 1 }").unwrap();
+        let commented =
+            "//! A.\n/// B.\n#[doc(hidden)]\npub fn f() -> u8 {\n// C.\nb'/' /* D */ + 1 }";
+        assert_eq!(tokens(commented).unwrap(), plain);
+        assert_ne!(tokens("#[inline] pub fn f() -> u8 { b'/' + 1 }").unwrap(), plain);
+        assert_ne!(tokens("pub fn f() -> u8 { (b'/') + 1 }").unwrap(), plain);
+        let list = |text| without_declarations(tokens(text).unwrap());
+        assert_eq!(list("mod a; pub mod b; pub use a::A;"), tokens("pub use a::A;").unwrap());
     }
 
     #[test]
-    fn a_kernel_depends_on_every_layer_and_on_the_kernels_that_it_names() {
-        let layers = tree(&[
-            ("/catalog.rs", "copy_any copy_box copy_join gemm_tma"),
-            ("/grid/copy_any.rs", "use super::copy_box::Runs;"),
-            ("/grid/copy_box.rs", "// Unlike copy_join\nuse super::gemm_tma;"),
-            ("/grid/copy_join.rs", ""),
-            ("/grid/gemm_tma.rs", ""),
-            ("/wave/mma.rs", ""),
-        ]);
-        let used = |family, own: &[_]| {
-            Vec::from_iter(used_by(&layers, family, &tree(own)).map(|file| file.0.as_str()))
-        };
-        assert_eq!(used(Some("attention"), &[]), ["/wave/mma.rs"]);
-        assert_eq!(used(Some("copy_join"), &[]), ["/grid/copy_join.rs", "/wave/mma.rs"]);
-        assert_eq!(
-            used(Some("copy_any"), &[]),
-            ["/grid/copy_any.rs", "/grid/copy_box.rs", "/grid/gemm_tma.rs", "/wave/mma.rs"]
-        );
-        let own = [("/mine.rs", "use tilekit_kernels::grid::gemm_tma::Tiling;")];
-        assert_eq!(used(None, &own), ["/grid/gemm_tma.rs", "/wave/mma.rs"]);
+    fn a_kernel_depends_on_every_layer_and_on_the_modules_that_it_names() {
+        let files = [
+            ("/grid/conv/conv_fma.rs", "use crate::grid::gemm::tiled; // Unlike gemm_tma."),
+            ("/grid/gemm/catalog.rs", "gemm_tma"),
+            ("/grid/gemm/gemm_tma.rs", ""),
+            ("/grid/gemm/mod.rs", "pub use catalog::Catalog;"),
+            ("/grid/gemm/tiled.rs", ""),
+            ("/mma/fma.rs", ""),
+        ];
+        let layers = Tree::from(files.map(|(path, text)| (path.into(), tokens(text).unwrap())));
+        let used = |name| Vec::from_iter(used_by(&layers, [name].into()).into_keys().cloned());
+        assert_eq!(used("attention"), ["/mma/fma.rs"]);
+        assert_eq!(used("gemm_tma"), [2, 3, 5].map(|nth| files[nth].0));
+        assert_eq!(used("conv_fma"), [0, 3, 4, 5].map(|nth| files[nth].0));
     }
 }

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use tilekit::cli::fuzz;
+use tilekit_tests::fuzz;
 
 static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("geometry") => fuzz::geometry,

@@ -22,46 +22,23 @@
 //! # Ok::<(), tilekit::Error>(())
 //! ```
 
-mod backend;
-mod catalog;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-mod device;
-mod dice;
-mod draft;
-mod driver;
-mod element;
-#[cfg(feature = "emulator")]
-mod emulator;
-mod error;
-mod fields;
-mod function;
-mod graph;
-mod images;
-pub mod interop;
+// Each module uses only those before it in this order: base, runtime, plan, ops, transfer, tune.
+mod base;
 mod ops;
-pub mod reference;
-mod stream;
-mod tensor;
-mod tiling;
-mod timing;
-mod tuning;
+pub mod plan;
+mod runtime;
+mod transfer;
+mod tune;
 
-pub use catalog::{Instance, Kernels, instances};
-pub use device::{Device, MemoryInfo, Selector};
-pub use element::Element;
-pub use error::{Error, ErrorKind, Result};
-pub use function::Function;
-pub use graph::Graph;
-pub use ops::{
-    Col2Im, Col2ImAlgorithm, Columns, Conv, ConvAlgorithm, ConvPass, ConvPlan, CopyOp, Epilogue,
-    Gemm, GemmGeometry, GemmPlan, Im2Col, Plan, Precision, Window,
+pub use base::{Element, Error, ErrorKind, Result, TensorDesc};
+pub use ops::*;
+pub use plan::tuning::Tuning;
+pub use runtime::{
+    Device, Event, Function, Graph, Instance, Kernels, MemoryInfo, Selector, Stream, Tensor,
+    Tiling, interop,
 };
-pub use stream::{Event, PinnedBuffer, Stream};
-pub use tensor::{Tensor, TensorDesc};
 pub use tilekit_kernels::arch::Arch;
 pub use tilekit_kernels::element::{DType, Rounding};
-pub use tiling::Tiling;
-pub use tuning::{Contest, Trial, Tuning};
+pub use transfer::PinnedBuffer;
+pub use tune::{Contest, Trial, bench};
 pub use {half, ndarray, tilekit_kernels as kernels};

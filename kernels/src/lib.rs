@@ -8,18 +8,18 @@
 //! | [`arch`] | the [`Gpu`](arch::Gpu) trait, and the only intrinsics and assembly |
 //! | [`element`] | number types and conversions |
 //! | [`layout`] | descriptors, and the transforms that chain them |
-//! | [`view`] | a descriptor over memory: every load and store starts here |
+//! | [`view`] | a descriptor over memory |
 //! | [`thread`] | one thread's work |
-//! | `wave` | what the threads of a warp or wave do together |
 //! | [`block`] | one block's work |
-//! | [`grid`] | whole kernels |
-//! | [`catalog`](mod@catalog) | the table of compiled instances |
+//! | `mma` | an MMA atom for each matrix instruction |
+//! | `pipeline` | main loops, with their loaders and epilogue stores |
+//! | [`grid`] | whole kernels, in families that each have a catalog |
 //!
 //! On the device every function is inlined and every loop of constant length is unrolled, so a
 //! tiling passed by value costs nothing and an array indexed by loop counters stays in registers.
 //!
 //! What these pages show stays compatible between releases. What they hide does not: the hardware's
-//! instructions, the main loops of products, and most shipped kernels' arguments.
+//! instructions, the main loops of GEMM, and most shipped kernels' arguments.
 
 #![no_std]
 // An array's by-value iterator keeps its counter in memory, where it stops a loop from unrolling.
@@ -34,13 +34,14 @@
 
 pub mod arch;
 pub mod block;
-#[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
 pub mod catalog;
 pub mod element;
 pub mod grid;
 pub mod instance;
 pub mod layout;
+#[doc(hidden)]
+pub mod mma;
+#[doc(hidden)]
+pub mod pipeline;
 pub mod thread;
 pub mod view;
-#[doc(hidden)]
-pub mod wave;

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use tilekit_kernels::arch::{Access, Engines, Gpu, MatrixUnits, Words};
+use tilekit_kernels::arch::{Access, AsyncCopy, Gpu, MatrixCores, Words};
 use tilekit_kernels::element::{Conversion, Element, b16, bf16, f16};
 use tilekit_kernels::layout::{Descriptor, I32, Index, Strided};
 use tilekit_kernels::thread::Walk;
@@ -24,8 +24,8 @@ struct Recorder<'a> {
     output: &'a RefCell<Vec<u32>>,
 }
 
-impl MatrixUnits for Recorder<'_> {}
-impl Engines for Recorder<'_> {}
+impl MatrixCores for Recorder<'_> {}
+impl AsyncCopy for Recorder<'_> {}
 
 impl Gpu for Recorder<'_> {
     fn thread(self) -> u32 {

@@ -73,8 +73,8 @@ fn copy(rank: usize, chain: &str, vector: usize) -> String {
         "use tilekit_kernels::{{arch::*, element::*, layout::*, thread, view::*}};
         #[derive(Clone, Copy)]
         pub struct Idle;
-        impl MatrixUnits for Idle {{}}
-        impl Engines for Idle {{}}
+        impl MatrixCores for Idle {{}}
+        impl AsyncCopy for Idle {{}}
         impl Gpu for Idle {{
             fn thread(self) -> u32 {{ 0 }}
             fn block(self) -> [u32; 2] {{ [0; 2] }}

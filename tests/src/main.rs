@@ -1,5 +1,5 @@
 //! The `tilekit` command.
 
 fn main() -> std::process::ExitCode {
-    tilekit::cli::main()
+    tilekit_tests::main()
 }

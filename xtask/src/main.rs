@@ -15,7 +15,7 @@ fn main() -> ExitCode {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")?;
         match &task.package {
             Some(package) => relay::run(root, package),
-            None => task.run(Builder::new::<Catalog>(root.join("host/compiled")), root),
+            None => task.run(Builder::new::<Catalog>(root.join("images")).data_crates(), root),
         }
     })
 }

@@ -19,7 +19,7 @@ pub struct Task {
 
 #[derive(clap::Subcommand)]
 enum Chore {
-    /// Builds the images that are out of date, into host/compiled or the crate's `compiled`
+    /// Builds the images that are out of date, into `images` or the crate's `compiled`
     BuildKernels {
         /// Only this architecture; may be repeated
         #[arg(long, value_parser = arch)]
@@ -28,12 +28,15 @@ enum Chore {
         #[arg(long, value_name = "PATTERN", default_value = "")]
         only: String,
         /// Change nothing: check the hashes and the barriers, inspect AMD's images, and rebuild
-        /// sm_80 and gfx942
+        /// sm_80, sm_90a and gfx942
         #[arg(long)]
         check: bool,
         /// With --check, rebuild every architecture
         #[arg(long, requires = "check", conflicts_with = "arch")]
         all: bool,
+        /// With --check, rebuild only the images that differ from those in this earlier copy
+        #[arg(long, value_name = "DIR", requires = "check")]
+        baseline: Option<PathBuf>,
     },
     /// Writes one architecture's images as plain files, with a JSON manifest, for other loaders
     Export {
@@ -61,13 +64,14 @@ impl Task {
     pub fn run(self, builder: Builder, root: &Path) -> Result<ExitCode> {
         let builder = builder.work(root.join("target/kernels"));
         match self.chore {
-            Chore::BuildKernels { arch, only, check, all } => {
+            Chore::BuildKernels { arch, only, check, all, baseline } => {
                 let archs = match arch.as_slice() {
-                    [] if check && !all => &[Arch::Sm80, Arch::Gfx942],
+                    [] if check && !all => &[Arch::Sm80, Arch::Sm90a, Arch::Gfx942],
                     [] => Arch::ALL,
                     chosen => chosen,
                 };
-                let builder = builder.archs(archs).only(only);
+                let builder = builder.archs(archs).only(only).machine_code(true);
+                let builder = baseline.into_iter().fold(builder, Builder::baseline);
                 if check { builder.check() } else { builder.build() }?
             }
             Chore::Export { arch, only, folder } => builder.only(only).export(arch, folder)?,

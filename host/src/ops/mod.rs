@@ -1,77 +1,73 @@
-//! The operations: for each, its options, its validation, its choice of instance and its launches.
+//! The operations. Each has a folder, which `list.rs` names:
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `mod.rs` | its options, as an [`Operation`](crate::plan::Operation), and the `KERNELS` that it owns |
+//! | `reference.rs` | its plain version on host arrays |
+//! | `command.rs` | its flags, expected values and random cases. This is part of the command, not of the library |
+//! | `check.txt` | its cases for `tilekit check` |
 
-/// The launch of `instance` over `tiles` with `args`, whose named views are the input and the
-/// output.
+/// The launch over `tiles` with `args`, whose named views are the first and the second operand.
 macro_rules! launch {
-    ($instance:expr, $tiles:expr, $args:ident: $input:ident, $output:ident) => {
-        Launch::new($instance, $tiles.grid, $args, |args, binding| {
-            args.$input.bind(binding.operands[0].address);
-            args.$output.bind(binding.operands[1].address);
+    ($context:expr, $tiles:expr, $args:ident: $input:ident, $output:ident) => {
+        $context.launch_listed($tiles.grid, $args, |args, binding| {
+            args.$input.bind(binding.address(0));
+            args.$output.bind(binding.address(1));
         })
     };
 }
 
-mod binary;
-mod cache;
-mod choose;
-mod col2im;
-mod conv;
-mod copy;
+/// The [`Kernels`] of a family, with the images of its data crate.
+macro_rules! family {
+    ($family:ident, $images:ident) => {
+        // SAFETY: `cargo xtask build-kernels --check` proves that the images are current.
+        unsafe { Kernels::new::<tilekit_kernels::grid::$family::Catalog>($images::ARCHIVES) }
+    };
+}
+
+mod axes;
+mod cost;
 mod epilogue;
-mod gemm;
-mod geometry;
-mod im2col;
-mod plan;
 mod precision;
-mod transfer;
+mod unary;
 mod window;
 
-pub(crate) use binary::{FIRST_ADDEND, RESULT, WORKSPACE};
-pub(crate) use cache::Caches;
-pub(crate) use choose::Ranking;
-pub use col2im::{Col2Im, Col2ImAlgorithm};
-pub(crate) use conv::Role;
-pub use conv::{Conv, ConvAlgorithm, ConvPass, ConvPlan};
-pub use copy::CopyOp;
-pub use epilogue::Epilogue;
-pub use gemm::{Gemm, GemmGeometry, GemmPlan};
-pub use im2col::Im2Col;
-pub use plan::Plan;
+use std::sync::LazyLock;
+
+pub use epilogue::{Epilogue, EpilogueScalars};
 pub use precision::Precision;
-pub(crate) use window::Sweep;
+pub use unary::Plan;
 pub use window::{Columns, Window};
 
-/// Whether vectors of `width` elements are consecutive and aligned, given `axes` as (length,
-/// stride) with the fastest first, and the alignment of offset 0 in elements.
-fn vectorises(axes: impl IntoIterator<Item = (i64, i64)>, width: usize, alignment: usize) -> bool {
-    let (width, mut run) = (width as i64, 1);
-    let fits = |(length, stride): (i64, i64)| {
-        // Nested axes form one run until that holds whole vectors. The rest must step by them.
-        if run % width == 0 {
-            return stride % width == 0;
+use crate::runtime::{Instance, Kernels};
+
+macro_rules! operations {
+    ($($name:ident),*) => {
+        $(
+            mod $name;
+            pub use $name::*;
+        )*
+
+        /// Plain versions of the operations on host arrays, to check results against. They are slow,
+        /// and share no index or rounding code with the kernels.
+        pub mod reference {
+            $(pub use super::$name::reference::*;)*
         }
-        let nests = stride == run;
-        run *= length;
-        nests
+
+        /// A program that never reads this carries only the images of the operations that it uses.
+        static FAMILIES: &[&Kernels] = &[$(&$name::KERNELS),*];
     };
-    let all_fit = axes.into_iter().filter(|&(length, _)| length != 1).all(fits);
-    all_fit && run % width == 0 && alignment as i64 % width == 0
 }
+include!("list.rs");
 
-/// How many tiles cover `length`.
-fn tiles(length: i64, tile: usize) -> i64 {
-    (length as u64).div_ceil(tile as u64) as i64
-}
-
-/// How many times the work grows when `length` is rounded up to whole tiles.
-fn waste(length: i64, tile: usize) -> f64 {
-    (length as u64).next_multiple_of(tile as u64) as f64 / length as f64
-}
-
-/// The cost of a kernel whose accesses alone would cost `memory`, and which also issues
-/// `instructions` for each byte that it moves. The two overlap, but not fully when they are close.
-fn overlapped(memory: f64, instructions: f64) -> f64 {
-    /// What an H100 issues in the time that it moves a byte, less its stalls.
-    const INSTRUCTIONS_PER_BYTE: f64 = 8.0;
-    (memory.powi(6) + (instructions / INSTRUCTIONS_PER_BYTE).powi(6)).powf(1.0 / 6.0)
+/// Every instance that tilekit ships. The list, and so the names, may differ between releases.
+pub fn instances() -> &'static [Instance] {
+    static ALL: LazyLock<Vec<Instance>> = LazyLock::new(|| {
+        let is_first = |&(nth, family): &(usize, &&Kernels)| {
+            !FAMILIES[..nth].iter().any(|earlier| std::ptr::eq(*earlier, *family))
+        };
+        let families = FAMILIES.iter().enumerate().filter(is_first);
+        families.flat_map(|(_, family)| family.instances()).cloned().collect()
+    });
+    &ALL
 }

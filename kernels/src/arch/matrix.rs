@@ -1,8 +1,8 @@
-//! Matrix units.
+//! Matrix cores.
 
 use super::Words;
 
-/// What a matrix instruction multiplies. Its sums are f64 for f64, and otherwise f32.
+/// What a matrix instruction multiplies. Its accumulator is f64 for f64, and otherwise f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// f64.
@@ -17,17 +17,17 @@ pub enum Format {
     Bf16,
 }
 
-/// The threads that start a product together on Hopper.
+/// The threads that issue a `wgmma` together.
 pub const WARPGROUP: usize = 128;
 
-/// The part of [`Gpu`](super::Gpu) that multiplies matrices. Operands lie in the vendor's layouts,
-/// and every lane of a wave makes each call. Only kernels that are built for a unit may use it.
+/// The part of [`Gpu`](super::Gpu) that multiplies matrices. Fragments are in the vendor's layouts,
+/// and every lane of a wave makes each call. A kernel may use only what its architectures have.
 #[allow(unused_variables)]
-pub trait MatrixUnits: Copy {
-    /// NVIDIA's `mma.sync`: adds a 16x8 product to `sums`, each the bits of one sum. Its depth is
-    /// 16 for the 16-bit formats, and otherwise 4.
+pub trait MatrixCores: Copy {
+    /// NVIDIA's `mma.sync`: adds a 16x8 product to `acc`, which holds bits. Its K is 16 for the
+    /// 16-bit formats, and otherwise 4.
     #[track_caller]
-    fn mma(self, format: Format, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
+    fn mma(self, format: Format, a: Words, b: Words, acc: [u64; 4]) -> [u64; 4] {
         absent()
     }
 
@@ -37,61 +37,61 @@ pub trait MatrixUnits: Copy {
     /// # Safety
     /// As [`Gpu::load`](super::Gpu::load), for 16 bytes.
     #[track_caller]
-    unsafe fn load_matrices(self, address: u32, transposes: bool) -> Words {
+    unsafe fn ldmatrix(self, address: u32, transposes: bool) -> Words {
         absent()
     }
 
-    /// AMD's MFMA: adds a 16x16 product to `sums`, each the bits of one sum. Its depth is 16 for
-    /// the 16-bit formats, and otherwise 4.
+    /// AMD's MFMA: adds a 16x16 product to `acc`, which holds bits. Its K is 16 for the 16-bit
+    /// formats, and otherwise 4.
     #[track_caller]
-    fn mfma(self, format: Format, a: [u32; 2], b: [u32; 2], sums: [u64; 4]) -> [u64; 4] {
+    fn mfma(self, format: Format, a: [u32; 2], b: [u32; 2], acc: [u64; 4]) -> [u64; 4] {
         absent()
     }
 
-    /// AMD's WMMA: adds a 16x16 product of depth 16 to `sums`. An operand is 8 words on RDNA3, and
-    /// 4 on RDNA4.
+    /// AMD's WMMA: adds a 16x16x16 product to `acc`. A fragment is 8 words on RDNA3, and 4 on
+    /// RDNA4.
     #[track_caller]
-    fn wmma(self, format: Format, a: &[u32], b: &[u32], sums: [f32; 8]) -> [f32; 8] {
+    fn wmma(self, format: Format, a: &[u32], b: &[u32], acc: [f32; 8]) -> [f32; 8] {
         absent()
     }
 
-    /// Hands this thread's sums to the products that follow.
+    /// `wgmma.fence`: orders this thread's accesses to the accumulator before the `wgmma` that
+    /// follows.
     #[track_caller]
-    fn begin_products(self) {
+    fn wgmma_fence(self) {
         absent()
     }
 
-    /// Hopper's `wgmma`: starts a product of 64 rows, `2 * sums.len()` columns and 32 bytes of
-    /// depth, which replaces `sums` unless it `accumulates`. `LEFT` and `RIGHT` say whether each
-    /// factor lies along the depth. The addresses in `descriptors` count from the start of shared
-    /// memory.
+    /// Hopper's `wgmma`: starts a product of 64 rows, `2 * acc.len()` columns and 32 bytes of K,
+    /// which replaces `acc` unless it `accumulates`. The addresses in `descriptors` count from the
+    /// start of shared memory.
     ///
     /// # Safety
-    /// The factors are in bounds. Nothing writes them, or touches `sums`, until it is awaited.
+    /// The operands are in bounds. Nothing writes them, or touches `acc`, until it is awaited.
     #[track_caller]
-    unsafe fn start_product<const LEFT: bool, const RIGHT: bool>(
+    unsafe fn wgmma<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
         self,
         format: Format,
         descriptors: [u64; 2],
-        sums: &mut [f32],
+        acc: &mut [f32],
         accumulates: bool,
     ) {
         absent()
     }
 
-    /// Makes a batch of the products started since the last call.
-    fn commit_products(self) {
+    /// Makes a group of the `wgmma`s started since the last call.
+    fn wgmma_commit(self) {
         absent()
     }
 
-    /// Waits until at most `pending` batches, 0 or 1, are running. With 0, `sums` may be read
+    /// Waits until at most `pending` batches, 0 or 1, are running. With 0, `acc` may be read
     /// again.
     #[track_caller]
-    fn await_products(self, pending: usize, sums: &mut [f32]) {
+    fn wgmma_wait(self, pending: usize, acc: &mut [f32]) {
         absent()
     }
 }
 
 pub(super) fn absent() -> ! {
-    panic!("this machine does not have that unit")
+    panic!("this architecture does not have that instruction")
 }

@@ -2,21 +2,21 @@
 
 #[cfg(target_arch = "amdgpu")]
 mod amdgpu;
+mod async_copy;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod device;
-mod engines;
 mod matrix;
 #[cfg(target_arch = "nvptx64")]
 mod nvptx;
 mod target;
 
+#[doc(hidden)]
+pub use async_copy::{AsyncCopy, TensorMap};
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 #[doc(hidden)]
 pub use device::Device;
 #[doc(hidden)]
-pub use engines::{Engines, TensorMap};
-#[doc(hidden)]
-pub use matrix::{Format, MatrixUnits, WARPGROUP};
+pub use matrix::{Format, MatrixCores, WARPGROUP};
 pub use target::Arch;
 #[doc(hidden)]
 pub use target::Vendor;
@@ -79,7 +79,7 @@ pub enum Packing {
 /// One thread's handle on the machine. Memory is reached through [views](crate::view).
 ///
 /// Only tilekit implements it.
-pub trait Gpu: MatrixUnits + Engines {
+pub trait Gpu: MatrixCores + AsyncCopy {
     /// This thread's number in its block.
     fn thread(self) -> u32;
 
@@ -97,12 +97,13 @@ pub trait Gpu: MatrixUnits + Engines {
     #[track_caller]
     fn shuffle(self, value: u32, lane: u32) -> u32;
 
-    /// Waits until the launches before this one have ended. A kernel that
-    /// [starts early](crate::instance::Kernel::STARTS_EARLY) calls it before it touches global
-    /// memory.
+    /// `griddepcontrol.wait`: waits until the launches before this one have ended. A kernel that
+    /// uses [programmatic dependent launch](crate::instance::Kernel::STARTS_EARLY) calls it before
+    /// it touches global memory.
     fn await_earlier_launches(self) {}
 
-    /// Lets the next launch, if it starts early, set up its blocks while this one ends.
+    /// `griddepcontrol.launch_dependents`: lets the next launch, if it is a programmatic dependent
+    /// one, set up its blocks while this one ends.
     fn admit_next_launch(self) {}
 
     /// Reads memory.
@@ -114,7 +115,7 @@ pub trait Gpu: MatrixUnits + Engines {
 
     /// Starts bringing the line of a wanted access to global memory into the cache. It is a hint.
     #[doc(hidden)]
-    fn warm(self, _access: Access) {}
+    fn prefetch_l2(self, _access: Access) {}
 
     /// Writes memory.
     ///

@@ -9,7 +9,9 @@ use crate::layout::Index;
 use crate::thread::{self, Registers, Walk, check_order, coordinate, volume};
 use crate::view::{Destination, Source};
 
-/// How a block copies a tile: its threads stand in a cluster, and each copies one slice.
+/// How a block copies a tile: its threads form a grid, and each copies one slice. As in Composable
+/// Kernel, that grid is called the `cluster`. It has nothing to do with Hopper's clusters of
+/// blocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling<const R: usize> {
     /// Threads in the block.
@@ -44,8 +46,8 @@ impl<const R: usize> Tiling<R> {
     /// The corner of this thread's slice of the tile at `corner`.
     #[inline]
     pub fn own_slice<I: Index>(&self, gpu: impl Gpu, corner: [I; R]) -> [I; R] {
-        let seat = coordinate(gpu.thread() as usize, self.cluster, self.cluster_order);
-        from_fn(|axis| corner[axis] + I::count(seat[axis] * self.slice[axis]))
+        let coord = coordinate(gpu.thread() as usize, self.cluster, self.cluster_order);
+        from_fn(|axis| corner[axis] + I::count(coord[axis] * self.slice[axis]))
     }
 
     /// One thread's part.

@@ -1,14 +1,14 @@
-//! An f32 as a sum of narrower parts.
+//! An f32 as a sum of narrower terms.
 
 use super::{Conversion, bf16, convert};
 use crate::arch::Gpu;
 
-/// Three parts of each of two values, the largest first. They add up to the value exactly, unless
-/// it is under 2^-110, where the last part passes bf16's smallest. An infinity's later parts are
+/// Three terms of each of two values, the largest first. They add up to the value exactly, unless
+/// it is under 2^-110, where the last term passes bf16's smallest. An infinity's later terms are
 /// NaN.
 ///
-/// The first part is cut, so that it cannot overflow. The second is rounded, so that the third has
-/// either sign, and the products that are left out cancel.
+/// The first term is truncated, so that it cannot overflow. The second is rounded, so that the
+/// third has either sign, and the products that are left out cancel.
 #[inline]
 pub fn split(gpu: impl Gpu, values: [f32; 2]) -> [[bf16; 2]; 3] {
     let cut = |values: [f32; 2]| values.map(|value| bf16((value.to_bits() >> 16) as u16));

@@ -19,6 +19,9 @@ pub trait Catalog {
 
 /// Something done for each instance.
 pub trait Visitor {
+    /// Called before the instances of each family, by the catalog of all that tilekit ships.
+    fn family(&mut self, _name: &'static str) {}
+
     /// Called with the instance's type and its line.
     fn visit<K: Kernel>(&mut self, line: Line);
 

@@ -2,13 +2,14 @@
 
 mod listing;
 
+use core::any::TypeId;
 use core::fmt;
 
 pub use listing::Catalog;
 #[doc(hidden)]
 pub use listing::{Line, Visitor, is_defined_here};
 
-use crate::arch::{Arch, Gpu};
+use crate::arch::{Arch, Format, Gpu};
 use crate::element::Element;
 use crate::layout::{I32, I64, Index};
 use crate::thread::Registers;
@@ -25,18 +26,61 @@ pub trait Kernel {
     const THREADS: usize;
     /// Shared memory for a block.
     const SHARED_BYTES: usize = 0;
-    /// The blocks that must fit in a multiprocessor at once, if the tiling counts on it. On NVIDIA
-    /// it caps the registers. On AMD the build fails unless the registers and the LDS allow it.
+    /// Its occupancy: the blocks per SM or CU that the tiling counts on. On NVIDIA it caps the
+    /// registers. On AMD the build fails unless the registers and the LDS allow it.
+    #[doc(alias = "occupancy")]
     const RESIDENT: Option<usize> = None;
-    /// The blocks that run together on Hopper, and reach each other's shared memory.
+    /// The blocks of a Hopper thread block cluster, which reach each other's shared memory.
     const CLUSTER: usize = 1;
-    /// Whether its blocks may start while the launch before is still ending, which Hopper allows.
+    /// Whether it uses programmatic dependent launch on Hopper: its blocks may start while the
+    /// launch before is still ending.
+    #[doc(alias = "PDL")]
     const STARTS_EARLY: bool = false;
     /// The architectures that it is built for.
     const ARCHS: &'static [Arch] = Arch::ALL;
+    /// The kernel that this is an instance of. Only a kernel that names one can serve an operation.
+    const TEMPLATE: Template = Template::NONE;
+    /// How it multiplies and adds, which decides its speed and its rounding.
+    #[doc(hidden)]
+    const MATH: Math = Math::Fma;
 
     /// One thread's work.
     fn run(gpu: impl Gpu, args: &Self::Args);
+}
+
+/// A kernel, whatever its element types and its tiling.
+///
+/// Any type of the kernel's own can stand for it. By convention that is its `Instance` with `()` for
+/// each parameter, which is their default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Template(Option<TypeId>);
+
+impl Template {
+    /// That of a kernel that no operation plans for.
+    pub const NONE: Self = Self(None);
+
+    /// The one that `K` stands for.
+    pub const fn of<K: 'static>() -> Self {
+        Self(Some(TypeId::of::<K>()))
+    }
+}
+
+/// The instructions that a kernel accumulates with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Math {
+    /// Plain IEEE arithmetic.
+    Fma,
+    /// Atomic adds, which may flush subnormals.
+    Atomic,
+    /// NVIDIA's `mma.sync` or `wgmma`.
+    TensorCores(Format),
+    /// The same, on f32 that is split into three bf16 terms.
+    SplitBf16,
+    /// The matrix cores of AMD's CDNA.
+    Mfma,
+    /// Those of AMD's RDNA.
+    Wmma,
 }
 
 /// A tiling of type `P` as a type, which [`instance!`](crate::instance!) writes.

@@ -1,6 +1,6 @@
 //! Many tensors of one arrangement.
 
-/// Which member of a [`Batched`]: three batch axes, and the part of a sum that is split.
+/// Which member of a [`Batched`]: three batch axes, and the split of a split-K.
 pub type Batch = [i64; 4];
 
 /// Evenly spaced tensors. The distances between them are always 64 bits wide, so only the size of

@@ -15,8 +15,8 @@
 mod axes;
 mod batched;
 mod index;
+mod k_tile;
 mod run;
-mod slab;
 mod strided;
 mod transform;
 mod unfolded;
@@ -28,9 +28,9 @@ pub use axes::{Axes, MAX_RANK};
 pub use batched::{Batch, Batched};
 pub use index::{Divisor, I32, I64, Index, Radix};
 #[doc(hidden)]
-pub use run::{Bundle, Run};
+pub use k_tile::KTile;
 #[doc(hidden)]
-pub use slab::Slab;
+pub use run::{Bundle, Run};
 pub use strided::{Pitched, Scrambled, Staggered, Strided, Swizzled};
 pub use transform::{Contiguous, Embed, Merge, Pad, Permute, Slice, Unmerge, along};
 #[doc(hidden)]
@@ -153,7 +153,7 @@ pub trait Descriptor<const R: usize>: Copy {
 
 /// A descriptor of rank 2 that knows its lengths.
 #[doc(hidden)]
-pub trait Matrix: Descriptor<2> {
+pub trait MatrixLayout: Descriptor<2> {
     /// Whether its rows are evenly spaced, and so cost little to find.
     const HAS_EVEN_ROWS: bool;
 

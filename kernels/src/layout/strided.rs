@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::{Descriptor, I32, Index, Matrix, Place};
+use super::{Descriptor, I32, Index, MatrixLayout, Place};
 use crate::arch::{SECTOR_BYTES, WIDEST_ACCESS};
 
 /// A length and a signed stride for each axis.
@@ -42,7 +42,7 @@ impl<I: Index, const R: usize> Descriptor<R> for Strided<I, R> {
     }
 }
 
-impl<I: Index> Matrix for Strided<I, 2> {
+impl<I: Index> MatrixLayout for Strided<I, 2> {
     const HAS_EVEN_ROWS: bool = true;
 
     #[inline]

@@ -8,7 +8,7 @@ use core::array::from_fn;
 use core::hint::select_unpredictable;
 use core::ops::Add;
 
-use super::{Descriptor, Divisor, Index, Matrix, Place, Strided};
+use super::{Descriptor, Divisor, Index, MatrixLayout, Place, Strided};
 
 /// What some axes add to a place.
 #[derive(Clone, Copy, Debug)]
@@ -142,7 +142,7 @@ impl<R: Course, C: Course<Index = R::Index>> Descriptor<2> for Flattened<R, C> {
     }
 }
 
-impl<R: Course, C: Course<Index = R::Index>> Matrix for Flattened<R, C> {
+impl<R: Course, C: Course<Index = R::Index>> MatrixLayout for Flattened<R, C> {
     const HAS_EVEN_ROWS: bool = false;
 
     #[inline]

@@ -6,9 +6,9 @@ use crate::element::{Element, Float, Real};
 use crate::layout::Index;
 use crate::view::Source;
 
-/// The most weights, and the most elements of a line of the input, that a thread holds.
+/// The most weights, and the most elements of a row of the input, that a thread holds.
 const MOST_WEIGHTS: usize = 128;
-const MOST_IN_A_LINE: usize = 64;
+const MOST_IN_A_ROW: usize = 64;
 
 /// A small tile of a convolution's output, and the taps that are added to it at once.
 ///
@@ -40,26 +40,29 @@ impl Stencil {
 
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
-        self.input.check(self.line());
+        self.input.check(self.input_row());
         self.weights.check(self.filter());
         assert!(super::volume(self.filter()) <= MOST_WEIGHTS, "a thread has over 128 weights");
-        assert!(super::volume(self.line()) <= MOST_IN_A_LINE, "an input line has over 64 elements");
+        assert!(
+            super::volume(self.input_row()) <= MOST_IN_A_ROW,
+            "an input row has over 64 elements"
+        );
     }
 
     const fn filter(&self) -> [usize; 4] {
         [self.tile[0], self.taps[0], self.taps[1], self.tile[3]]
     }
 
-    const fn line(&self) -> [usize; 4] {
+    const fn input_row(&self) -> [usize; 4] {
         let vector = if self.input.fastest() == 2 { self.input.vector } else { 1 };
         [1, 1, (self.lead + self.span(1)).next_multiple_of(vector), self.tile[3]]
     }
 }
 
-/// Adds the products of `input` and `weights`, both from coordinate 0 on, to `sums`, which hold the
+/// Adds the products of `input` and `weights`, both from coordinate 0 on, to `acc`, which holds the
 /// tile row-major. Taps for which `is_tap` is false add nothing, whatever the input holds.
 ///
-/// Each element is read once: all the weights, and then the input a line at a time.
+/// Each element is read once: all the weights, and then the input a row at a time.
 #[inline]
 pub fn convolve<T: Float>(
     gpu: impl Gpu,
@@ -67,13 +70,14 @@ pub fn convolve<T: Float>(
     input: &impl Source<4, Element = T>,
     weights: &impl Source<4, Element = T>,
     is_tap: impl Fn([usize; 2]) -> bool,
-    sums: &mut [T::Sum],
+    acc: &mut [T::Sum],
 ) {
     let Stencil { tile: [channels, height, width, groups], taps, stride, dilation, lead, .. } =
         stencil;
     let filter: [_; MOST_WEIGHTS] = widened(gpu, weights, 0, stencil.filter(), stencil.weights);
     for y in 0..stencil.span(0) {
-        let line: [_; MOST_IN_A_LINE] = widened(gpu, input, y, stencil.line(), stencil.input);
+        let input_row: [_; MOST_IN_A_ROW] =
+            widened(gpu, input, y, stencil.input_row(), stencil.input);
         for down in 0..taps[0] {
             let row = y.wrapping_sub(down * dilation) / stride;
             if row >= height || row * stride + down * dilation != y {
@@ -85,9 +89,9 @@ pub fn convolve<T: Float>(
                 }
                 for i in 0..channels * width * groups {
                     let (channel, x, group) = (i / groups / width, i / groups % width, i % groups);
-                    let pixel = line[(lead + x * stride + across * dilation) * groups + group];
+                    let pixel = input_row[(lead + x * stride + across * dilation) * groups + group];
                     let tap = ((channel * taps[0] + down) * taps[1] + across) * groups + group;
-                    let sum = &mut sums[((channel * height + row) * width + x) * groups + group];
+                    let sum = &mut acc[((channel * height + row) * width + x) * groups + group];
                     *sum = sum.plus_product(gpu, pixel, filter[tap]);
                 }
             }
@@ -95,7 +99,7 @@ pub fn convolve<T: Float>(
     }
 }
 
-/// The `slice` that starts at line `y`, as sums.
+/// The `slice` that starts at row `y`, in the accumulator's type.
 #[inline]
 fn widened<S: Source<4, Element: Float>, const N: usize>(
     gpu: impl Gpu,

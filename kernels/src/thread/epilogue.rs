@@ -1,11 +1,11 @@
-//! From finished sums to the result.
+//! The epilogue: from an accumulator to the output.
 
 use core::array::from_fn;
 
 use super::{Walk, store};
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float, Real};
-use crate::layout::{Batch, Batched, Descriptor, Index, Matrix};
+use crate::layout::{Batch, Batched, Descriptor, Index, MatrixLayout};
 use crate::view::{Output, Source, View};
 
 /// The most terms that are read together, so that their loads overlap.
@@ -15,7 +15,7 @@ const TOGETHER: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 pub struct Scaling {
-    /// Multiplies the sum.
+    /// Multiplies the accumulator.
     pub alpha: f64,
     /// Multiplies what the output held. If it is 0, the output is not read.
     pub beta: f64,
@@ -24,24 +24,24 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    /// Writes the sums as they are.
+    /// Writes the accumulator as they are.
     pub const NONE: Self = Self { alpha: 1.0, beta: 0.0, relu: false };
 }
 
-/// `output = relu(alpha * sum + bias + residual + beta * output)`, worked out in `T::Sum`.
+/// `output = relu(alpha * acc + bias + residual + beta * output)`, worked out in `T::Sum`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Epilogue<T, D> {
-    /// The factors.
+    /// The operands.
     pub scaling: Scaling,
     /// How many of the bias and the residual there are.
     pub addends: u32,
     /// Whether the views hold `T::Sum` rather than `T`.
     pub is_wide: bool,
-    /// Whether the lines of every view, as a matrix, are whole and aligned vectors of 16 bytes.
+    /// Whether the rows of every view, as a matrix, are whole and aligned vectors of 16 bytes.
     pub has_vectors: bool,
-    /// The output and then the addends, with the same axes. As matrices they are `[line,
-    /// position]`, and the output's positions are the closer in memory.
+    /// The output and then the addends, with the same axes. As matrices they are `[row, column]`,
+    /// transposed if need be so that the output's columns are the closer in memory.
     pub views: [View<T, Output, Batched<D>>; 3],
 }
 
@@ -52,11 +52,11 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
         size_of::<T>() < size_of::<T::Sum>() && self.is_wide
     }
 
-    /// The output's lines and positions.
+    /// The output's rows and columns.
     #[inline]
     pub fn lengths(&self) -> [D::Index; 2]
     where
-        D: Matrix,
+        D: MatrixLayout,
     {
         self.views[0].descriptor().member.lengths()
     }
@@ -74,44 +74,37 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
         self.views[0].cast::<U>().member(batch).map(|all| (*all).starting_at(corner))
     }
 
-    /// Finishes and writes sums along the first axis, from `first` on.
+    /// Finishes `acc` and writes it along the first axis, from `first` on.
     #[inline]
     pub fn write<const R: usize>(
         &self,
         gpu: impl Gpu,
         batch: Batch,
         first: [D::Index; R],
-        sums: &mut [T::Sum],
+        acc: &mut [T::Sum],
     ) where
         D: Descriptor<R>,
     {
         let (start, walk, how) = ([Index::ZERO; R], Walk::rows(1), Conversion::DEFAULT);
         let along = |count, others| from_fn(|axis| if axis == 0 { count } else { others });
-        let (at, slice) = (|nth| along(nth, 0), along(sums.len(), 1));
-        self.scale(sums);
+        let (at, slice) = (|nth| along(nth, 0), along(acc.len(), 1));
+        self.scale(acc);
         if self.widens() {
-            self.add_terms::<T::Sum, R>(gpu, batch, first, at, sums);
-            self.activate(sums);
-            store(gpu, &self.output::<T::Sum, R>(batch, first), start, slice, walk, sums);
+            self.add_terms::<T::Sum, R>(gpu, batch, first, at, acc);
+            self.activate(acc);
+            store(gpu, &self.output::<T::Sum, R>(batch, first), start, slice, walk, acc);
         } else {
-            self.add_terms::<T, R>(gpu, batch, first, at, sums);
-            self.activate(sums);
-            store(
-                gpu,
-                &self.output::<T, R>(batch, first).converting(how),
-                start,
-                slice,
-                walk,
-                sums,
-            );
+            self.add_terms::<T, R>(gpu, batch, first, at, acc);
+            self.activate(acc);
+            store(gpu, &self.output::<T, R>(batch, first).converting(how), start, slice, walk, acc);
         }
     }
 
     /// The first step: alpha.
     #[inline]
-    pub fn scale(&self, sums: &mut [T::Sum]) {
-        for i in 0..sums.len() {
-            sums[i] = sums[i] * Real::of(self.scaling.alpha);
+    pub fn scale(&self, acc: &mut [T::Sum]) {
+        for i in 0..acc.len() {
+            acc[i] = acc[i] * Real::of(self.scaling.alpha);
         }
     }
 
@@ -123,7 +116,7 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
 
     /// What multiplies the `nth` view, if it is added.
     #[inline]
-    pub fn factor(&self, nth: u32) -> Option<T::Sum> {
+    pub fn coefficient(&self, nth: u32) -> Option<T::Sum> {
         let beta = self.scaling.beta;
         if nth == 0 {
             (beta != 0.0).then(|| Real::of(beta))
@@ -132,8 +125,7 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
         }
     }
 
-    /// The second step, for views that hold `U`. `at` gives each sum's distance
-    /// from `corner`.
+    /// The second step, for views that hold `U`. `at` gives each element's distance from `corner`.
     #[inline]
     pub fn add_terms<U: Float, const R: usize>(
         &self,
@@ -141,24 +133,23 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
         batch: Batch,
         corner: [D::Index; R],
         at: impl Fn(usize) -> [usize; R],
-        sums: &mut [T::Sum],
+        acc: &mut [T::Sum],
     ) where
         D: Descriptor<R>,
     {
         let beta = self.scaling.beta;
         for view in u32::from(beta == 0.0)..self.addends + 1 {
-            let factor = Real::of(if view == 0 { beta } else { 1.0 });
+            let coefficient = Real::of(if view == 0 { beta } else { 1.0 });
             let view = self.views[(view as usize).min(2)].cast::<U>().member(batch);
             let view = view.map(|all| (*all).starting_at(corner));
-            for first in (0..sums.len().div_ceil(TOGETHER)).map(|batch| batch * TOGETHER) {
-                let (mut terms, count) =
-                    ([[U::zero()]; TOGETHER], TOGETHER.min(sums.len() - first));
+            for first in (0..acc.len().div_ceil(TOGETHER)).map(|batch| batch * TOGETHER) {
+                let (mut terms, count) = ([[U::zero()]; TOGETHER], TOGETHER.min(acc.len() - first));
                 for i in 0..count {
                     view.read(gpu, at(first + i).map(Index::count), &mut terms[i]);
                 }
                 for i in 0..count {
-                    let (sum, term) = (&mut sums[first + i], Real::of(terms[i][0].widen(gpu)));
-                    *sum = sum.plus_product(gpu, factor, term);
+                    let (sum, term) = (&mut acc[first + i], Real::of(terms[i][0].widen(gpu)));
+                    *sum = sum.plus_product(gpu, coefficient, term);
                 }
             }
         }
@@ -166,10 +157,10 @@ impl<T: Float, D: Copy> Epilogue<T, D> {
 
     /// The last step: ReLU.
     #[inline]
-    pub fn activate(&self, sums: &mut [T::Sum]) {
+    pub fn activate(&self, acc: &mut [T::Sum]) {
         if self.scaling.relu {
-            for i in 0..sums.len() {
-                sums[i] = if sums[i] < Element::zero() { Element::zero() } else { sums[i] };
+            for i in 0..acc.len() {
+                acc[i] = if acc[i] < Element::zero() { Element::zero() } else { acc[i] };
             }
         }
     }

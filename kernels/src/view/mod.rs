@@ -23,8 +23,9 @@ pub trait Writable: Memory {}
 /// Global memory that nothing writes during the launch.
 #[derive(Clone, Copy)]
 pub enum Input {}
-/// An input of a kernel that [starts early](crate::instance::Kernel::STARTS_EARLY), which the
-/// launch before may be writing. Loads of an [`Input`] would be moved ahead of the wait for that.
+/// An input of a kernel that uses [programmatic dependent
+/// launch](crate::instance::Kernel::STARTS_EARLY), which the launch before may be writing. Loads of
+/// an [`Input`] would be moved ahead of the wait for that.
 #[derive(Clone, Copy)]
 pub enum Awaited {}
 /// Global memory that the launch writes.
@@ -136,10 +137,10 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
     }
 
     /// Starts copying the 16 bytes at `at` to the same coordinate of `to`, or zeros if they are out
-    /// of bounds. See [`Engines::await_copies`](crate::arch::Engines::await_copies).
+    /// of bounds. See [`AsyncCopy::cp_async_wait`](crate::arch::AsyncCopy::cp_async_wait).
     #[inline]
     #[doc(hidden)]
-    pub fn start_copy<const R: usize>(
+    pub fn cp_async<const R: usize>(
         &self,
         gpu: impl Gpu,
         at: [usize; R],
@@ -150,16 +151,17 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
         let count = WIDEST_ACCESS / size_of::<T>();
         let to = to.access(at.map(Index::count), count).address as u32;
         // SAFETY: the launch vouches for every element that is in either view's bounds.
-        unsafe { gpu.start_copy(self.access(at.map(Index::count), count), to) }
+        unsafe { gpu.cp_async(self.access(at.map(Index::count), count), to) }
     }
 
-    /// Hints that the element at `at` will soon be read.
+    /// Prefetches the element at `at` into L2.
     #[inline]
+    #[doc(alias = "prefetch")]
     pub fn warm<const R: usize>(&self, gpu: impl Gpu, at: [usize; R])
     where
         D: Descriptor<R>,
     {
-        gpu.warm(self.access(at.map(Index::count), 1));
+        gpu.prefetch_l2(self.access(at.map(Index::count), 1));
     }
 
     /// How many elements `at` lies past an address that is a multiple of `bytes`.

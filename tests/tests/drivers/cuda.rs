@@ -24,13 +24,39 @@ fn an_old_driver_gets_images_that_it_loads_or_the_version_to_install() {
     let hopper = |version, flags| {
         CUDA.run(&format!("{CASE} {flags}"), &[("CARDS", "9.0 9.0"), ("VERSION", version)])
     };
-    for (version, target) in [("12000", "sm_90a"), ("11080", "sm_80")] {
+    for (version, target) in [("12000", "cubin 90"), ("11080", "PTX sm_80")] {
         let (ran, calls) = hopper(version, "");
         ran.passes();
         calls.has_in_order(&[&format!("cuModuleLoadData {target}")]);
     }
     hopper("11080", "--arch sm_90a").0.fails(3, "CUDA 11.8, and the images need 12.0 or later");
     hopper("11060", "").0.fails(3, "CUDA 11.6, and the images need 11.7 or later");
+}
+
+#[test]
+fn a_card_gets_machine_code_if_there_is_any_and_otherwise_ptx() {
+    for (card, image) in [
+        ("7.5", "PTX sm_75"),
+        ("8.0", "cubin 80"),
+        ("8.9", "cubin 80"),
+        ("9.0", "cubin 90"),
+        ("10.0", "cubin 100"),
+        ("11.0", "PTX sm_80"),
+        ("12.0", "cubin 120"),
+    ] {
+        let (ran, calls) = CUDA.run(CASE, &[("CARDS", &format!("{card} {card}"))]);
+        ran.passes();
+        calls.has_in_order(&[&format!("cuModuleLoadData {image}")]);
+    }
+}
+
+#[test]
+fn ptx_stands_in_for_machine_code_that_the_driver_refuses() {
+    // 209 is CUDA_ERROR_NO_BINARY_FOR_GPU.
+    let (ran, calls) = CUDA.run(CASE, &[("FAIL", "cuModuleLoadData 1 209")]);
+    ran.passes();
+    calls.has_in_order(&["cuModuleLoadData! cubin 80", "cuModuleLoadData PTX sm_80"]);
+    calls.is_tidy();
 }
 
 #[test]

@@ -319,6 +319,11 @@ fn text(name: *const c_char) -> String {
     unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned()
 }
 
-fn target(ptx: *const c_char) -> String {
-    text(ptx).lines().find_map(|line| line.strip_prefix(".target ")).unwrap().into()
+/// That of PTX, or of a cubin, whose ELF flags have it in their second byte from ABI version 8 on.
+fn target(image: *const c_char) -> String {
+    let byte = |offset| at(image.cast(), offset);
+    match text(image).lines().find_map(|line| line.strip_prefix(".target ")) {
+        Some(target) => format!("PTX {target}"),
+        None => format!("cubin {}", byte(if byte(8) < 8 { 48 } else { 49 })),
+    }
 }

@@ -43,7 +43,7 @@ fn a_member_of_a_family_names_its_architecture() {
 }
 
 #[test]
-fn only_cdna2_flushes_subnormal_factors_and_the_check_allows_for_it() {
+fn only_cdna2_flushes_subnormal_operands_and_the_check_allows_for_it() {
     let filled = |value: f32| Array2::from_elem([16, 16], f16::from_f32(value));
     for (arch, expected) in [(Arch::Gfx90a, 0.0), (Arch::Gfx942, 2f32.powi(-6))] {
         let stream = emulator(arch).stream().unwrap();

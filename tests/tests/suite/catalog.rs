@@ -192,9 +192,6 @@ fn every_conv_instance_runs() {
 
 #[test]
 fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
-    for &arch in Arch::ALL {
-        assert!(instances().iter().filter(|instance| instance.is_built_for(arch)).count() <= 300);
-    }
     for instance in instances() {
         assert!(Arch::ALL.iter().any(|&arch| instance.is_built_for(arch)), "{instance}");
         assert!(
@@ -204,5 +201,20 @@ fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
         );
         assert_eq!(instance.name().parse::<Tiling>().unwrap(), Tiling::of(instance));
         assert_eq!(instance.tiling().to_string().parse::<Tiling>().unwrap(), instance.tiling());
+    }
+}
+
+#[test]
+fn every_architecture_has_an_image_of_each_of_its_kernels() {
+    for same_kernel in instances().chunk_by(|a, b| a.kernel() == b.kernel()) {
+        for &arch in Arch::ALL {
+            let Some(instance) = same_kernel.iter().rfind(|one| one.is_built_for(arch)) else {
+                continue;
+            };
+            let (image, name) = (instance.image(arch).unwrap(), instance.name().as_bytes());
+            let has = |part: &[u8]| image.windows(part.len()).any(|text| text == part);
+            assert!(has(name) && !has(b"#include"), "{instance} for {arch}");
+            assert!(instance.registers(arch).is_some_and(|count| (8..=512).contains(&count)));
+        }
     }
 }

@@ -140,7 +140,7 @@ fn bad_arguments_get_one_line_and_status_2() {
             "too large",
         ),
         ("col2im --image 1x1x4 --filter 3 --dtype i32", "not built for i32"),
-        ("col2im --image 1x1x4 --filter 3 --tiling tile=64x64", "kernels/src/catalog.rs"),
+        ("col2im --image 1x1x4 --filter 3 --tiling tile=64x64", "catalog.rs in kernels/src/grid"),
         ("col2im --image 1x1x4 --filter 3 --algorithm magic", "one of gather, scatter"),
         ("copy --shape 4294967296x4294967296", "too large"),
         ("copy --shape 1x1x1x1x1x1x1x1x1", "at most 8 axes"),

@@ -55,7 +55,7 @@ fn bad_cases_are_refused_in_one_line() {
         ("--out-channels 2", "--filter is needed"),
         ("--out-channels 3 --filter 3 --groups 2", "2 groups do not divide 4 input and 3 output"),
         ("--out-channels 2 --filter 3 --pass back", "one of forward, data, weights"),
-        ("--out-channels 2 --filter 3 --algorithm scatter", "only col2im has"),
+        ("--out-channels 2 --filter 3 --algorithm scatter", "is only for col2im"),
         ("--out-channels 2 --filter 3 --algorithm im2col --pass data", "im2col algorithm cannot"),
         ("--out-channels 2 --filter 3 --dtype u8", "not built for u8"),
         ("--out-channels 2 --filter 3 --output-pad 1", "--output-pad"),

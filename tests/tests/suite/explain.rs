@@ -59,10 +59,10 @@ fn it_counts_sectors_and_bank_conflicts() {
     };
     // 128 warps each move 512 bytes.
     let whole = json!({ "requests": 128, "sectors": 2048, "fewest_sectors": 2048 });
-    let turned = accesses("copy --shape 128x128 --permute 1,0 --tiling tile=64x64");
-    assert_eq!([&turned["global_loads"], &turned["global_stores"]], [&whole; 2]);
+    let transposed = accesses("copy --shape 128x128 --permute 1,0 --tiling tile=64x64");
+    assert_eq!([&transposed["global_loads"], &transposed["global_stores"]], [&whole; 2]);
     assert_eq!(
-        turned["shared_loads"],
+        transposed["shared_loads"],
         json!({ "requests": 128, "passes": 512, "bank_conflicts": 0 })
     );
     // Each of the 8,192 entries has a sector of its own, as threads are eight entries apart.

@@ -27,12 +27,12 @@ fn any_product() -> impl Strategy<Value = Product> {
             all.chain([m, n]).collect(),
         ]
     });
-    let factor = || select(&[1.0, 0.0, 2.0, -0.5][..]);
+    let scalar = || select(&[1.0, 0.0, 2.0, -0.5][..]);
     let laid_out = shapes.prop_flat_map(|shapes: [Vec<usize>; 3]| {
         let layout = Layout::any(shapes[2].len());
         (Just(shapes), [layout.clone(), layout.clone(), layout])
     });
-    (select(&TYPES[..]), laid_out, [factor(), factor()], [0..5usize, 0..5usize], any::<[bool; 3]>())
+    (select(&TYPES[..]), laid_out, [scalar(), scalar()], [0..5usize, 0..5usize], any::<[bool; 3]>())
         .prop_map(|(dtype, (shapes, layouts), [alpha, beta], addends, [relu, is_exact, widens])| {
             let (c, &[m, n]) = (&shapes[2], shapes[2].last_chunk().unwrap());
             let addends = addends.map(|kind| [vec![n], vec![m, 1], c.clone()].get(kind).cloned());
@@ -93,27 +93,34 @@ fn every_instance_takes_a_batch_and_the_whole_epilogue() {
 #[test]
 fn no_stage_too_many_is_read() {
     let streams = streams_with_hopper();
-    let slabs =
-        [8, 16, 32, 64].map(|slab| (DType::F32, slab)).into_iter().chain([(DType::Bf16, 64)]);
+    let k_tiles =
+        [8, 16, 32, 64].map(|k_tile| (DType::F32, k_tile)).into_iter().chain([(DType::Bf16, 64)]);
     let streams = streams.iter().filter(|stream| stream.device().arch().lanes() == 32);
-    for (stream, (dtype, slab)) in streams.flat_map(|s| slabs.clone().map(move |slab| (s, slab))) {
-        for (stages, turned) in [(1, false), (3, true), (5, false)] {
-            let product =
-                Product::new(dtype, [16, 8, stages * slab]).ordered([turned, !turned, false]);
+    for (stream, (dtype, k_tile)) in
+        streams.flat_map(|s| k_tiles.clone().map(move |k_tile| (s, k_tile)))
+    {
+        for (stages, transposed) in [(1, false), (3, true), (5, false)] {
+            let product = Product::new(dtype, [16, 8, stages * k_tile]).ordered([
+                transposed,
+                !transposed,
+                false,
+            ]);
             each_instance(stream, dtype, |op| product.run(stream, &op).map(drop));
         }
     }
 }
 
-/// Only such views are both aligned for the copy engine and ragged within a vector.
+/// Only such views are both aligned for TMA and ragged within a vector.
 #[test]
 fn odd_lengths_in_aligned_lines_keep_their_gaps() {
     for stream in streams_with_hopper().iter().filter(|one| one.device().arch().lanes() == 32) {
-        for turned in [false, true] {
+        for transposed in [false, true] {
             let mut product =
-                Product::new(DType::Bf16, [19, 75, 67]).ordered([turned, turned, false]);
-            for (layout, turned) in product.layouts.iter_mut().zip([turned, turned, false]) {
-                layout.gaps = if turned { vec![0, 5] } else { vec![5, 0] };
+                Product::new(DType::Bf16, [19, 75, 67]).ordered([transposed, transposed, false]);
+            for (layout, transposed) in
+                product.layouts.iter_mut().zip([transposed, transposed, false])
+            {
+                layout.gaps = if transposed { vec![0, 5] } else { vec![5, 0] };
             }
             each_instance(stream, DType::Bf16, |op| product.run(stream, &op).map(drop));
             assert_eq!(

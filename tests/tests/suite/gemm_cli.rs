@@ -54,7 +54,7 @@ fn bad_flags_are_refused() {
             "gemm --size 8 --dtype bf16 --arch sm_75 --tiling gemm_tma_bf16_bf16_t64x64".into(),
             "it is not built for this architecture",
         ),
-        ("copy --shape 4 --relu".into(), "only gemm and the convolutions take"),
+        ("copy --shape 4 --relu".into(), "--relu is only for gemm and conv"),
         ("run x.txt --threads 0".into(), "--threads"),
     ] {
         let flags: String = flags;

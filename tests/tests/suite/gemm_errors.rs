@@ -89,23 +89,23 @@ fn a_run_that_differs_from_its_plan_leaves_c_alone() {
     let run = |mut c, epilogue: &Epilogue<'_>, mut workspace: Option<_>| {
         plan.run(&stream, &a, &b, &mut c, epilogue, workspace.as_mut())
     };
-    let (plain, room) = (Epilogue::new(), || Some(part(3072, [1, 8])));
+    let (plain, workspace) = (Epilogue::new(), || Some(part(3072, [1, 8])));
 
     refused(run(c.clone(), &plain, None), "needs 32 bytes of contiguous workspace");
     refused(run(c.clone(), &plain, Some(part(3072, [1, 7]))), "needs 32 bytes");
     refused(run(c.clone(), &plain, Some(part(3073, [1, 8]))), "aligned to 16");
     refused(run(c.clone(), &plain, Some(part(2048, [1, 8]))), "overlaps");
     refused(run(c.clone(), &plain, Some(part(8, [1, 8]))), "overlaps A");
-    refused(run(part(1032, [2, 2]), &plain, room()), "overlaps B");
-    refused(run(part(2048, [2, 3]), &plain, room()), "the plan's C is");
+    refused(run(part(1032, [2, 2]), &plain, workspace()), "overlaps B");
+    refused(run(part(2048, [2, 3]), &plain, workspace()), "the plan's C is");
     refused(
-        run(c.clone(), &plain.bias(&c), room()),
+        run(c.clone(), &plain.bias(&c), workspace()),
         "made without a bias, but it was run with one",
     );
     refused(stream.gemm(&a, &b, &mut c.clone(), &plain.residual(&c)), "overlaps the residual");
     assert_eq!(download::<f32>(&stream, &all), download::<f32>(&stream, &counting(&stream, 4096)));
 
     // Disjoint parts of one buffer are fine.
-    run(c.clone(), &plain.alpha(0.0).beta(2.0), room()).unwrap();
+    run(c.clone(), &plain.alpha(0.0).beta(2.0), workspace()).unwrap();
     assert_eq!(download::<f32>(&stream, &c), [4098., 4100., 4102., 4104.]);
 }

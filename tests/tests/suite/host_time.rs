@@ -1,8 +1,8 @@
-//! What allocating and planning cost on the host. Run these alone, with `--test-threads 1`.
+//! What allocating, loading and planning cost on the host. Run these alone, with `--test-threads 1`.
 
 use std::time::{Duration, Instant};
 
-use tilekit::{Conv, ConvPass, CopyOp, DType, TensorDesc, Window};
+use tilekit::{Conv, ConvPass, CopyOp, DType, Epilogue, Result, TensorDesc, Window, instances};
 
 use crate::support::{device, stream};
 
@@ -14,6 +14,41 @@ fn median(mut work: impl FnMut(usize)) -> Duration {
         start.elapsed()
     };
     *(0..301).map(time).collect::<Vec<_>>().select_nth_unstable(150).1
+}
+
+/// Its name sorts first, so that nothing is loaded yet. Run it with `CUDA_CACHE_DISABLE=1`.
+#[test]
+#[ignore = "it needs a GPU and a release build"]
+fn a_first_call_takes_under_100_ms() -> Result<()> {
+    let (stream, window, plain) = (stream(), Window::new([3, 3]).pad([1]), Epilogue::new());
+    let time = |name: &str, call: &mut dyn FnMut() -> Result<()>| {
+        let start = Instant::now();
+        call().and_then(|()| stream.synchronize()).unwrap();
+        println!("first {name}: {:?}", start.elapsed());
+        assert!(start.elapsed() < Duration::from_millis(100));
+    };
+    for dtype in [DType::F32, DType::Bf16] {
+        let new = |shape: &[usize]| stream.zeros_of(dtype, shape);
+        let (a, mut c) = (new(&[4096, 4096])?, new(&[4096, 4096])?);
+        let (image, mut output) = (new(&[8, 64, 56, 56])?, new(&[8, 64, 56, 56])?);
+        let (weights, mut columns) = (new(&[64, 64, 3, 3])?, new(&[8, 576, 3136])?);
+        let (depthwise, one_each) = (Conv::new(window.clone()).groups(64), new(&[64, 1, 3, 3])?);
+        stream.synchronize()?;
+        time("copy", &mut || stream.copy(&a.permute([1, 0])?, &mut c));
+        time("im2col", &mut || stream.im2col(&image, &mut columns, &window));
+        time("col2im", &mut || stream.col2im(&columns, &mut output, &window));
+        time("GEMM", &mut || stream.gemm(&a, &a, &mut c, &plain));
+        time("convolution", &mut || stream.conv(&image, &weights, &mut output, &window, &plain));
+        time("depthwise", &mut || depthwise.run(&stream, &image, &one_each, &mut output, &plain));
+    }
+
+    let device = stream.device();
+    let own = instances().iter().filter(|instance| instance.is_built_for(device.arch()));
+    let load = |instance| (Instant::now(), device.load(instance).unwrap()).0.elapsed();
+    let (slowest, name) = own.map(|instance| (load(instance), instance.name())).max().unwrap();
+    println!("first load of the slowest instance, {name}: {slowest:?}");
+    assert!(slowest < Duration::from_millis(100));
+    Ok(())
 }
 
 #[test]

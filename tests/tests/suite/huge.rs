@@ -103,10 +103,10 @@ fn more_than_2_to_the_32_elements_copy_transpose_and_convert() {
         let halves = stream.download::<f16>(&run(&source, DType::F16)).unwrap();
         let halves = halves.as_slice().unwrap().par_iter().enumerate();
         assert!(halves.all(|(i, &found)| found.to_bits() == f16::from(element(i)).to_bits()));
-        let turned =
+        let transposed =
             stream.download_bytes(&run(&source.permute([1, 0]).unwrap(), DType::U8)).unwrap();
         assert!(
-            turned
+            transposed
                 .par_iter()
                 .enumerate()
                 .all(|(i, &found)| found == element(i % ROWS * COLUMNS + i / ROWS))

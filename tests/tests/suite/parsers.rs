@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use tilekit::cli::fuzz;
+use tilekit_tests::fuzz;
 
 use crate::support::{for_all_on, stream};
 
@@ -80,9 +80,8 @@ fn tilings() {
 
 #[test]
 fn case_files() {
-    let lines =
-        [include_str!("../../../host/src/cli/check.txt"), include_str!("stored/cases-1.txt")];
-    mutations(4000, lines.iter().flat_map(|text| text.lines()).collect(), fuzz::case_file);
+    let files = fuzz::checks().chain([include_str!("stored/cases-1.txt")]);
+    mutations(4000, files.flat_map(str::lines).collect(), fuzz::case_file);
 }
 
 #[test]

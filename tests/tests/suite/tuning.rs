@@ -52,7 +52,7 @@ fn the_fastest_of_all_that_apply_is_kept_and_then_taken() {
         let fastest = trials.iter().min_by(|a, b| time(a).total_cmp(&time(b))).unwrap();
         assert_eq!([&tuned["instance"], &again["instance"]], [&fastest["instance"]; 2]);
         assert!(trials.iter().all(|trial| trial["time_us"].is_f64() == on_gpu()));
-        // Its sums come in any order, so it is no rival of a gather.
+        // Its sums come in any order, so it does not compete with a gather.
         let scatters = |text: &Value| text.as_str().unwrap().contains("scatter");
         assert!(
             trials.iter().all(|trial| scatters(&trial["instance"]) == scatters(&tuned["case"]))
@@ -193,12 +193,13 @@ mod copy_vector {
     pub use shipped::Tiling;
     use tilekit::kernels::arch::Gpu;
     use tilekit::kernels::grid::copy_vector as shipped;
-    use tilekit::kernels::instance::{Kernel, Tiled};
+    use tilekit::kernels::instance::{Kernel, Template, Tiled};
 
     pub struct Instance<S, D, C>(std::marker::PhantomData<(S, D, C)>);
 
     impl<S: Copy, D: Copy, C: Tiled<Tiling>> Kernel for Instance<S, D, C> {
         type Args = shipped::Args<S, D, C::Index>;
+        const TEMPLATE: Template = Template::of::<shipped::Instance>();
         const THREADS: usize = 32;
 
         fn run(_: impl Gpu, _: &Self::Args) {}

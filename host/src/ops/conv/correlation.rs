@@ -1,19 +1,20 @@
 //! The one form that every pass takes for the kernels.
 //!
-//! In each group, `output[row, channel]` is the sum over the depth of `image[row, depth]` times
-//! `filter[channel, depth]`. Rows and depths both move over the image. In a forward pass they are
-//! windows and taps, and in a gradient of the weights they are taps and windows.
+//! In each group, `output[row, channel]` is the sum over K of `image[row, k]` times
+//! `filter[channel, k]`. Rows and K both move over the image. In a forward pass they are windows and
+//! taps, and in a gradient of the weights they are taps and windows.
 
 use std::array::from_fn;
 
-use arrayvec::ArrayVec;
 use tilekit_kernels::layout::Strided;
 
-use crate::fields::Index;
-use crate::ops::gemm::product::{Matrix, Product};
-use crate::ops::gemm::size::Size;
-use crate::ops::{tiles, vectorises};
-use crate::{DType, TensorDesc};
+use crate::base::DType;
+use crate::ops::axes::{self, merge, vectorises, volume};
+use crate::ops::cost::tiles;
+use crate::ops::epilogue::Placement;
+use crate::ops::gemm::product::{BatchedMatrix, Product};
+use crate::ops::gemm::size::GemmSize;
+use crate::plan::Index;
 
 /// The numbers of its tensors. The bias and the residual follow.
 pub const IMAGE: usize = 0;
@@ -52,43 +53,25 @@ impl Axis {
     }
 }
 
-pub fn volume(axes: &[Axis]) -> i64 {
-    axes.iter().map(|axis| axis.length).product()
+impl axes::Axis for Axis {
+    fn length(&self) -> i64 {
+        self.length
+    }
+
+    fn with_length(self, length: i64) -> Self {
+        Self { length, ..self }
+    }
+
+    fn stride(&self, tensor: usize) -> i64 {
+        self.strides[tensor]
+    }
 }
 
 /// `axes`, the last fastest, as the fewest that reach the same elements of `tensors`. Those of
 /// length 1 come first, to make up `N`.
 pub fn coalesced<const N: usize>(axes: &[Axis], tensors: &[usize]) -> Option<[Axis; N]> {
-    let mut kept = ArrayVec::<Axis, 6>::new();
-    for slow in axes.iter().rev().filter(|axis| axis.length != 1) {
-        let nests = |fast: &&mut Axis| {
-            tensors
-                .iter()
-                .all(|&t| fast.strides[t].checked_mul(fast.length) == Some(slow.strides[t]))
-        };
-        match kept.last_mut().filter(nests) {
-            Some(fast) => fast.length *= slow.length,
-            None => kept.push(*slow),
-        }
-    }
+    let kept = merge(axes.iter().rev().copied(), tensors);
     (kept.len() <= N).then(|| from_fn(|nth| *kept.get(N - 1 - nth).unwrap_or(&Axis::ONE)))
-}
-
-/// Where a tensor's first element is.
-#[derive(Clone, Copy, Debug)]
-pub struct Placement {
-    /// Its place in a binding.
-    pub operand: usize,
-    /// These two are in bytes.
-    pub start: i64,
-    pub alignment: usize,
-    pub element_bytes: usize,
-}
-
-impl Placement {
-    pub fn of(desc: &TensorDesc, operand: usize) -> Self {
-        Self { operand, start: 0, alignment: desc.alignment(), element_bytes: desc.dtype().bytes() }
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -98,10 +81,10 @@ pub struct Correlation {
     pub channels: Axis,
     /// In both, one axis and then one for each spatial axis.
     pub rows: [Axis; 4],
-    pub depths: [Axis; 4],
+    pub k_axes: [Axis; 4],
     /// The (length, stride) of the image's spatial axes.
     pub pixels: [(i64, i64); 3],
-    /// How far before the image the first row and depth are.
+    /// How far before the image the first row's first tap is.
     pub pads: [i64; 3],
     /// How far apart the image's pixels count as being.
     pub spreads: [i64; 3],
@@ -122,14 +105,14 @@ impl Correlation {
         }
     }
 
-    /// With the image as the left factor.
-    pub fn size(&self) -> Size {
-        let (rows, depth) = ([volume(&self.rows), self.channels.length], volume(&self.depths));
-        let planes = self.rows[0].length as f64 * self.depths[0].length as f64;
+    /// With the image as A.
+    pub fn size(&self) -> GemmSize {
+        let (rows, k) = ([volume(&self.rows), self.channels.length], volume(&self.k_axes));
+        let planes = self.rows[0].length as f64 * self.k_axes[0].length as f64;
         let image = self.pixels.iter().fold(planes, |all, &(length, _)| all * length as f64);
-        let read = image.min(rows[0] as f64 * depth as f64) + rows[1] as f64 * depth as f64;
+        let read = image.min(rows[0] as f64 * k as f64) + rows[1] as f64 * k as f64;
         let groups = self.groups.length;
-        Size { dtype: self.dtype, batch: [1, groups, 1], rows, depth, read: read * groups as f64 }
+        GemmSize { dtype: self.dtype, batch: [1, groups, 1], rows, k, read: read * groups as f64 }
     }
 
     /// The image's own spatial axes.
@@ -144,7 +127,7 @@ impl Correlation {
     /// The last coordinate that is read along each spatial axis.
     pub fn lasts(&self) -> [i64; 3] {
         let travel = |axis: Axis, i: usize| (axis.length - 1).max(0) * axis.moves[i];
-        from_fn(|i| travel(self.rows[1 + i], i) + travel(self.depths[1 + i], i) - self.pads[i])
+        from_fn(|i| travel(self.rows[1 + i], i) + travel(self.k_axes[1 + i], i) - self.pads[i])
     }
 
     /// Whether the image's channels are closer in memory than its pixels.
@@ -156,11 +139,11 @@ impl Correlation {
                 .min()
                 .unwrap_or(i64::MAX)
         };
-        let others = [self.groups, self.rows[0], self.depths[0]];
+        let others = [self.groups, self.rows[0], self.k_axes[0]];
         closest(&others.map(|axis| (axis.length, axis.strides[IMAGE]))) < closest(&self.pixels)
     }
 
-    /// The rows or the depths in the order of the image's memory, from the slowest to the fastest.
+    /// The rows or the K axes in the order of the image's memory, from the slowest to the fastest.
     pub fn order(&self, axes: &[Axis; 4]) -> [usize; 4] {
         let stride = |nth: usize| match axes[nth] {
             Axis { length: 1, .. } => i64::MAX,
@@ -172,9 +155,10 @@ impl Correlation {
         order
     }
 
-    /// The rows and the depths, each in that order.
-    pub fn merged(&self) -> [[Axis; 4]; 2] {
-        [self.rows, self.depths].map(|axes| self.order(&axes).map(|nth| axes[nth]))
+    /// The same axes, in that order.
+    pub fn ordered(&self, axes: &[Axis; 4]) -> [Axis; 4] {
+        let [a, b, c, d] = self.order(axes);
+        [axes[a], axes[b], axes[c], axes[d]]
     }
 
     /// Whether vectors of `width` can run along `along` of a tensor, the last axis fastest,
@@ -194,20 +178,24 @@ impl Correlation {
 
     /// The same work as correlations whose images are not spread, unless they would be too many.
     /// Each has the outputs at one remainder of the spread, and only the taps that meet a pixel.
-    pub fn phases(&self) -> Option<Vec<Self>> {
+    pub fn phases(&self) -> Option<impl Iterator<Item = Self>> {
         let counts: [_; 3] = from_fn(|i| self.spreads[i].min(self.rows[1 + i].length));
-        let split = |all: Vec<Self>, i: usize| {
-            all.iter()
-                .flat_map(|one| (0..counts[i]).map(move |first| one.phase(i, first)))
-                .collect()
+        let count = counts.iter().product::<i64>();
+        let phase = move |nth: i64| {
+            let mut phase = *self;
+            phase.narrow(0, nth / (counts[1] * counts[2]));
+            phase.narrow(1, nth / counts[2] % counts[1]);
+            phase.narrow(2, nth % counts[2]);
+            phase
         };
-        (counts.iter().product::<i64>() <= MOST_PHASES).then(|| (0..3).fold(vec![*self], split))
+        (count <= MOST_PHASES).then(|| (0..count).map(phase))
     }
 
-    fn phase(mut self, i: usize, first_row: i64) -> Self {
-        let (spread, rows, taps) = (self.spreads[i], self.rows[1 + i], self.depths[1 + i]);
+    /// Keeps only one phase along spatial axis `i`.
+    fn narrow(&mut self, i: usize, first_row: i64) {
+        let (spread, rows, taps) = (self.spreads[i], self.rows[1 + i], self.k_axes[1 + i]);
         if spread == 1 {
-            return self;
+            return;
         }
         let at = |tap: i64| first_row + tap * taps.moves[i] - self.pads[i];
         let mut meeting = (0..taps.length).filter(|&tap| at(tap) % spread == 0);
@@ -216,24 +204,25 @@ impl Correlation {
 
         let stride = self.pixels[i].1;
         self.rows[1 + i] = rows.sampled(first_row, spread).moving(i, 1, stride);
-        self.depths[1 + i] =
+        self.k_axes[1 + i] =
             taps.sampled(first, step).moving(i, step * taps.moves[i] / spread, stride);
         (self.pads[i], self.spreads[i]) = (-at(first) / spread, 1);
         self.advance(FILTER, first * taps.strides[FILTER]);
         (OUTPUT..5).for_each(|tensor| self.advance(tensor, first_row * rows.strides[tensor]));
-        self
     }
 
     /// One tensor as a batch of matrices, from where it starts.
-    pub fn matrix(&self, tensor: usize, batch: [Axis; 3], axes: [Axis; 2]) -> Option<Matrix> {
-        let Placement { operand, alignment, element_bytes, .. } = self.tensors[tensor]?;
-        Some(Matrix {
-            operand,
+    pub fn matrix(
+        &self,
+        tensor: usize,
+        batch: [Axis; 3],
+        axes: [Axis; 2],
+    ) -> Option<BatchedMatrix> {
+        Some(BatchedMatrix {
+            placement: self.tensors[tensor]?,
             batch_strides: batch.map(|axis| axis.strides[tensor]),
             lengths: axes.map(|axis| axis.length),
             strides: axes.map(|axis| axis.strides[tensor]),
-            alignment,
-            element_bytes,
         })
     }
 
@@ -244,16 +233,17 @@ impl Correlation {
         if !(0..3).all(is_inside) || self.spreads != [1; 3] || is_moved {
             return None;
         }
-        let ([rows, depths], all) = (self.merged(), [0, 1, 2, 3, 4]);
-        let ([outer, inner, row], [depth]) = (coalesced(&rows, &all)?, coalesced(&depths, &all)?);
+        let (rows, k_axes, all) =
+            (self.ordered(&self.rows), self.ordered(&self.k_axes), [0, 1, 2, 3, 4]);
+        let ([outer, inner, row], [k]) = (coalesced(&rows, &all)?, coalesced(&k_axes, &all)?);
         let batch = [self.groups, outer, inner];
         let result = |tensor| self.matrix(tensor, batch, [row, self.channels]);
         let product = Product {
             dtype: self.dtype,
             batch: batch.map(|axis| axis.length),
-            factors: [
-                self.matrix(IMAGE, batch, [row, depth])?,
-                self.matrix(FILTER, batch, [self.channels, depth])?,
+            operands: [
+                self.matrix(IMAGE, batch, [row, k])?,
+                self.matrix(FILTER, batch, [self.channels, k])?,
             ],
             output: result(OUTPUT)?,
             addends: [result(OUTPUT + 1), result(OUTPUT + 2)],

@@ -1,32 +1,34 @@
-//! How the direct kernel takes a correlation. The constants are fitted to an H100.
+//! The direct kernel: its schedules, and its launches. The constants are fitted to an H100 on the cases
+//! in `bench/cases`.
 
 use std::array::from_fn;
 
 use tilekit_kernels::grid::Tiles;
-use tilekit_kernels::grid::conv_direct::{Args, Tiling};
+use tilekit_kernels::grid::conv_direct::{self, Args, Tiling};
 use tilekit_kernels::layout::{Divisor, Radix, Slide};
 use tilekit_kernels::view::View;
 
-use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided, volume};
-use super::output::Room;
+use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided};
+use super::output::Spare;
 use super::phase::Phase;
-use crate::Instance;
-use crate::backend::{Launch, Machine};
-use crate::fields::Index;
-use crate::ops::binary::bind_epilogue;
-use crate::ops::choose::{COSTS_MORE, TOO_MANY_BLOCKS, require};
+use super::problem::ConvKernel;
+use crate::ops::axes::volume;
+use crate::ops::cost::tiles;
+use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::gemm::cost;
-use crate::ops::gemm::size::{MOST_SPLITS, Size};
-use crate::ops::tiles;
+use crate::ops::gemm::size::{GemmSize, MOST_SPLITS};
+use crate::plan::fields::structures;
+use crate::plan::search::{COSTS_MORE, TOO_MANY_BLOCKS, require};
+use crate::plan::{Binding, Context, Index, Launch, Refusal};
 
-/// An instance's way with a correlation.
+/// How an instance takes a correlation.
+#[derive(Clone, Copy)]
 pub struct Direct {
     tiling: &'static Tiling,
     units: [i64; 2],
     /// Whether neighbouring threads have neighbouring channels, rather than pixels.
     channels_last: bool,
     splits: i64,
-    pub microseconds: f64,
 }
 
 /// An axis in pieces of `length`.
@@ -35,74 +37,71 @@ fn pieces(axis: Axis, length: usize) -> Axis {
     Axis { length: tiles(axis.length, length), strides, ..axis }
 }
 
-impl Direct {
-    pub fn new(
-        all: &Phase,
+impl ConvKernel for conv_direct::Instance {
+    type Tiling = Tiling;
+    type Schedule = Direct;
+
+    fn schedule(
         tiling: &'static Tiling,
-        room: Room,
-        machine: &Machine,
-        limit: f64,
-    ) -> Result<Self, &'static str> {
+        all: &Phase,
+        spare: Spare,
+        context: &Context,
+    ) -> Result<(f64, Direct), Refusal> {
         require(tiling.spreads == 1 || all.spreads == [1; 3], "the stride has too many phases")?;
         let units = [unit(all, tiling, 0)?, unit(all, tiling, 1)?];
         require(
             has_vectors(all, tiling, units[1]),
             "its vectors need elements that are contiguous and aligned, in whole vectors",
         )?;
-        let one = Self { tiling, units, channels_last: false, splits: 1, microseconds: 0.0 };
+        let one = Direct { tiling, units, channels_last: false, splits: 1 };
         let most = match tiling.sharers {
             1 => 1,
-            sharers => all.most_splits(1, room).min(tiles(volume(&one.steps(all)), sharers)),
+            sharers => all.most_splits(1, spare).min(tiles(volume(&one.steps(all)), sharers)),
         };
         let splits = std::iter::successors(Some(1), |splits| Some(splits + 1 + splits / 8));
         let splits = splits.take_while(|&splits| splits <= most.clamp(1, MOST_SPLITS));
         let (tiles, steps) = (volume(&one.tiles(all)), volume(&one.steps(all)));
-        let time = |splits, step| time(tiling, (&all.size, tiles, steps), splits, step, machine);
+        let time = |splits, step| time(tiling, (&all.size, tiles, steps), splits, step, context);
         // A step takes at least its instructions' time, whatever its loads touch.
         let issuing = one.clocks_to_issue(all);
-        require(splits.clone().any(|splits| time(splits, issuing) <= limit), COSTS_MORE)?;
-        let ways = [false, true].into_iter().flat_map(|channels_last| {
-            let way = Self { channels_last, ..one };
-            let step = issuing.max(way.clocks_to_load(all));
-            splits.clone().map(move |splits| Self {
-                splits,
-                microseconds: time(splits, step),
-                ..way
-            })
+        require(splits.clone().any(|splits| time(splits, issuing) <= context.limit), COSTS_MORE)?;
+        let schedules = [false, true].into_iter().flat_map(|channels_last| {
+            let direct = Direct { channels_last, ..one };
+            let step = issuing.max(direct.clocks_to_load(all));
+            splits.clone().map(move |splits| (time(splits, step), Direct { splits, ..direct }))
         });
-        Ok(ways.min_by(|a, b| a.microseconds.total_cmp(&b.microseconds)).expect("one split"))
+        Ok(schedules.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is one split"))
     }
 
-    pub fn launches<I: Index>(
-        &self,
-        all: &Correlation,
-        instance: &'static Instance,
-        room: Room,
-        machine: &Machine,
-    ) -> Result<Vec<Launch>, &'static str> {
-        let (tiling, steps) = (self.tiling, self.steps(all));
+    fn launch<I: Index>(
+        direct: &Direct,
+        all: &Phase,
+        spare: Spare,
+        context: &Context,
+    ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
+        let (tiling, steps) = (direct.tiling, direct.steps(all));
         let [n, slow, slow_channel, z, y, x, fast, fast_channel] =
-            self.tiles(all).map(|axis| axis.length);
+            direct.tiles(all).map(|axis| axis.length);
         let tiles = [n, slow * slow_channel, z, y, x, fast * fast_channel];
-        let blocks = Tiles::new([self.splits, tiles.iter().product()], [1, tiling.tiles()]);
+        let blocks = Tiles::new([direct.splits, tiles.iter().product()], [1, tiling.tiles()]);
         let blocks = blocks.ok_or(TOO_MANY_BLOCKS)?;
 
-        all.launches(self.splits, room, machine, |all| {
+        all.launches(direct.splits, spare, context, |all| {
             let Correlation {
                 groups,
                 channels,
                 rows: [n, z, y, x],
-                depths: [c, deep, down, across],
+                k_axes: [c, deep, down, across],
                 ..
             } = *all;
             let [d, h, w] = all.pixel_axes();
-            let (epilogue, written) = all.epilogue([n, z, Axis::ONE], None, |tensor| {
+            let (epilogue, targets) = all.epilogue([n, z, Axis::ONE], None, |tensor| {
                 strided([channels, y, x, groups], tensor)
             });
             let [image, filter] = [IMAGE, FILTER].map(|tensor| all.placement(tensor));
             let slide = |i: usize| {
                 let [stride, dilation] =
-                    [all.rows, all.depths].map(|axes| I::of(axes[1 + i].moves[i]));
+                    [all.rows, all.k_axes].map(|axes| I::of(axes[1 + i].moves[i]));
                 Slide { stride, dilation, pad: I::of(all.pads[i]) }
             };
             let args = Args::<(), I> {
@@ -111,10 +110,10 @@ impl Direct {
                 teams: Divisor::new(slow_channel * fast_channel),
                 steps: Radix::new(steps.map(|axis| axis.length.max(1))),
                 taken: I::of(volume(&steps)),
-                leap: I::of(self.splits * tiling.sharers as i64),
+                leap: I::of(direct.splits * tiling.sharers as i64),
                 ahead: I::of(ahead(n, image.element_bytes)),
                 slides: from_fn(slide),
-                units: self.units.map(I::of),
+                units: direct.units.map(I::of),
                 spreads: all.spreads.map(Divisor::new),
                 image: View::new(image.start, strided([n, c, d, h, w, groups], IMAGE)),
                 filter: View::new(
@@ -123,18 +122,24 @@ impl Direct {
                 ),
                 epilogue,
             };
-            Ok(Launch::new(instance, blocks.grid, args, move |args, binding| {
-                args.image.bind(binding.operands[image.operand].address);
-                args.filter.bind(binding.operands[filter.operand].address);
-                bind_epilogue(&mut args.epilogue, written, binding);
-                // With nothing to add up, neither the inputs nor alpha may reach the result.
-                if binding.scaling.alpha == 0.0 || args.taken == I::ZERO {
-                    (args.taken, args.epilogue.scaling.alpha) = (I::ZERO, 0.0);
-                }
-            }))
+            Ok(context.launch_listed(
+                blocks.grid,
+                args,
+                move |args, binding: &Binding<'_, EpilogueScalars>| {
+                    args.image.bind(binding.address(image.operand));
+                    args.filter.bind(binding.address(filter.operand));
+                    targets.bind(&mut args.epilogue, binding);
+                    // With nothing to add up, neither the inputs nor alpha may reach the result.
+                    if binding.scalars().0.alpha == 0.0 || args.taken == I::ZERO {
+                        (args.taken, args.epilogue.scaling.alpha) = (I::ZERO, 0.0);
+                    }
+                },
+            ))
         })
     }
+}
 
+impl Direct {
     /// The kernel's tiles, with each team as its groups and its channels.
     fn tiles(&self, all: &Correlation) -> [Axis; 8] {
         let (tiling, [n, z, y, x]) = (self.tiling, all.rows);
@@ -148,7 +153,7 @@ impl Direct {
     }
 
     fn steps(&self, all: &Correlation) -> [Axis; 4] {
-        let ([c, z, y, x], [down, across]) = (all.depths, self.tiling.taps);
+        let ([c, z, y, x], [down, across]) = (all.k_axes, self.tiling.taps);
         [c, z, pieces(y, down), pieces(x, across)]
     }
 
@@ -172,10 +177,10 @@ impl Direct {
     /// And with the cache lines that its loads touch.
     fn clocks_to_load(&self, all: &Correlation) -> f64 {
         let (tiles, steps, bytes) = (self.tiles(all), self.steps(all), all.dtype.bytes());
-        let seats = self.tiling.tiles().min(32) as i64;
+        let tiles_of_warp = self.tiling.tiles().min(32) as i64;
         let lines = |tensor| {
-            stretches(&tiles, tensor, seats, bytes, 128)
-                * stretches(&steps, tensor, 32 / seats, bytes, 128)
+            stretches(&tiles, tensor, tiles_of_warp, bytes, 128)
+                * stretches(&steps, tensor, 32 / tiles_of_warp, bytes, 128)
         };
         let [image_loads, filter_loads] = self.loads();
         image_loads * lines(IMAGE) + filter_loads * lines(FILTER)
@@ -185,25 +190,25 @@ impl Direct {
 /// The microseconds for that many tiles of that many steps, each of which takes `step` clocks.
 fn time(
     tiling: &Tiling,
-    (size, all_tiles, steps): (&Size, i64, i64),
+    (size, all_tiles, steps): (&GemmSize, i64, i64),
     splits: i64,
     step: f64,
-    machine: &Machine,
+    Context { card, limit, .. }: &Context,
 ) -> f64 {
     const LATENCY: f64 = 1400.0;
-    let sums = tiling.registers() as f64;
+    let acc = tiling.registers() as f64;
     let blocks = tiles(all_tiles, tiling.tiles()) as f64 * splits as f64;
-    let warps = (blocks / machine.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
+    let warps = (blocks / card.multiprocessors as f64).ceil() * (tiling.threads / 32) as f64;
     let steps = tiles(steps, splits as usize * tiling.sharers) as f64;
-    let finish = match tiling.sharers {
-        1 => 30.0 + 2.0 * sums / tiling.vector.max(tiling.groups) as f64,
-        _ => 100.0 + 3.0 * sums,
+    let epilogue = match tiling.sharers {
+        1 => 30.0 + 2.0 * acc / tiling.vector.max(tiling.groups) as f64,
+        _ => 100.0 + 3.0 * acc,
     };
-    let line = tiling.stencil().span(1) * tiling.groups;
+    let row = tiling.stencil().span(1) * tiling.groups;
     let weights = tiling.channels * tiling.taps[0] * tiling.taps[1] * tiling.groups;
-    let resident = 4 * (512 / (56 + tiling.registers() + weights + line)).max(1);
-    let waiting = (warps / resident as f64).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
-    cost::overall(size, splits, [warps * (steps * step + finish), waiting], machine)
+    let warps_per_sm = 4 * (512 / (56 + tiling.registers() + weights + row)).max(1);
+    let waiting = (warps / warps_per_sm as f64).ceil() * (steps + 0.5) * (LATENCY + 7.0 * step);
+    cost::overall(size, splits, [warps * (steps * step + epilogue), waiting], card, *limit)
 }
 
 /// The images that make up about what memory delivers while one load is under way.
@@ -214,8 +219,8 @@ fn ahead(images: Axis, element_bytes: usize) -> i64 {
 }
 
 /// The pixels from one input of the stencil to the next, along y (0) or x (1).
-fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, &'static str> {
-    let (outputs, taps) = (all.rows[2 + axis], all.depths[2 + axis]);
+fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, Refusal> {
+    let (outputs, taps) = (all.rows[2 + axis], all.k_axes[2 + axis]);
     let (stride, dilation, built) =
         (outputs.moves[1 + axis], taps.moves[1 + axis], tiling.stride as i64);
     require(
@@ -230,16 +235,17 @@ fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, &'static
 
 fn has_vectors(all: &Correlation, tiling: &Tiling, unit: i64) -> bool {
     let Correlation {
-        groups, channels, rows: [n, z, y, x], depths: [c, deep, down, across], ..
-    } = *all;
-    let [d, h, w] = all.pixel_axes();
-    let fits = |tensor, mut axes: [Axis; 6], width: usize| {
+        groups, channels, rows: [n, z, y, x], k_axes: [c, deep, down, across], ..
+    } = all;
+    let [d, h, w] = &all.pixel_axes();
+    let fits = |tensor, mut axes: [&Axis; 6], width: usize| {
         // The last two are x and the group.
         axes.swap(4, if tiling.vector > 1 { 5 } else { 4 });
-        width == 1 || all.vectorises(tensor, &axes[5..], &axes[..5], width)
+        let [across @ .., along] = axes;
+        width == 1 || all.vectorises(tensor, std::slice::from_ref(along), across, width)
     };
     let (stencil, vector) = (tiling.stencil(), tiling.vector as i64);
-    let stays_aligned = |axis: Axis, length: usize| {
+    let stays_aligned = |axis: &Axis, length: usize| {
         axis.length <= length as i64 || (length as i64 * axis.moves[2]) % vector == 0
     };
     let starts_aligned = (all.pads[2] + tiling.lead as i64) % vector == 0
@@ -251,4 +257,11 @@ fn has_vectors(all: &Correlation, tiling: &Tiling, unit: i64) -> bool {
         && fits(FILTER, [channels, c, deep, down, across, groups], stencil.weights.vector)
         && (tiling.sharers > 1
             || fits(OUTPUT, [n, channels, z, y, x, groups], stencil.input.vector))
+}
+
+structures! {
+    [I: Index] Args<(), I> {
+        blocks, tiles, teams, steps, taken, leap, ahead, slides, units, spreads, image, filter,
+        epilogue
+    }
 }

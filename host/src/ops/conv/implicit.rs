@@ -1,138 +1,236 @@
-//! How the implicit GEMM kernels take a correlation.
+//! The implicit GEMM kernels: their schedules, and their launches.
 
 use std::array::from_fn;
 
-use tilekit_kernels::block::product::Factor;
-use tilekit_kernels::block::squares::SIDE;
-use tilekit_kernels::grid::{conv_async, conv_hopper, conv_vector, product};
-use tilekit_kernels::layout::{Flattened, Unfolded};
+use tilekit_kernels::arch::TensorMap;
+use tilekit_kernels::grid::conv::implicit::Windows;
+use tilekit_kernels::grid::gemm::{product, tiled};
+use tilekit_kernels::grid::{conv_async, conv_gather, conv_vector};
+use tilekit_kernels::layout::{Flattened, Merged, Unfolded};
+use tilekit_kernels::pipeline::registers::Operand;
+use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, coalesced, strided};
-use super::factor::{Reading, flattened, merged};
-use super::output::Room;
-use super::pace::{slab_pace, tiled_pace};
+use super::cost::{k_tile_terms, tiled_terms};
+use super::operand::{Loading, flattened, merged};
+use super::output::Spare;
 use super::phase::Phase;
-use crate::Instance;
-use crate::backend::{Launch, Machine};
-use crate::fields::Index;
-use crate::ops::choose::{cheapest, require};
-use crate::ops::gemm::cost;
-use crate::ops::gemm::launches::{self, Places};
+use super::problem::ConvKernel;
+use crate::ops::epilogue::EpilogueScalars;
+use crate::ops::gemm::cost::{self, CostTerms};
+use crate::ops::gemm::launches::{self, Sources};
 use crate::ops::gemm::persistent;
-use crate::ops::gemm::size::{Division, MOST_SPLITS, Size};
+use crate::ops::gemm::size::{GemmSize, MOST_SPLITS, Schedule};
+use crate::plan::search::{cheapest, require};
+use crate::plan::{Context, Index, Launch, Refusal};
 
-type Args<I, O> = product::Args<(), I, Unfolded<I>, O>;
+type Args<I, O> = (product::Args<(), I, Unfolded<I>, O>, Sources);
+type Launched = Result<Launch<EpilogueScalars>, Refusal>;
 
-/// An instance's way with a correlation.
+/// What the implicit GEMM kernels differ in.
+pub trait ImplicitKernel: 'static {
+    type Tiling: 'static;
+    /// Whether A's rows must be the output's rows, so that the filter is A if that is transposed.
+    const NEEDS_ROW_MAJOR_OUTPUT: bool = true;
+    /// Whether TMA can load a 16-bit filter.
+    const HAS_TMA: bool = false;
+    /// Whether the output's columns must be evenly spaced.
+    const NEEDS_EVEN_COLUMNS: bool = false;
+
+    /// Its tile, and the elements in each load of a thread.
+    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize);
+
+    fn terms(
+        tiling: &Self::Tiling,
+        loadings: &[Loading; 2],
+        phase: &Phase,
+        context: &Context,
+    ) -> CostTerms;
+
+    /// By default there is a block for each work tile.
+    fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
+        Ok(launches::launch(implicit.for_any_output::<I>(all)?, context))
+    }
+}
+
+impl ImplicitKernel for tiled::Instance<Windows> {
+    type Tiling = product::Tiling;
+    const NEEDS_ROW_MAJOR_OUTPUT: bool = false;
+
+    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
+        (tiling.tile, tiling.vector[0])
+    }
+
+    fn terms(
+        tiling: &Self::Tiling,
+        loadings: &[Loading; 2],
+        phase: &Phase,
+        context: &Context,
+    ) -> CostTerms {
+        tiled_terms(tiling, loadings, phase.dtype, context)
+    }
+}
+
+impl ImplicitKernel for conv_async::Instance {
+    type Tiling = conv_async::Tiling;
+
+    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
+        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], tiling.vector)
+    }
+
+    fn terms(
+        tiling: &Self::Tiling,
+        loadings: &[Loading; 2],
+        _: &Phase,
+        context: &Context,
+    ) -> CostTerms {
+        k_tile_terms((tiling.tile, tiling.vector, None), loadings, false, context)
+    }
+}
+
+impl ImplicitKernel for conv_gather::Instance {
+    type Tiling = conv_gather::Tiling;
+    const HAS_TMA: bool = true;
+
+    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
+        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], 1)
+    }
+
+    fn terms(
+        tiling: &Self::Tiling,
+        loadings: &[Loading; 2],
+        phase: &Phase,
+        context: &Context,
+    ) -> CostTerms {
+        k_tile_terms(
+            (tiling.tile, 1, Some(tiling.loaders)),
+            loadings,
+            phase.output().has_map,
+            context,
+        )
+    }
+
+    fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
+        let args = implicit.for_any_output::<I>(all)?;
+        Ok(persistent::launch(args, implicit.maps(all), [1, 1], context))
+    }
+}
+
+impl ImplicitKernel for conv_vector::Instance {
+    type Tiling = conv_vector::Tiling;
+    const HAS_TMA: bool = true;
+    const NEEDS_EVEN_COLUMNS: bool = true;
+
+    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
+        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], conv_vector::VECTOR)
+    }
+
+    fn terms(
+        tiling: &Self::Tiling,
+        loadings: &[Loading; 2],
+        phase: &Phase,
+        context: &Context,
+    ) -> CostTerms {
+        let shape = (tiling.tile, conv_vector::VECTOR, Some(tiling.loaders));
+        k_tile_terms(shape, loadings, phase.output().has_map, context)
+    }
+
+    fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
+        let [rows, columns] = all.rows_and_columns(implicit.is_transposed);
+        let args = implicit.arguments::<I, _>(all, |tensor| {
+            let [column] = coalesced(&columns, &[tensor]).expect("it was scheduled so");
+            Flattened(merged::<I>(rows, tensor, [0; 3]), strided::<I, 1>([column], tensor))
+        })?;
+        Ok(persistent::launch(args, implicit.maps(all), [1, 1], context))
+    }
+}
+
+/// How an instance takes a correlation.
 pub struct Implicit {
-    /// The tensors of the left and the right factor.
-    sides: [usize; 2],
-    /// Whether the copy engine reads each.
-    is_mapped: [bool; 2],
-    division: Division,
-    /// Whether the output's positions are the image's rows.
-    is_turned: bool,
-    pub microseconds: f64,
+    /// The tensors that are A and B.
+    tensors: [usize; 2],
+    /// Whether TMA loads each.
+    uses_tma: [bool; 2],
+    schedule: Schedule,
+    splits: i64,
+    /// Whether the output's columns are the image's rows.
+    is_transposed: bool,
+}
+
+impl<K: ImplicitKernel> ConvKernel for K {
+    type Tiling = K::Tiling;
+    type Schedule = Implicit;
+
+    fn schedule(
+        tiling: &K::Tiling,
+        phase: &Phase,
+        spare: Spare,
+        context: &Context,
+    ) -> Result<(f64, Implicit), Refusal> {
+        require(phase.spreads == [1; 3], "the stride has too many phases")?;
+        let ((tile, vector), output) = (K::shape(tiling), phase.output());
+        let swaps = K::NEEDS_ROW_MAJOR_OUTPUT && output.is_transposed;
+        let tensors = if swaps { [FILTER, IMAGE] } else { [IMAGE, FILTER] };
+
+        let image = phase.loading(IMAGE, vector)?;
+        let priced = |filter: Result<Loading, _>| {
+            let loadings = if swaps { [filter?, image] } else { [image, filter?] };
+            Ok((loadings, K::terms(tiling, &loadings, phase, context)))
+        };
+        let has_tma = K::HAS_TMA && phase.dtype.bytes() == 2;
+        let by_tma = has_tma.then(|| phase.tma_loading(tile[usize::from(!swaps)])).flatten();
+        let filters = [phase.loading(FILTER, vector)].into_iter().chain(by_tma.map(Ok));
+        let (loadings, terms) = cheapest(filters.map(priced), |(_, terms)| terms.per_k_tile)?;
+
+        let size = in_order(phase.size, tensors);
+        // The columns of partial sums are always one axis.
+        let must_split = K::NEEDS_EVEN_COLUMNS && !output.has_even_columns;
+        let lengths =
+            size.split_lengths(tile[2], 1..=phase.most_splits(tile[2], spare).min(MOST_SPLITS));
+        let lengths = lengths.filter(|&length| !must_split || size.splits(length) > 1);
+        let k_major = loadings.map(|one| one.k_major);
+        let whole = Schedule { tile, k_major, cluster: [1, 1], split_length: 0 };
+        let (time, schedule) =
+            cost::best_split(&size, (whole, &terms), lengths, &context.card, context.limit)
+                .ok_or("the output's columns are not evenly spaced")?;
+        let (uses_tma, splits) =
+            (loadings.map(|one| one.uses_tma), size.splits(schedule.split_length));
+        Ok((
+            time,
+            Implicit { tensors, uses_tma, schedule, splits, is_transposed: output.is_transposed },
+        ))
+    }
+
+    fn launch<I: Index>(
+        implicit: &Implicit,
+        phase: &Phase,
+        spare: Spare,
+        context: &Context,
+    ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
+        phase.launches(implicit.splits, spare, context, |all| {
+            K::multiply::<I>(implicit, all, context)
+        })
+    }
 }
 
 impl Implicit {
-    pub fn new(
-        all: &Phase,
-        instance: &Instance,
-        room: Room,
-        machine: &Machine,
-        limit: f64,
-    ) -> Result<Self, &'static str> {
-        require(all.spreads == [1; 3], "the stride has too many phases")?;
-        let is_straight = instance.kernel() == "conv_vector";
-        let in_a_ring = |tiling: &conv_hopper::Tiling| {
-            (tiling.tile, if is_straight { conv_vector::VECTOR } else { 1 })
+    /// The tensor maps of A, B and the output, each with its operand.
+    fn maps(&self, all: &Correlation) -> [Option<(TensorMap, usize)>; 3] {
+        let loaded = |ab: usize| {
+            self.uses_tma[ab].then(|| Some(all.filter_map(self.schedule.tile[ab])?.0))?
         };
-        let staged = |tiling: &conv_async::Tiling| (tiling.tile, tiling.vector);
-        let in_slabs = instance.tiling_as().map(in_a_ring).or(instance.tiling_as().map(staged));
-        // In slabs, the left factor's rows are the output's lines.
-        let output = all.output();
-        let swaps = in_slabs.is_some() && output.is_turned;
-        let sides = if swaps { [FILTER, IMAGE] } else { [IMAGE, FILTER] };
-        let tiled = instance.tiling_as::<product::Tiling>();
-        let vector = in_slabs.map(|(_, vector)| vector);
-        let vector = vector.or(tiled.map(|tiling| tiling.vector[0])).unwrap_or(1);
-        let can_box =
-            instance.tiling_as::<conv_hopper::Tiling>().is_some() && all.dtype.bytes() == 2;
-        let tile = in_slabs.map(|([rows, columns], _)| [rows, columns, SIDE]);
-        let tile = tile.or(tiled.map(|tiling| tiling.tile)).ok_or("it is no convolution kernel")?;
-        let paced = |filter: Result<Reading, _>| {
-            let image = all.reading(IMAGE, vector)?;
-            let readings = if swaps { [filter?, image] } else { [image, filter?] };
-            Ok((
-                readings,
-                match tiled {
-                    Some(tiling) => tiled_pace(instance, tiling, &readings, machine),
-                    None => {
-                        slab_pace(instance, [tile[0], tile[1]], vector, &readings, output.has_map)
-                    }
-                },
-            ))
-        };
-        let boxed = can_box.then(|| all.mapped_reading(tile[usize::from(!swaps)])).flatten();
-        let (readings, pace) = cheapest(
-            [Some(all.reading(FILTER, vector)), boxed.map(Ok)].into_iter().flatten().map(paced),
-            |(_, pace)| pace.slab,
-        )?;
-        let (along_depth, is_mapped) =
-            (readings.map(|one| one.along_depth), readings.map(|one| one.is_mapped));
-
-        let size = sized(all.size, sides);
-        // The positions of a split's parts are always one axis.
-        let must_split = is_straight && !output.is_straight;
-        let chunks = size.chunks(tile[2], 1..=all.most_splits(tile[2], room).min(MOST_SPLITS));
-        let chunks = chunks.filter(|&chunk| !must_split || size.splits(chunk) > 1);
-        let division = Division { tile, along_depth, cluster: [1, 1], chunk: 0 };
-        let (microseconds, division) =
-            cost::best_split(&size, (division, &pace), chunks, machine, limit)
-                .ok_or("the output's positions are not evenly spaced")?;
-        Ok(Self { sides, is_mapped, division, is_turned: output.is_turned, microseconds })
+        let stored = all.store_map(all.rows_and_columns(self.is_transposed), self.splits);
+        let (maps, tensors) =
+            ([loaded(0), loaded(1), stored], [self.tensors[0], self.tensors[1], OUTPUT]);
+        from_fn(|nth| Some((maps[nth]?, all.placement(tensors[nth]).operand)))
     }
 
-    pub fn launches<I: Index>(
+    fn for_any_output<I: Index>(
         &self,
         all: &Correlation,
-        instance: &'static Instance,
-        room: Room,
-        machine: &Machine,
-    ) -> Result<Vec<Launch>, &'static str> {
-        let splits = all.size().splits(self.division.chunk);
-        all.launches(splits, room, machine, |all| {
-            let axes @ [lines, positions] = all.lines_and_positions(self.is_turned);
-            let any = |tensor| flattened::<I>(axes, tensor, [0; 3]);
-            let straight = |tensor: usize| {
-                let [position] = coalesced(&positions, &[tensor]).expect("it was planned so");
-                Flattened(merged::<I>(lines, tensor, [0; 3]), strided::<I, 1>([position], tensor))
-            };
-            let read = |side: usize| {
-                self.is_mapped[side].then(|| Some(all.filter_map(self.division.tile[side])?.0))?
-            };
-            let maps = [read(0), read(1), all.outlet_map(axes, splits)];
-            let tensors = [self.sides[0], self.sides[1], OUTPUT];
-            let maps = from_fn(|nth| Some((maps[nth]?, all.placement(tensors[nth]).operand)));
-            Ok(match instance.kernel() {
-                "conv_vector" => persistent::launch(
-                    instance,
-                    self.arguments::<I, _>(all, straight)?,
-                    maps,
-                    [1, 1],
-                    machine,
-                ),
-                "conv_gather" => persistent::launch(
-                    instance,
-                    self.arguments::<I, _>(all, any)?,
-                    maps,
-                    [1, 1],
-                    machine,
-                ),
-                _ => launches::launch(instance, self.arguments::<I, _>(all, any)?),
-            })
-        })
+    ) -> Result<Args<I, Flattened<Merged<I>>>, Refusal> {
+        let axes = all.rows_and_columns(self.is_transposed);
+        self.arguments(all, |tensor| flattened(axes, tensor, [0; 3]))
     }
 
     /// `written` describes the output or an addend.
@@ -140,25 +238,23 @@ impl Implicit {
         &self,
         all: &Correlation,
         written: impl Fn(usize) -> O,
-    ) -> Result<(Args<I, O>, Places), &'static str> {
-        let matrix = Some(all.lines_and_positions(self.is_turned));
-        let (epilogue, written) = all.epilogue([Axis::ONE, all.groups, Axis::ONE], matrix, written);
-        let [left, right] = self.sides.map(|tensor| all.unfolded(tensor));
-        let (sources, along_depth) = ([left?, right?], self.division.along_depth);
-        let args = Args {
-            parts: sized(all.size(), self.sides).parts(self.division)?,
-            factors: from_fn(|side| Factor {
-                source: sources[side],
-                along_depth: along_depth[side],
-            }),
-            is_turned: self.is_turned && self.sides[0] == IMAGE,
+    ) -> Result<Args<I, O>, Refusal> {
+        let matrix = Some(all.rows_and_columns(self.is_transposed));
+        let (epilogue, targets) = all.epilogue([Axis::ONE, all.groups, Axis::ONE], matrix, written);
+        let [a, b] = self.tensors.map(|tensor| all.unfolded(tensor));
+        let (sources, k_major) = ([a?, b?], self.schedule.k_major);
+        let args = product::Args {
+            scheduler: in_order(all.size(), self.tensors).scheduler(self.schedule)?,
+            operands: from_fn(|ab| Operand { source: sources[ab], k_major: k_major[ab] }),
+            is_transposed: self.is_transposed && self.tensors[0] == IMAGE,
             epilogue,
         };
-        let factors = self.sides.map(|tensor| all.placement(tensor).operand);
-        Ok((args, Places { factors, written }))
+        let operands = self.tensors.map(|tensor| all.placement(tensor).operand);
+        Ok((args, Sources { operands, epilogue: targets }))
     }
 }
 
-fn sized(size: Size, sides: [usize; 2]) -> Size {
-    Size { rows: sides.map(|tensor| size.rows[tensor]), ..size }
+/// With `tensors` as A and B.
+fn in_order(size: GemmSize, tensors: [usize; 2]) -> GemmSize {
+    GemmSize { rows: tensors.map(|tensor| size.rows[tensor]), ..size }
 }

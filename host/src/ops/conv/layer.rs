@@ -2,13 +2,14 @@
 
 use std::array::from_fn;
 
-use super::correlation::{Axis, Correlation, FILTER, IMAGE, Placement};
-use super::{Conv, Role};
-use crate::ops::Sweep;
-use crate::ops::binary::RESULT;
-use crate::ops::epilogue::broadcast_addend;
-use crate::ops::geometry::{five_axes, is_narrow};
-use crate::{DType, Error, Result, TensorDesc};
+use super::Conv;
+use super::correlation::{Axis, Correlation, FILTER, IMAGE};
+use super::shapes::Role;
+use crate::base::{DType, Error, Result, TensorDesc};
+use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend};
+use crate::ops::window::Sweep;
+use crate::ops::window::geometry::{fits_32_bits, five_axes};
+use crate::plan::Descs;
 
 /// The axes that a convolution runs over. C and K count within a group.
 #[derive(Clone, Copy)]
@@ -24,9 +25,9 @@ enum Along {
 
 pub struct Layer {
     /// What is read through the window, what it is multiplied by, the result, the bias and the
-    /// residual. Each comes with its role and its place in a binding.
+    /// residual. Each comes with its role and its operand's number.
     pub tensors: [Option<(TensorDesc, Role, usize)>; 5],
-    pub is_narrow: bool,
+    pub fits_32_bits: bool,
     /// The role of the result.
     pub gives: Role,
     /// The (length, stride) of each axis of the tensor of each role.
@@ -36,7 +37,8 @@ pub struct Layer {
 }
 
 impl Layer {
-    pub fn new(op: &Conv, descs: [&TensorDesc; 3]) -> Result<Self> {
+    pub fn new(op: &Conv, operands: Descs<'_>) -> Result<Self> {
+        let descs: [_; 3] = operands.first();
         let ((roles, sweeps), result) = (op.cast(descs.map(TensorDesc::shape))?, descs[RESULT]);
         let dtype = descs[0].dtype();
         if !matches!(dtype, DType::F32 | DType::F64 | DType::F16 | DType::Bf16) {
@@ -47,13 +49,13 @@ impl Layer {
         }
         let mut tensors =
             from_fn(|nth| descs.get(nth).map(|&desc| (desc.clone(), roles[nth], nth)));
-        for (which, addend) in op.addends.iter().enumerate() {
-            let Some(addend) = addend else { continue };
+        for which in 0..2 {
+            let Some(addend) = operands.get(FIRST_ADDEND + which) else { continue };
             let whole = match addend.shape().len() {
                 1 if which == 0 => of_each_channel(addend, result)?,
                 _ => broadcast_addend(which, addend, result)?,
             };
-            tensors[3 + which] = Some((whole, roles[RESULT], 3 + which));
+            tensors[FIRST_ADDEND + which] = Some((whole, roles[RESULT], FIRST_ADDEND + which));
         }
         if roles[1] == Role::Pixels {
             tensors.swap(0, 1);
@@ -64,10 +66,10 @@ impl Layer {
             axes[role as usize] = five_axes(desc);
         }
         let sweeps = Sweep::three(&sweeps);
-        let is_narrow = is_narrow(tensors.iter().flatten().map(|(desc, ..)| desc), &sweeps);
+        let fits_32_bits = fits_32_bits(tensors.iter().flatten().map(|(desc, ..)| desc), &sweeps);
         Ok(Self {
             tensors,
-            is_narrow,
+            fits_32_bits,
             gives: roles[RESULT],
             axes,
             groups: op.groups as i64,
@@ -90,7 +92,7 @@ impl Layer {
         };
         let taps = |first| four(first, Along::Tap, |sweep| sweep.dilation);
         let windows = || four(Along::N, Along::Window, |sweep| sweep.stride);
-        let (channels, rows, depths) = match self.gives {
+        let (channels, rows, k_axes) = match self.gives {
             Role::Windows => (Along::K, windows(), taps(Along::C)),
             Role::Taps => (Along::K, taps(Along::C), windows()),
             Role::Pixels => (Along::C, four(Along::N, Along::Pixel, |_| 1), taps(Along::K)),
@@ -101,18 +103,18 @@ impl Layer {
             groups: self.axis(Along::Group),
             channels: self.axis(channels),
             rows,
-            depths,
+            k_axes,
             pixels,
             pads: sweeps.map(|sweep| sweep.pad as i64),
             spreads: [1; 3],
             tensors: self.tensors.each_ref().map(|tensor| tensor.as_ref().map(place)),
         };
         if self.gives == Role::Pixels {
-            // A pixel meets the windows, spread a stride apart, under the filter turned round.
+            // A pixel meets the windows, spread a stride apart, under the flipped filter.
             for (i, sweep) in sweeps.iter().enumerate() {
-                let (taps, last) = (all.depths[1 + i], sweep.filter as i64 - 1);
+                let (taps, last) = (all.k_axes[1 + i], sweep.filter as i64 - 1);
                 all.advance(FILTER, last * taps.strides[FILTER]);
-                all.depths[1 + i].strides[FILTER] = -taps.strides[FILTER];
+                all.k_axes[1 + i].strides[FILTER] = -taps.strides[FILTER];
                 all.pads[i] = last * sweep.dilation as i64 - sweep.pad as i64;
                 all.spreads[i] = if sweep.windows > 1 { sweep.stride as i64 } else { 1 };
             }

@@ -1,29 +1,30 @@
 //! Convolution, transposed convolution, and their gradients.
 
 mod correlation;
+mod cost;
 mod direct;
-mod factor;
 mod implicit;
 mod layer;
-mod offers;
+mod operand;
 mod output;
-mod pace;
 mod phase;
+mod problem;
+pub(super) mod reference;
 mod route;
 mod shapes;
 
 use std::fmt;
 
-pub(crate) use shapes::Role;
-
 use self::layer::Layer;
-use self::offers::Request;
-use super::binary::Binary;
-use super::plan::Options;
-use crate::tuning::Key;
-use crate::{
-    Device, Epilogue, Instance, Precision, Result, Stream, Tensor, TensorDesc, Tiling, Window,
-};
+use self::problem::ConvProblem;
+use super::epilogue::{self, Epilogue, EpilogueScalars};
+use super::precision::Precision;
+use super::window::Window;
+use crate::base::{Result, TensorDesc};
+use crate::plan::{Descs, Key, Operand, Operation, Plan, Search};
+use crate::runtime::{Device, Instance, Kernels, Stream, Tensor, Tiling};
+
+pub(super) static KERNELS: Kernels = family!(conv, tilekit_images_conv);
 
 /// What a [`Conv`] computes, and so what its tensors are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -79,7 +80,7 @@ pub enum ConvAlgorithm {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Conv {
     window: Window,
-    pub(crate) groups: usize,
+    groups: usize,
     /// If it is transposed.
     output_pad: Option<Vec<usize>>,
     pass: ConvPass,
@@ -145,8 +146,7 @@ impl Conv {
         Self { precision, ..self }
     }
 
-    /// The most workspace that the plan may ask for, to reorder the weights and to split long sums
-    /// among blocks. A forward pass asks for at most twice the size of its weights. A gradient of
+    /// The most workspace that the plan may ask for, to reorder the weights and for split-K. A forward pass asks for at most twice the size of its weights. A gradient of
     /// the weights is slow without some.
     #[must_use]
     pub fn workspace(self, bytes: usize) -> Self {
@@ -174,10 +174,9 @@ impl Conv {
         second: &TensorDesc,
         result: &TensorDesc,
     ) -> Result<ConvPlan> {
-        let (tensors, names) = ([first, second, result], self.names());
-        let request = Request::new(device, self, &Layer::new(self, tensors)?)?;
-        let operands = [0, 1, 2].map(|nth| (names[nth], tensors[nth]));
-        Binary::new(device, self, &request, operands, &self.addends).map(ConvPlan)
+        let [bias, residual] = self.addends.each_ref().map(Option::as_ref);
+        let operands = [Some(first), Some(second), Some(result), bias, residual];
+        Plan::new(device, self, operands).map(ConvPlan)
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
@@ -190,20 +189,40 @@ impl Conv {
         result: &mut Tensor,
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
-        let options = Self {
-            addends: epilogue.descs(),
-            workspace_bytes: Stream::SCRATCH_BYTES,
-            ..self.clone()
-        };
-        let (device, tensors) = (stream.device(), [first, second, result]);
-        let key = (options, tensors.map(|tensor| tensor.desc().clone()));
-        let plan = device.plans.conv.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
-        plan.0.run_in_scratch(stream, tensors, epilogue)
+        let options = self.clone().workspace(Stream::WORKSPACE_BYTES);
+        stream.run(&options, epilogue.operands([first, second, result]), epilogue.scalars())
     }
 }
 
-impl Options for Conv {
-    fn tiling(&self) -> &Tiling {
+/// Its operands are the three tensors of its [`ConvPass`], and then the bias and the residual, which
+/// are optional.
+impl Operation for Conv {
+    const NAME: &'static str = "convolution";
+    type Problem = ConvProblem;
+    type Scalars = EpilogueScalars;
+
+    fn operands(&self) -> &'static [Operand] {
+        const OUTPUT: &str = "output's gradient";
+        match self.pass {
+            ConvPass::Forward => const { &epilogue::operands(["image", "weights", "output"]) },
+            ConvPass::Data => {
+                const { &epilogue::operands([OUTPUT, "weights", "image's gradient"]) }
+            }
+            ConvPass::Weights => {
+                const { &epilogue::operands(["image", OUTPUT, "weights' gradient"]) }
+            }
+        }
+    }
+
+    fn validate(&self, operands: Descs<'_>) -> Result<ConvProblem> {
+        ConvProblem::new(self, &Layer::new(self, operands)?)
+    }
+
+    fn search(problem: &ConvProblem, search: &mut Search<'_, Self>) {
+        problem.search(search);
+    }
+
+    fn allowed(&self) -> &Tiling {
         &self.tiling
     }
 
@@ -242,17 +261,17 @@ impl Stream {
 
 /// A [`Conv`] that is validated, has its instance, and is loaded.
 #[derive(Clone)]
-pub struct ConvPlan(pub(crate) Binary);
+pub struct ConvPlan(Plan<EpilogueScalars>);
 
 impl ConvPlan {
     /// The instance that does the work.
     pub fn instance(&self) -> &'static Instance {
-        self.0.prepared.instance
+        self.0.instance()
     }
 
     /// The workspace that [`run`](Self::run) needs, which is often 0.
     pub fn workspace_bytes(&self) -> usize {
-        self.0.workspace_bytes
+        self.0.workspace_bytes()
     }
 
     /// Queues the pass. It never allocates, loads or waits.
@@ -269,7 +288,8 @@ impl ConvPlan {
         epilogue: &Epilogue<'_>,
         workspace: Option<&mut Tensor>,
     ) -> Result<()> {
-        self.0.run(stream, [first, second, result], epilogue, workspace.as_deref())
+        let operands = epilogue.operands([first, second, result]);
+        self.0.run(stream, operands, epilogue.scalars(), workspace.as_deref())
     }
 }
 

@@ -4,19 +4,20 @@ use std::cell::OnceCell;
 use std::ops::Deref;
 
 use super::correlation::{Correlation, OUTPUT, coalesced};
-use super::factor::Reading;
-use super::output::Room;
-use crate::ops::gemm::size::Size;
-use crate::ops::waste;
+use super::operand::Loading;
+use super::output::Spare;
+use crate::ops::cost::waste;
+use crate::ops::gemm::size::GemmSize;
+use crate::plan::Refusal;
 
 /// One launch's share of a pass. Each answer is worked out when an instance first needs it.
 pub struct Phase {
     all: Correlation,
-    pub size: Size,
+    pub size: GemmSize,
     /// For the image and the filter, by the logarithm of the vector's width.
-    readings: [[OnceCell<Result<Reading, &'static str>>; 5]; 2],
-    /// Whether the filter lies along the depth, if TMA can read it.
-    mapped_filter: OnceCell<Option<bool>>,
+    loadings: [[OnceCell<Result<Loading, Refusal>>; 5]; 2],
+    /// Whether the filter is K-major, if TMA can read it.
+    tma_filter: OnceCell<Option<bool>>,
     can_split: OnceCell<bool>,
     output: OnceCell<Output>,
 }
@@ -24,50 +25,50 @@ pub struct Phase {
 /// How the output lies.
 #[derive(Clone, Copy)]
 pub struct Output {
-    /// See [`Correlation::is_turned`].
-    pub is_turned: bool,
+    /// See [`Correlation::is_transposed`].
+    pub is_transposed: bool,
     /// Whether TMA can store it.
     pub has_map: bool,
-    /// Whether its positions, and those of its addends, are evenly spaced.
-    pub is_straight: bool,
+    /// Whether its columns, and those of its addends, are evenly spaced.
+    pub has_even_columns: bool,
 }
 
 impl Phase {
     pub fn new(all: Correlation) -> Self {
-        let (readings, mapped_filter, can_split, output) = Default::default();
-        Self { size: all.size(), all, readings, mapped_filter, can_split, output }
+        let (loadings, tma_filter, can_split, output) = Default::default();
+        Self { size: all.size(), all, loadings, tma_filter, can_split, output }
     }
 
     /// See [`Correlation::gathered`].
-    pub fn reading(&self, tensor: usize, vector: usize) -> Result<Reading, &'static str> {
-        *self.readings[tensor][vector.ilog2() as usize]
+    pub fn loading(&self, tensor: usize, vector: usize) -> Result<Loading, Refusal> {
+        *self.loadings[tensor][vector.ilog2() as usize]
             .get_or_init(|| self.gathered(tensor, vector))
     }
 
-    /// The reading of the filter by TMA in tiles of `rows`, if it is a plain matrix.
-    pub fn mapped_reading(&self, rows: usize) -> Option<Reading> {
-        let along_depth = (*self.mapped_filter.get_or_init(|| Some(self.filter_map(rows)?.1)))?;
+    /// The loading of the filter by TMA in tiles of `rows`, if it is a plain matrix.
+    pub fn tma_loading(&self, rows: usize) -> Option<Loading> {
+        let k_major = (*self.tma_filter.get_or_init(|| Some(self.filter_map(rows)?.1)))?;
         let missing = rows as f64 * (1.0 - 1.0 / waste(self.channels.length, rows));
-        Some(Reading { along_depth, sectors: 1.0, is_mapped: true, missing })
+        Some(Loading { k_major, sectors: 1.0, uses_tma: true, missing })
     }
 
     pub fn output(&self) -> Output {
         *self.output.get_or_init(|| {
-            let is_turned = self.is_turned();
-            let axes @ [_, positions] = self.lines_and_positions(is_turned);
+            let is_transposed = self.is_transposed();
+            let axes @ [_, columns] = self.rows_and_columns(is_transposed);
             Output {
-                is_turned,
-                has_map: self.outlet_map(axes, 1).is_some(),
-                is_straight: coalesced::<1>(&positions, &[OUTPUT, OUTPUT + 1, OUTPUT + 2])
+                is_transposed,
+                has_map: self.store_map(axes, 1).is_some(),
+                has_even_columns: coalesced::<1>(&columns, &[OUTPUT, OUTPUT + 1, OUTPUT + 2])
                     .is_some(),
             }
         })
     }
 
-    /// The most parts that the depth can be split into, each of at least `slab` terms.
-    pub fn most_splits(&self, slab: usize, room: Room) -> i64 {
-        let most = self.size.most_splits(slab, room.bytes);
-        if most > 1 && *self.can_split.get_or_init(|| self.summed_axes().is_some()) {
+    /// The most splits that K can have, each at least `k_tile` long.
+    pub fn most_splits(&self, k_tile: usize, spare: Spare) -> i64 {
+        let most = self.size.most_splits(k_tile, spare.bytes);
+        if most > 1 && *self.can_split.get_or_init(|| self.reduced_axes().is_some()) {
             most
         } else {
             1

@@ -1,12 +1,13 @@
 //! The shapes of a convolution's tensors, and the parts that they play.
 
 use super::{Conv, ConvPass};
-use crate::ops::Sweep;
-use crate::{DType, Error, Result, TensorDesc};
+use crate::base::{DType, Error, Result, TensorDesc};
+use crate::ops::window::Sweep;
+use crate::plan::Operation;
 
 /// A tensor's part in the sliding of a window. A transposed convolution's image holds the windows.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Role {
+pub enum Role {
     /// `[N, C, pixels...]`, which the window slides over.
     Pixels,
     /// `[K, C / groups, taps...]`.
@@ -45,7 +46,7 @@ impl Conv {
 
     /// Which of the image (0), the weights (1) and the output (2) each tensor of a pass is. Each
     /// order is its own inverse.
-    pub(crate) fn order(pass: ConvPass) -> [usize; 3] {
+    fn order(pass: ConvPass) -> [usize; 3] {
         match pass {
             ConvPass::Forward => [0, 1, 2],
             ConvPass::Data => [2, 1, 0],
@@ -54,15 +55,11 @@ impl Conv {
     }
 
     pub(super) fn names(&self) -> [&'static str; 3] {
-        match self.pass {
-            ConvPass::Forward => ["image", "weights", "output"],
-            ConvPass::Data => ["output's gradient", "weights", "image's gradient"],
-            ConvPass::Weights => ["image", "output's gradient", "weights' gradient"],
-        }
+        [0, 1, 2].map(|nth| self.operands()[nth].name)
     }
 
     /// Validates the shapes of its pass's tensors, and gives their roles and the window's sweeps.
-    pub(crate) fn cast(&self, shapes: [&[usize]; 3]) -> Result<([Role; 3], Vec<Sweep>)> {
+    pub(super) fn cast(&self, shapes: [&[usize]; 3]) -> Result<([Role; 3], Vec<Sweep>)> {
         let (order, names) = (Self::order(self.pass), self.names());
         let [image, weights, output] = order.map(|nth| shapes[nth]);
         let expected = self.shapes(image, self.out_channels(weights))?;

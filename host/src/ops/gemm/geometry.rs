@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{DType, Error, Result, TensorDesc};
+use crate::base::{DType, Error, Result, TensorDesc};
 
 const KEYS: [&str; 11] = ["tC", "tA", "tB", "colMaj", "m", "n", "k", "lda", "ldb", "ldc", "ws"];
 /// The first of [`KEYS`] are 0 or 1.
@@ -53,18 +53,12 @@ impl GemmGeometry {
     }
 
     /// `tA`, `tB`, `tC` and `colMaj`.
-    #[cfg(feature = "cli")]
-    pub(crate) fn flags(&self) -> [bool; FLAGS] {
+    pub fn flags(&self) -> [bool; 4] {
         [1, 2, 0, 3].map(|key| self.values[key] == 1)
     }
 
-    /// For packed row-major matrices.
-    #[cfg(feature = "cli")]
-    pub(crate) fn packed(
-        [m, n, k]: [usize; 3],
-        [t_a, t_b]: [bool; 2],
-        dtype: DType,
-    ) -> Result<Self> {
+    /// For packed row-major matrices of `[m, n, k]`, of which A and B may be stored transposed.
+    pub fn packed([m, n, k]: [usize; 3], [t_a, t_b]: [bool; 2], dtype: DType) -> Result<Self> {
         let (lda, ldb) = (if t_a { m } else { k }, if t_b { k } else { n });
         Self::new([0, t_a.into(), t_b.into(), 0, m, n, k, lda, ldb, n, 0], dtype)
     }

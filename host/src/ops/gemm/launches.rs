@@ -3,154 +3,123 @@
 use std::array::from_fn;
 
 use tilekit_kernels::arch::WIDEST_ACCESS;
-use tilekit_kernels::block::product::Factor;
-use tilekit_kernels::grid::product::Args;
-use tilekit_kernels::grid::{Tiles, gemm_sum};
-use tilekit_kernels::layout::{Batched, Strided};
-use tilekit_kernels::thread::{Epilogue, Scaling};
-use tilekit_kernels::view::View;
+use tilekit_kernels::grid::gemm::product::Args;
+use tilekit_kernels::grid::gemm::scheduler::TileScheduler;
+use tilekit_kernels::layout::Strided;
+use tilekit_kernels::pipeline::registers::Operand;
+use tilekit_kernels::thread::Epilogue;
 
-use super::product::{Matrix, Product};
-use super::size::Division;
-use crate::Instance;
-use crate::backend::{Binding, Launch};
-use crate::fields::{Fields, Index};
-use crate::ops::binary::{WORKSPACE, bind_epilogue};
-use crate::ops::choose::TOO_MANY_BLOCKS;
+use super::product::{BatchedMatrix, Product};
+use super::size::Schedule;
+use super::split_k::Reduction;
+use crate::ops::epilogue::{self, EpilogueScalars, Placement, Targets};
+use crate::plan::fields::{Fields, dense, structures};
+use crate::plan::{Binding, Context, Index, Launch, Refusal};
 
-/// The places in a binding of a product's factors, and of the views of its epilogue.
+/// The plan's operands that are a kernel's A and B, and its epilogue's.
 #[derive(Clone, Copy)]
-pub struct Places {
-    pub factors: [usize; 2],
-    pub written: [usize; 3],
+pub struct Sources {
+    pub operands: [usize; 2],
+    pub epilogue: Targets,
 }
 
-impl Places {
-    pub fn bind<I: Index, F: Copy, O: Copy>(self, args: &mut Args<(), I, F, O>, binding: &Binding) {
-        for (factor, operand) in args.factors.iter_mut().zip(self.factors) {
-            factor.source.bind(binding.operands[operand].address);
+impl Sources {
+    pub fn bind<I: Index, F: Copy, O: Copy>(
+        self,
+        args: &mut Args<(), I, F, O>,
+        binding: &Binding<'_, EpilogueScalars>,
+    ) {
+        for (operand, number) in args.operands.iter_mut().zip(self.operands) {
+            operand.source.bind(binding.address(number));
         }
-        bind_epilogue(&mut args.epilogue, self.written, binding);
-        // With nothing to add up, neither the factors nor alpha may reach the result.
-        if binding.scaling.alpha == 0.0 || args.parts.depth == I::ZERO {
-            (args.parts.depth, args.parts.chunk) = (I::ZERO, I::ZERO);
+        self.epilogue.bind(&mut args.epilogue, binding);
+        // With nothing to add up, neither the operands nor alpha may reach the result.
+        if binding.scalars().0.alpha == 0.0 || args.scheduler.k == I::ZERO {
+            (args.scheduler.k, args.scheduler.split_length) = (I::ZERO, I::ZERO);
             args.epilogue.scaling.alpha = 0.0;
         }
     }
 }
 
-/// The launch with a block for each part.
+/// The launch with a block for each work tile.
 pub fn launch<I: Index, F: Fields, O: Fields>(
-    instance: &'static Instance,
-    (args, places): (Args<(), I, F, O>, Places),
-) -> Launch {
-    Launch::new(instance, args.parts.tiles.grid, args, move |args, binding| {
-        places.bind(args, binding)
-    })
+    (args, sources): (Args<(), I, F, O>, Sources),
+    context: &Context,
+) -> Launch<EpilogueScalars> {
+    let grid = args.scheduler.tiles.grid;
+    context.launch_listed(grid, args, move |args, binding| sources.bind(args, binding))
 }
 
 impl Product {
-    /// The launch that multiplies. If the depth is split, it writes its parts to the workspace.
-    pub fn multiply<I: Index>(
-        &self,
-        instance: &'static Instance,
-        division: Division,
-    ) -> Result<Launch, &'static str> {
-        let launch = launch(instance, self.arguments::<I>(division)?);
-        let size = self.size();
-        Ok(Launch { workspace_bytes: size.workspace_bytes(size.splits(division.chunk)), ..launch })
-    }
-
-    /// The arguments of that launch.
+    /// Those of the launch that multiplies. A split-K writes its partial sums to the workspace.
     pub fn arguments<I: Index>(
         &self,
-        division: Division,
-    ) -> Result<(Args<(), I>, Places), &'static str> {
-        let Division { along_depth, chunk, .. } = division;
-        let (splits, factors) = (self.size().splits(chunk), self.factors);
-        let (epilogue, written) = self.epilogue(splits);
+        schedule: Schedule,
+    ) -> Result<(Args<(), I>, Sources), Refusal> {
+        let (size, k_major) = (self.size(), schedule.k_major);
+        let (epilogue, targets) = self.epilogue(size.splits(schedule.split_length));
+        let operand = |ab: usize| {
+            let (placement, strides, member) =
+                self.operands[ab].transposed_if(!k_major[ab]).view(0);
+            Operand { source: placement.view(strides, member), k_major: k_major[ab] }
+        };
         let args = Args {
-            parts: self.size().parts(division)?,
-            factors: from_fn(|side| Factor {
-                source: factors[side].transposed_if(!along_depth[side]).view(0),
-                along_depth: along_depth[side],
-            }),
-            is_turned: self.output.is_column_major(),
+            scheduler: size.scheduler(schedule)?,
+            operands: from_fn(operand),
+            is_transposed: self.output.is_column_major(),
             epilogue,
         };
-        Ok((args, Places { factors: factors.map(|matrix| matrix.operand), written }))
+        let operands = self.operands.map(|matrix| matrix.placement.operand);
+        Ok((args, Sources { operands, epilogue: targets }))
     }
 
-    /// The launch that adds up the parts in the workspace.
-    pub fn sum<I: Index>(
-        &self,
-        instance: &'static Instance,
-        tiling: &gemm_sum::Tiling,
-        splits: i64,
-    ) -> Result<Launch, &'static str> {
-        let part = self.written(splits);
-        let ([lines, positions], [down, across]) = (part.lengths, tiling.block().tile);
-        let [outer, middle, inner] = self.batch;
-        let tiles = Tiles::new([outer, middle, inner, lines, positions], [1, 1, 1, down, across]);
-        let member = Strided::new([splits, lines, positions], [lines * positions, positions, 1]);
-        let (epilogue, written) = self.epilogue(1);
-        let args = gemm_sum::Args::<(), I> {
-            tiles: tiles.ok_or(TOO_MANY_BLOCKS)?,
-            parts: View::new(0, Batched { strides: part.batch_bytes(0), member }),
-            epilogue,
-        };
-        Ok(Launch::new(instance, args.tiles.grid, args, move |args, binding| {
-            args.parts.bind(binding.operands[WORKSPACE].address);
-            bind_epilogue(&mut args.epilogue, written, binding);
-        }))
+    pub fn reduction(&self, splits: i64) -> Reduction {
+        let BatchedMatrix { placement, batch_strides, lengths: [rows, columns], .. } =
+            self.written(splits);
+        let member = Strided::new([splits, rows, columns], [rows * columns, columns, 1]);
+        let partials =
+            placement.view(from_fn(|axis| *batch_strides.get(axis).unwrap_or(&0)), member);
+        Reduction { batch: self.batch, partials, epilogue: self.epilogue(1) }
     }
 
-    /// `[line, position]` of the output, or of the first of the packed parts in the workspace.
-    pub fn written(&self, splits: i64) -> Matrix {
+    /// The output with its contiguous axis last, or the first of the packed splits in the workspace.
+    pub fn written(&self, splits: i64) -> BatchedMatrix {
         let output = self.output.transposed_if(self.output.is_column_major());
         if splits == 1 {
             return output;
         }
-        let ([lines, positions], [_, middle, inner]) = (output.lengths, self.batch);
-        Matrix {
-            operand: WORKSPACE,
-            batch_strides: [middle * inner, inner, 1].map(|n| n * splits * lines * positions),
-            strides: [positions, 1],
-            alignment: WIDEST_ACCESS,
-            element_bytes: self.size().sum_bytes(),
+        let ([rows, columns], [_, middle, inner]) = (output.lengths, self.batch);
+        BatchedMatrix {
+            placement: self.size().partials(0),
+            batch_strides: [middle * inner, inner, 1].map(|n| n * splits * rows * columns),
+            strides: [columns, 1],
             ..output
         }
     }
 
-    /// An epilogue, and the places in a binding of its views: the output, the addends, and then the
-    /// last again. Parts go to the workspace without addends.
-    fn epilogue<I: Index>(&self, splits: i64) -> (Epilogue<(), Strided<I, 2>>, [usize; 3]) {
+    /// Partial sums go to the workspace without addends.
+    fn epilogue<I: Index>(&self, splits: i64) -> (Epilogue<(), Strided<I, 2>>, Targets) {
         let addends = self.addends.iter().flatten().filter(|_| splits == 1);
-        let turned = addends.map(|addend| addend.transposed_if(self.output.is_column_major()));
-        let given: Vec<_> = [self.written(splits)].into_iter().chain(turned).collect();
-        let matrices: [_; 3] = from_fn(|nth| given[nth.min(given.len() - 1)]);
+        let addends = addends.map(|addend| addend.transposed_if(self.output.is_column_major()));
+        let all = [self.written(splits)].into_iter().chain(addends);
+        let has_vectors =
+            all.clone().all(|one| one.vectorises(WIDEST_ACCESS / one.placement.element_bytes));
         let split_stride = if splits > 1 { self.rows()[0] * self.rows()[1] } else { 0 };
-        let epilogue = Epilogue {
-            scaling: Scaling::NONE,
-            addends: given.len() as u32 - 1,
-            is_wide: matrices[0].element_bytes > self.dtype.bytes(),
-            has_vectors: matrices
-                .iter()
-                .all(|one| one.vectorises(WIDEST_ACCESS / one.element_bytes)),
-            views: matrices.map(|matrix| matrix.view(split_stride)),
-        };
-        (epilogue, matrices.map(|matrix| matrix.operand))
+        epilogue::arguments(self.dtype, all.map(|one| one.view(split_stride)), has_vectors)
     }
 }
 
-impl Matrix {
-    fn view<M, I: Index>(&self, split_stride: i64) -> View<(), M, Batched<Strided<I, 2>>> {
-        let member = Strided::new(self.lengths, self.strides);
-        View::new(0, Batched { strides: self.batch_bytes(split_stride), member })
-    }
-
-    fn batch_bytes(&self, split_stride: i64) -> [i64; 4] {
+impl BatchedMatrix {
+    /// Its placement, with the arguments of a [`view`](Placement::view) of it.
+    fn view<I: Index>(&self, split_stride: i64) -> (Placement, [i64; 4], Strided<I, 2>) {
         let [outer, middle, inner] = self.batch_strides;
-        [outer, middle, inner, split_stride].map(|stride| stride * self.element_bytes as i64)
+        let member = Strided::new(self.lengths, self.strides);
+        (self.placement, [outer, middle, inner, split_stride], member)
     }
+}
+
+dense!([I: Index] TileScheduler<I>);
+
+structures! {
+    [I: Index, F: Fields, O: Fields] Args<(), I, F, O> { scheduler, operands, is_transposed, epilogue }
 }

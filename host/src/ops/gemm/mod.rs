@@ -2,23 +2,28 @@
 
 pub(super) mod cost;
 mod geometry;
+mod kernels;
 pub(super) mod launches;
-pub(super) mod offers;
 pub(super) mod persistent;
+pub(super) mod problem;
 pub(super) mod product;
+pub(super) mod reference;
 pub(super) mod size;
-mod stance;
+pub(super) mod split_k;
 
 use std::fmt;
 
 pub use geometry::GemmGeometry;
 
-use self::offers::Request;
+use self::problem::GemmProblem;
 use self::product::Product;
-use super::binary::Binary;
-use super::plan::Options;
-use crate::tuning::Key;
-use crate::{Device, Epilogue, Instance, Precision, Result, Stream, Tensor, TensorDesc, Tiling};
+use super::epilogue::{self, Epilogue, EpilogueScalars};
+use super::precision::Precision;
+use crate::base::{Result, TensorDesc};
+use crate::plan::{Descs, Key, Operand, Operation, Plan, Search};
+use crate::runtime::{Device, Instance, Kernels, Stream, Tensor, Tiling};
+
+pub(super) static KERNELS: Kernels = family!(gemm, tilekit_images_gemm);
 
 /// A `[..., m, k]` times B `[..., k, n]` into C `[..., m, n]`, through an [`Epilogue`].
 ///
@@ -104,9 +109,8 @@ impl Gemm {
         b: &TensorDesc,
         c: &TensorDesc,
     ) -> Result<GemmPlan> {
-        let request = Request::new(device, self, Product::new([a, b, c], &self.addends)?);
-        let operands = [("A", a), ("B", b), ("C", c)];
-        Binary::new(device, self, &request, operands, &self.addends).map(GemmPlan)
+        let [bias, residual] = self.addends.each_ref().map(Option::as_ref);
+        Plan::new(device, self, [Some(a), Some(b), Some(c), bias, residual]).map(GemmPlan)
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
@@ -119,19 +123,34 @@ impl Gemm {
         c: &mut Tensor,
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
-        let options = Self {
-            addends: epilogue.descs(),
-            workspace_bytes: Stream::SCRATCH_BYTES,
-            ..self.clone()
-        };
-        let (device, key) = (stream.device(), (options, [a, b, c].map(|x| x.desc().clone())));
-        let plan = device.plans.gemm.get(key, |(op, [a, b, c])| op.plan(device, a, b, c))?;
-        plan.0.run_in_scratch(stream, [a, b, c], epilogue)
+        let options = self.clone().workspace(Stream::WORKSPACE_BYTES);
+        stream.run(&options, epilogue.operands([a, b, c]), epilogue.scalars())
     }
 }
 
-impl Options for Gemm {
-    fn tiling(&self) -> &Tiling {
+/// Its operands are A, B and C, and then the bias and the residual, which are optional.
+impl Operation for Gemm {
+    const NAME: &'static str = "GEMM";
+    type Problem = GemmProblem;
+    type Scalars = EpilogueScalars;
+
+    fn operands(&self) -> &'static [Operand] {
+        const { &epilogue::operands(["A", "B", "C"]) }
+    }
+
+    fn validate(&self, operands: Descs<'_>) -> Result<GemmProblem> {
+        Ok(GemmProblem {
+            splits: self.splits,
+            has_tiling: self.tiling != Tiling::new(),
+            ..GemmProblem::new(Product::new(operands)?, self.precision, self.workspace_bytes)
+        })
+    }
+
+    fn search(problem: &GemmProblem, search: &mut Search<'_, Self>) {
+        kernels::search(problem, search);
+    }
+
+    fn allowed(&self) -> &Tiling {
         &self.tiling
     }
 
@@ -156,17 +175,17 @@ impl Stream {
 
 /// A [`Gemm`] that is validated, has its instance, and is loaded.
 #[derive(Clone)]
-pub struct GemmPlan(pub(crate) Binary);
+pub struct GemmPlan(Plan<EpilogueScalars>);
 
 impl GemmPlan {
     /// The instance that does the work.
     pub fn instance(&self) -> &'static Instance {
-        self.0.prepared.instance
+        self.0.instance()
     }
 
     /// The workspace that [`run`](Self::run) needs, which is often 0.
     pub fn workspace_bytes(&self) -> usize {
-        self.0.workspace_bytes
+        self.0.workspace_bytes()
     }
 
     /// Queues the product. It never allocates, loads or waits.
@@ -183,7 +202,8 @@ impl GemmPlan {
         epilogue: &Epilogue<'_>,
         workspace: Option<&mut Tensor>,
     ) -> Result<()> {
-        self.0.run(stream, [a, b, c], epilogue, workspace.as_deref())
+        let operands = epilogue.operands([a, b, c]);
+        self.0.run(stream, operands, epilogue.scalars(), workspace.as_deref())
     }
 }
 

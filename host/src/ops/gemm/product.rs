@@ -1,41 +1,36 @@
-//! A validated product, in the form that kernels take: two factors, each `[row, depth]`.
+//! A validated product, in the form that kernels take: two operands, each `[row, k]`.
 
 use std::array::from_fn;
 
-use super::size::Size;
-use crate::ops::binary::{FIRST_ADDEND, RESULT};
-use crate::ops::choose::NARROW_LIMIT;
-use crate::ops::epilogue::broadcast_addend;
-use crate::{DType, Error, Result, TensorDesc};
+use super::size::GemmSize;
+use crate::base::{DType, Error, Result, TensorDesc};
+use crate::ops::axes::merge;
+use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend};
+use crate::plan::Descs;
+use crate::plan::search::INDEX_32_LIMIT;
 
 const BATCH_AXES: usize = 3;
 
 /// A batch of matrices.
 #[derive(Clone, Copy, Debug)]
-pub struct Matrix {
-    /// Its tensor's place in a binding.
-    pub operand: usize,
+pub struct BatchedMatrix {
+    pub placement: Placement,
     pub batch_strides: [i64; BATCH_AXES],
     pub lengths: [i64; 2],
     pub strides: [i64; 2],
-    /// In bytes.
-    pub alignment: usize,
-    pub element_bytes: usize,
 }
 
-impl Matrix {
+impl BatchedMatrix {
     /// From a tensor of rank 2 to 5.
     fn new(operand: usize, desc: &TensorDesc) -> Self {
         let mut axes = [(1, 0); BATCH_AXES + 2];
         axes.iter_mut().rev().zip(desc.axes().rev()).for_each(|(to, axis)| *to = axis);
         let [.., rows, columns] = axes;
         Self {
-            operand,
+            placement: Placement::of(desc, operand),
             batch_strides: from_fn(|axis| axes[axis].1),
             lengths: [rows.0, columns.0],
             strides: [rows.1, columns.1],
-            alignment: desc.alignment(),
-            element_bytes: desc.dtype().bytes(),
         }
     }
 
@@ -60,30 +55,29 @@ impl Matrix {
         width == 1 || (self.is_aligned(width) && self.lengths[1] % width as i64 == 0)
     }
 
-    /// Whether its second axis is contiguous, and every line starts at a multiple of `width`.
+    /// Whether its second axis is contiguous, and every row starts at a multiple of `width`.
     pub fn is_aligned(&self, width: usize) -> bool {
         let mut starts = self.batch_strides.iter().chain(&self.strides[..1]);
         self.strides[1] == 1
-            && self.alignment.is_multiple_of(width * self.element_bytes)
+            && self.placement.alignment.is_multiple_of(width * self.placement.element_bytes)
             && starts.all(|stride| stride % width as i64 == 0)
     }
 
-    fn is_narrow(&self) -> bool {
+    fn fits_32_bits(&self) -> bool {
         let reach = |axis: usize| (self.lengths[axis] - 1).max(0) * self.strides[axis].abs();
-        self.lengths.iter().all(|&length| length <= NARROW_LIMIT)
-            && reach(0) + reach(1) <= NARROW_LIMIT
+        self.lengths.iter().all(|&length| length <= INDEX_32_LIMIT)
+            && reach(0) + reach(1) <= INDEX_32_LIMIT
     }
 
     /// With a batch axis of `length` taken into its own `axis`, if their strides nest.
     fn folded(mut self, batch_axis: usize, length: i64, axis: usize) -> Option<Self> {
         let stride = std::mem::take(&mut self.batch_strides[batch_axis]);
-        if self.lengths[axis] == 1 {
-            self.strides[axis] = stride;
-        } else if self.strides[axis] * self.lengths[axis] != stride {
+        let [both] = merge([(self.lengths[axis], self.strides[axis]), (length, stride)], &[0])[..]
+        else {
             return None;
-        }
-        self.lengths[axis] *= length;
-        Some(self).filter(Self::is_narrow)
+        };
+        (self.lengths[axis], self.strides[axis]) = both;
+        Some(self).filter(Self::fits_32_bits)
     }
 }
 
@@ -91,25 +85,26 @@ impl Matrix {
 pub struct Product {
     pub dtype: DType,
     pub batch: [i64; BATCH_AXES],
-    /// The left and the right factor.
-    pub factors: [Matrix; 2],
-    /// `[left row, right row]`, as are the addends.
-    pub output: Matrix,
-    pub addends: [Option<Matrix>; 2],
+    /// A and B.
+    pub operands: [BatchedMatrix; 2],
+    /// `[m, n]`, as are the addends.
+    pub output: BatchedMatrix,
+    pub addends: [Option<BatchedMatrix>; 2],
 }
 
 impl Product {
-    pub fn new([a, b, c]: [&TensorDesc; 3], addends: &[Option<TensorDesc>; 2]) -> Result<Self> {
+    pub fn new(descs: Descs<'_>) -> Result<Self> {
+        let [a, b, c] = descs.first();
         let refuse = |rule| {
             let [a, b, c] = [a, b, c].map(|desc| desc.shape().to_vec());
             Error::Product { a, b, c, rule }
         };
-        let (&[.., m, k], &[.., depth, n], [batch @ .., rows, columns]) =
+        let (&[.., m, k], &[.., k_of_b, n], [batch @ .., rows, columns]) =
             (a.shape(), b.shape(), c.shape())
         else {
             return Err(refuse("each has at least two axes"));
         };
-        if (k, m, n) != (depth, *rows, *columns) {
+        if (k, m, n) != (k_of_b, *rows, *columns) {
             return Err(refuse("the shapes are [..., m, k], [..., k, n] and [..., m, n]"));
         } else if batch.len() > BATCH_AXES {
             return Err(refuse("there are at most three batch axes"));
@@ -122,22 +117,23 @@ impl Product {
             Error::check_type("matrix C", a.dtype(), c.dtype())?;
         }
 
-        let factor = |operand, desc: &TensorDesc, matrix: [usize; 2]| {
+        let matrix_of = |operand, desc: &TensorDesc, matrix: [usize; 2]| {
             let whole = desc.broadcast(&[batch, &matrix].concat());
             let whole = whole.map_err(|_| refuse("the batch axes of A and B broadcast to C's"));
-            whole.map(|whole| Matrix::new(operand, &whole))
+            whole.map(|whole| BatchedMatrix::new(operand, &whole))
         };
         let addend = |which: usize| {
-            let whole = addends[which].as_ref().map(|desc| broadcast_addend(which, desc, c));
-            whole.map(|whole| Ok(Matrix::new(FIRST_ADDEND + which, &whole?))).transpose()
+            let whole =
+                descs.get(FIRST_ADDEND + which).map(|desc| broadcast_addend(which, desc, c));
+            whole.map(|whole| Ok(BatchedMatrix::new(FIRST_ADDEND + which, &whole?))).transpose()
         };
         let mut lengths = [1; BATCH_AXES];
         lengths.iter_mut().rev().zip(batch.iter().rev()).for_each(|(to, &n)| *to = n as i64);
         let product = Self {
             dtype: a.dtype(),
             batch: lengths,
-            factors: [factor(0, a, [m, k])?, factor(1, b, [k, n])?.transposed()],
-            output: Matrix::new(RESULT, c),
+            operands: [matrix_of(0, a, [m, k])?, matrix_of(1, b, [k, n])?.transposed()],
+            output: BatchedMatrix::new(RESULT, c),
             addends: [addend(0)?, addend(1)?],
         };
         Ok(product.simplified())
@@ -150,25 +146,25 @@ impl Product {
         })
     }
 
-    /// With a batch axis as more rows of one factor, if the other factor is the same all along it.
-    fn folded(mut self, axis: usize, side: usize) -> Option<Self> {
+    /// With a batch axis as more rows of one operand, if the other operand is the same all along it.
+    fn folded(mut self, axis: usize, ab: usize) -> Option<Self> {
         let length = std::mem::replace(&mut self.batch[axis], 1);
-        if length <= 1 || self.factors[1 - side].batch_strides[axis] != 0 {
+        if length <= 1 || self.operands[1 - ab].batch_strides[axis] != 0 {
             return None;
         }
-        self.factors[side] = self.factors[side].folded(axis, length, 0)?;
+        self.operands[ab] = self.operands[ab].folded(axis, length, 0)?;
         for matrix in self.addends.iter_mut().flatten().chain([&mut self.output]) {
-            *matrix = matrix.folded(axis, length, side)?;
+            *matrix = matrix.folded(axis, length, ab)?;
         }
         Some(self)
     }
 
-    /// The same product with its factors on the other sides.
+    /// The transposed product: B times A.
     pub fn swapped(self) -> Self {
         Self {
-            factors: [self.factors[1], self.factors[0]],
+            operands: [self.operands[1], self.operands[0]],
             output: self.output.transposed(),
-            addends: self.addends.map(|addend| addend.map(Matrix::transposed)),
+            addends: self.addends.map(|addend| addend.map(BatchedMatrix::transposed)),
             ..self
         }
     }
@@ -177,23 +173,23 @@ impl Product {
         self.output.lengths
     }
 
-    pub fn depth(&self) -> i64 {
-        self.factors[0].lengths[1]
+    pub fn k(&self) -> i64 {
+        self.operands[0].lengths[1]
     }
 
-    pub fn size(&self) -> Size {
-        let (Self { dtype, batch, .. }, rows, depth) = (*self, self.rows(), self.depth());
-        // A factor that a batch axis shares comes from memory once.
-        let elements = |side: usize| {
-            let own = batch.iter().zip(self.factors[side].batch_strides).filter(|axis| axis.1 != 0);
-            own.map(|axis| *axis.0 as f64).product::<f64>() * rows[side] as f64 * depth as f64
+    pub fn size(&self) -> GemmSize {
+        let (Self { dtype, batch, .. }, rows, k) = (*self, self.rows(), self.k());
+        // An operand that a batch axis shares comes from memory once.
+        let elements = |ab: usize| {
+            let own = batch.iter().zip(self.operands[ab].batch_strides).filter(|axis| axis.1 != 0);
+            own.map(|axis| *axis.0 as f64).product::<f64>() * rows[ab] as f64 * k as f64
         };
-        Size { dtype, batch, rows, depth, read: elements(0) + elements(1) }
+        GemmSize { dtype, batch, rows, k, read: elements(0) + elements(1) }
     }
 
-    pub fn is_narrow(&self) -> bool {
+    pub fn fits_32_bits(&self) -> bool {
         let mut all =
-            self.factors.iter().chain([&self.output]).chain(self.addends.iter().flatten());
-        all.all(Matrix::is_narrow)
+            self.operands.iter().chain([&self.output]).chain(self.addends.iter().flatten());
+        all.all(BatchedMatrix::fits_32_bits)
     }
 }

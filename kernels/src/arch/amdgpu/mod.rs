@@ -4,7 +4,7 @@
 mod matrix;
 
 use super::device::{self, Device};
-use super::{Access, Engines, Gpu, Packing, Words};
+use super::{Access, AsyncCopy, Gpu, Packing, Words};
 
 unsafe extern "C" {
     #[link_name = "llvm.amdgcn.workitem.id.x"]
@@ -25,7 +25,7 @@ unsafe extern "C" {
     fn tilekit_atomic_add_f64(at: *mut u8, bits: u64);
 }
 
-impl Engines for Device {}
+impl AsyncCopy for Device {}
 
 impl Gpu for Device {
     fn thread(self) -> u32 {

@@ -5,23 +5,24 @@ use core::arch::asm;
 use super::{ARCH, shared};
 use crate::arch::device::Device;
 use crate::arch::matrix::absent;
-use crate::arch::{Arch, Format, MatrixUnits, Words};
+use crate::arch::{Arch, Format, MatrixCores, Words};
 
-/// A 16x8 product whose operands and f32 sums are those words.
+/// A 16x8 product of those fragments, into an f32 accumulator.
 macro_rules! mma {
-    ($shape_and_types:literal, $operands:literal, $sums:ident, $($word:expr),*) => {
+    ($shape_and_types:literal, $operands:literal, $acc:ident, $($word:expr),*) => {
         asm!(
             concat!("mma.sync.aligned.", $shape_and_types, ".f32 {{{0}, {1}, {2}, {3}}}, ",
                 $operands, ", {{{0}, {1}, {2}, {3}}};"),
-            inout(reg32) $sums[0], inout(reg32) $sums[1],
-            inout(reg32) $sums[2], inout(reg32) $sums[3],
+            inout(reg32) $acc[0], inout(reg32) $acc[1],
+            inout(reg32) $acc[2], inout(reg32) $acc[3],
             $(in(reg32) $word,)*
             options(nomem)
         )
     };
 }
 
-/// A warpgroup's product. Each number in the second list doubles the first, which indexes the sums.
+/// One `wgmma`. The first list indexes the accumulator, and is doubled in length by each number of
+/// the second, because a macro cannot count to 128.
 macro_rules! wgmma {
     ($arguments:tt, $n:literal, [$($index:expr),*], [$half:literal $(, $more:literal)*]) => {
         wgmma!($arguments, $n, [$($index,)* $($index + $half),*], [$($more),*])
@@ -35,17 +36,17 @@ macro_rules! wgmma {
         }
     };
     (@ $n:literal, $types:literal, $end:literal, [$first:expr $(, $index:expr)*],
-        $sums:ident, $descriptors:ident, $accumulates:ident) => {
+        $acc:ident, $descriptors:ident, $accumulates:ident) => {
         asm!(
             concat!("{{ .reg .pred p; setp.ne.u32 p, {accumulates}, 0; ",
                 "wgmma.mma_async.sync.aligned.m64n", $n, $types, " {{{}", $(wgmma!(@next $index),)*
                 "}}, {a}, {b}, p, 1, 1", $end, " }}"),
-            inout(reg32) $sums[$first], $(inout(reg32) $sums[$index],)*
+            inout(reg32) $acc[$first], $(inout(reg32) $acc[$index],)*
             a = in(reg64) $descriptors[0],
             b = in(reg64) $descriptors[1],
             accumulates = in(reg32) u32::from($accumulates),
-            l = const !LEFT as u8,
-            r = const !RIGHT as u8,
+            l = const !A_K_MAJOR as u8,
+            r = const !B_K_MAJOR as u8,
         )
     };
     (@next $index:expr) => {
@@ -53,15 +54,15 @@ macro_rules! wgmma {
     };
 }
 
-impl MatrixUnits for Device {
-    fn mma(self, format: Format, a: Words, b: Words, sums: [u64; 4]) -> [u64; 4] {
+impl MatrixCores for Device {
+    fn mma(self, format: Format, a: Words, b: Words, acc: [u64; 4]) -> [u64; 4] {
         let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-        let mut narrow = sums.map(|bits| f32::from_bits(bits as u32));
+        let mut narrow = acc.map(|bits| f32::from_bits(bits as u32));
         // SAFETY: these touch registers only.
         unsafe {
             match format {
                 Format::F64 => {
-                    return mma_f64([join(a[0], a[1]), join(a[2], a[3])], join(b[0], b[1]), sums);
+                    return mma_f64([join(a[0], a[1]), join(a[2], a[3])], join(b[0], b[1]), acc);
                 }
                 Format::F32 => absent(),
                 Format::Tf32 => mma!(
@@ -99,7 +100,7 @@ impl MatrixUnits for Device {
         narrow.map(|sum| sum.to_bits().into())
     }
 
-    unsafe fn load_matrices(self, address: u32, transposes: bool) -> Words {
+    unsafe fn ldmatrix(self, address: u32, transposes: bool) -> Words {
         let mut words = [0; 4];
         macro_rules! load {
             ($how:literal) => {
@@ -116,44 +117,45 @@ impl MatrixUnits for Device {
         words
     }
 
-    fn begin_products(self) {
+    fn wgmma_fence(self) {
         // SAFETY: it has no operands.
         unsafe { asm!("wgmma.fence.sync.aligned;") }
     }
 
-    unsafe fn start_product<const LEFT: bool, const RIGHT: bool>(
+    unsafe fn wgmma<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
         self,
         format: Format,
         descriptors: [u64; 2],
-        sums: &mut [f32],
+        acc: &mut [f32],
         accumulates: bool,
     ) {
         // In a cluster, the high bits of a shared address number the block.
         let start = shared(0) % (1 << 18) / 16;
         let at = descriptors.map(|low| low >> 32 << 32 | u64::from(low as u32 + start));
-        // SAFETY: the caller vouches for the factors and the sums.
+        // SAFETY: the caller vouches for the operands and the accumulator.
         unsafe {
-            match sums.len() {
-                32 => wgmma!((format, sums, at, accumulates), 64, [0], [1, 2, 4, 8, 16]),
-                64 => wgmma!((format, sums, at, accumulates), 128, [0], [1, 2, 4, 8, 16, 32]),
-                96 => wgmma!((format, sums, at, accumulates), 192, [0, 1, 2], [3, 6, 12, 24, 48]),
-                _ => wgmma!((format, sums, at, accumulates), 256, [0], [1, 2, 4, 8, 16, 32, 64]),
+            match acc.len() {
+                32 => wgmma!((format, acc, at, accumulates), 64, [0], [1, 2, 4, 8, 16]),
+                64 => wgmma!((format, acc, at, accumulates), 128, [0], [1, 2, 4, 8, 16, 32]),
+                96 => wgmma!((format, acc, at, accumulates), 192, [0, 1, 2], [3, 6, 12, 24, 48]),
+                _ => wgmma!((format, acc, at, accumulates), 256, [0], [1, 2, 4, 8, 16, 32, 64]),
             }
         }
     }
 
-    fn commit_products(self) {
+    fn wgmma_commit(self) {
         // SAFETY: it has no operands.
         unsafe { asm!("wgmma.commit_group.sync.aligned;") }
     }
 
-    fn await_products(self, pending: usize, sums: &mut [f32]) {
-        // SAFETY: these only wait. The empty statements keep each use of a sum after the wait.
+    fn wgmma_wait(self, pending: usize, acc: &mut [f32]) {
+        // SAFETY: these only wait. The empty statements keep each use of the accumulator after the
+        // wait.
         unsafe {
             if pending == 0 {
                 asm!("wgmma.wait_group.sync.aligned 0;");
-                for i in 0..sums.len() {
-                    asm!("/* {} */", inout(reg32) sums[i]);
+                for i in 0..acc.len() {
+                    asm!("/* {} */", inout(reg32) acc[i]);
                 }
             } else {
                 asm!("wgmma.wait_group.sync.aligned 1;");
@@ -162,15 +164,15 @@ impl MatrixUnits for Device {
     }
 }
 
-fn mma_f64(a: [u64; 2], b: u64, mut sums: [u64; 4]) -> [u64; 4] {
+fn mma_f64(a: [u64; 2], b: u64, mut acc: [u64; 4]) -> [u64; 4] {
     // SAFETY: these touch registers only.
     unsafe {
         if ARCH == Arch::Sm90a {
             asm!(
                 "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 \
                  {{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};",
-                inout(reg64) sums[0], inout(reg64) sums[1],
-                inout(reg64) sums[2], inout(reg64) sums[3],
+                inout(reg64) acc[0], inout(reg64) acc[1],
+                inout(reg64) acc[2], inout(reg64) acc[3],
                 in(reg64) a[0], in(reg64) a[1], in(reg64) b,
                 options(nomem)
             );
@@ -180,12 +182,12 @@ fn mma_f64(a: [u64; 2], b: u64, mut sums: [u64; 4]) -> [u64; 4] {
                 asm!(
                     "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 \
                      {{{0}, {1}}}, {{{2}}}, {{{3}}}, {{{0}, {1}}};",
-                    inout(reg64) sums[2 * half], inout(reg64) sums[2 * half + 1],
+                    inout(reg64) acc[2 * half], inout(reg64) acc[2 * half + 1],
                     in(reg64) a[half], in(reg64) b,
                     options(nomem)
                 );
             }
         }
     }
-    sums
+    acc
 }

@@ -1,6 +1,6 @@
 //! NVIDIA.
 
-mod engines;
+mod async_copy;
 mod matrix;
 
 use core::arch::asm;
@@ -113,7 +113,7 @@ impl Gpu for Device {
         }
     }
 
-    fn warm(self, access: Access) {
+    fn prefetch_l2(self, access: Access) {
         // SAFETY: it changes no data, and cannot fault.
         unsafe { predicated!(access, "prefetch.global.L2 [{at}]",) }
     }

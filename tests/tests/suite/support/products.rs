@@ -120,7 +120,7 @@ impl Product {
 
     /// With each of A, B and C column-major or not.
     pub fn ordered(self, column_major: [bool; 3]) -> Self {
-        let layout = |turned| Layout::ordered(if turned { &[1, 0] } else { &[0, 1] });
+        let layout = |transposed| Layout::ordered(if transposed { &[1, 0] } else { &[0, 1] });
         Self { layouts: column_major.map(layout), ..self }
     }
 

@@ -1,0 +1,226 @@
+//! [`MatrixCores`] for one emulated thread, and the layouts that NVIDIA publishes.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use half::{bf16, f16};
+use tilekit_kernels::arch::{Format, Gpu, MatrixCores, Words};
+
+use super::async_copy::swizzled;
+use super::cluster::{Checked, Cluster, Lane, shared};
+use super::thread::{Thread, Together};
+
+/// One `wgmma`.
+#[derive(Clone, Copy)]
+pub struct Wgmma {
+    format: Format,
+    descriptors: [u64; 2],
+    k_major: [bool; 2],
+    accumulates: bool,
+}
+
+/// The `nth` value of some registers.
+fn value(format: Format, words: Words, nth: usize) -> f64 {
+    let short = || bytemuck::cast::<_, [u16; 8]>(words)[nth];
+    match format {
+        Format::F64 => bytemuck::cast::<_, [f64; 2]>(words)[nth],
+        Format::F32 => f32::from_bits(words[nth]).into(),
+        Format::Tf32 => f32::from_bits(words[nth] & !0x1fff).into(),
+        Format::F16 => f16::from_bits(short()).into(),
+        Format::Bf16 => bf16::from_bits(short()).into(),
+    }
+}
+
+/// The row and column of a lane's `nth` sum.
+fn acc_coord(lane: usize, nth: usize) -> (usize, usize) {
+    (lane / 4 + nth / 2 % 2 * 8, nth / 4 * 8 + lane % 4 * 2 + nth % 2)
+}
+
+/// Tensor cores add a whole step's products at once, and round toward zero.
+fn add_truncating(sum: f32, products: impl Iterator<Item = f64>) -> f32 {
+    let exact = products.fold(f64::from(sum), |sum, product| sum + product);
+    let nearest = exact as f32;
+    let is_away = nearest.is_finite() && f64::from(nearest).abs() > exact.abs();
+    f32::from_bits(nearest.to_bits() - u32::from(is_away))
+}
+
+/// `mma.sync`.
+pub fn multiply(format: Format, lanes: &mut [Lane]) {
+    let is_short = matches!(format, Format::F16 | Format::Bf16);
+    // The lane of a quad, and its value, that hold an index along K, where a quad has `rows` rows.
+    let holder = |k: usize, rows: usize, row: usize| match is_short {
+        true => (k / 2 % 4, 2 * (k / 8 * rows + row) + k % 2),
+        false => (k, row),
+    };
+    for (lane, nth) in (0..32).flat_map(|lane| (0..4).map(move |nth| (lane, nth))) {
+        let ((row, column), sum) = (acc_coord(lane, nth), lanes[lane].acc[nth]);
+        let pairs = (0..if is_short { 16 } else { 4 }).map(|k| {
+            let (a, b) = (holder(k, 2, row / 8), holder(k, 1, 0));
+            (
+                value(format, lanes[row % 8 * 4 + a.0].a, a.1),
+                value(format, lanes[column * 4 + b.0].b, b.1),
+            )
+        });
+        lanes[lane].acc[nth] = match format {
+            Format::F64 => {
+                pairs.fold(f64::from_bits(sum), |sum, (a, b)| a.mul_add(b, sum)).to_bits()
+            }
+            _ => add_truncating(f32::from_bits(sum as u32), pairs.map(|(a, b)| a * b))
+                .to_bits()
+                .into(),
+        };
+    }
+}
+
+/// `ldmatrix`, once each lane has read the row that it points at.
+pub fn ldmatrix(transposes: bool, lanes: &mut [Lane]) {
+    for lane in 0..32 {
+        let elements: [u16; 8] = from_fn(|nth| {
+            let (down, across) = (lane / 4, lane % 4 * 2 + nth % 2);
+            let (row, column) = if transposes { (across, down) } else { (down, across) };
+            bytemuck::cast::<_, [u16; 8]>(lanes[nth / 2 * 8 + row].a)[column]
+        });
+        lanes[lane].b = bytemuck::cast(elements);
+    }
+}
+
+impl Cluster {
+    /// One warp's 16 rows of a `wgmma`. Its first thread reads for them all.
+    pub fn wgmma(&mut self, threads: Range<usize>, wgmma: Wgmma) -> Checked {
+        let (first, columns) = (threads.start, 2 * self.lanes[threads.start].pending_acc.len());
+        let own = first / 32 % 4 * 16;
+        let a_rows = self.operand(first, &wgmma, 0, own..own + 16)?;
+        let b_rows = self.operand(first, &wgmma, 1, 0..columns)?;
+        for (lane, held) in self.lanes[threads].iter_mut().enumerate() {
+            for (nth, sum) in held.pending_acc.iter_mut().enumerate() {
+                let (row, column) = acc_coord(lane, nth);
+                let products = a_rows[row].iter().zip(&b_rows[column]).map(|(a, b)| a * b);
+                *sum = add_truncating(if wgmma.accumulates { *sum } else { 0.0 }, products);
+            }
+        }
+        Ok(())
+    }
+
+    /// Some rows of an operand, by its matrix descriptor.
+    fn operand(
+        &mut self,
+        thread: usize,
+        wgmma: &Wgmma,
+        ab: usize,
+        rows: Range<usize>,
+    ) -> Checked<Vec<[f64; 16]>> {
+        let (descriptor, format) = (wgmma.descriptors[ab], wgmma.format);
+        let [start, leading, stride] =
+            [0, 16, 32].map(|bit| (descriptor >> bit & 0x3fff) as usize * 16);
+        let (width, k_major) = (if format == Format::Tf32 { 4 } else { 8 }, wgmma.k_major[ab]);
+        if descriptor >> 62 != 1 || (format == Format::Tf32 && !k_major) {
+            return Err(format!(
+                "its matrix descriptor {descriptor:#x} is not one that is modelled"
+            ));
+        }
+        let mut values = vec![[0.0; 16]; rows.len()];
+        let steps = if k_major { [1, width] } else { [width, 1] };
+        for row in rows.clone().step_by(steps[0]) {
+            for k in (0..2 * width).step_by(steps[1]) {
+                let offset = match k_major {
+                    true => row / 8 * stride + row % 8 * 128 + k / width * 16,
+                    false => row / 64 * leading + row % 64 * 2 + k / 8 * stride + k % 8 * 128,
+                };
+                let access = shared(swizzled((start + offset) as u32));
+                let words = self.borrow(thread, access)?;
+                self.lanes[thread].wgmmas.open.push(access);
+                for nth in 0..width {
+                    let (row, k) = if k_major { (row, k + nth) } else { (row + nth, k) };
+                    values[row - rows.start][k] = value(format, words, nth);
+                }
+            }
+        }
+        Ok(values)
+    }
+}
+
+impl Thread<'_> {
+    fn hold(self, fragments: [&[u32]; 2]) {
+        let widened = |words: &[u32]| from_fn(|nth| words.get(nth).copied().unwrap_or(0));
+        self.with_lane(|lane| lane.fragments = fragments.map(widened));
+    }
+
+    /// What becomes of `acc` in a product of the wave.
+    #[track_caller]
+    fn adding_to<const N: usize>(self, acc: [u64; N], wgmma: Together) -> [u64; N] {
+        self.with_lane(|lane| lane.acc[..N].copy_from_slice(&acc));
+        self.together(wgmma);
+        self.with_lane(|lane| from_fn(|nth| lane.acc[nth]))
+    }
+}
+
+impl MatrixCores for Thread<'_> {
+    #[inline(never)]
+    fn mma(self, format: Format, a: Words, b: Words, acc: [u64; 4]) -> [u64; 4] {
+        self.with_lane(|lane| (lane.a, lane.b) = (a, b));
+        self.adding_to(acc, Together::Mma(format))
+    }
+
+    #[inline(never)]
+    fn mfma(self, format: Format, a: [u32; 2], b: [u32; 2], acc: [u64; 4]) -> [u64; 4] {
+        self.hold([&a, &b]);
+        self.adding_to(acc, Together::MatrixCores(format))
+    }
+
+    #[inline(never)]
+    fn wmma(self, format: Format, a: &[u32], b: &[u32], acc: [f32; 8]) -> [f32; 8] {
+        self.hold([a, b]);
+        let acc =
+            self.adding_to(acc.map(|sum| sum.to_bits().into()), Together::MatrixCores(format));
+        acc.map(|bits| f32::from_bits(bits as u32))
+    }
+
+    unsafe fn ldmatrix(self, address: u32, transposes: bool) -> Words {
+        // SAFETY: the emulator checks it.
+        let row = unsafe { self.load(shared(address)) };
+        self.with_lane(|lane| lane.a = row);
+        self.together(Together::Ldmatrix { transposes });
+        self.with_lane(|lane| lane.b)
+    }
+
+    fn wgmma_fence(self) {
+        self.with_lane(|lane| lane.is_fenced = true);
+    }
+
+    /// The accumulator are NaN until they are awaited, so that an early read shows in the result.
+    unsafe fn wgmma<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+        self,
+        format: Format,
+        descriptors: [u64; 2],
+        acc: &mut [f32],
+        accumulates: bool,
+    ) {
+        self.checked(|cluster| {
+            let lane = &mut cluster.lanes[self.number];
+            if lane.pending_acc.is_empty() {
+                lane.pending_acc = acc.into();
+            }
+            lane.is_fenced.then_some(()).ok_or("it starts a product without `wgmma_fence`".into())
+        });
+        acc.fill(f32::NAN);
+        let k_major = [A_K_MAJOR, B_K_MAJOR];
+        self.together(Together::Wgmma(Wgmma { format, descriptors, k_major, accumulates }));
+    }
+
+    fn wgmma_commit(self) {
+        self.with_lane(|lane| lane.wgmmas.commit());
+    }
+
+    fn wgmma_wait(self, pending: usize, acc: &mut [f32]) {
+        self.checked(|cluster| {
+            let lane = &mut cluster.lanes[self.number];
+            let ended = lane.wgmmas.end(pending);
+            if pending == 0 && lane.wgmmas.is_idle() {
+                acc.iter_mut().zip(lane.pending_acc.drain(..)).for_each(|(to, sum)| *to = sum);
+                lane.is_fenced = false;
+            }
+            cluster.give_back(self.number, ended)
+        });
+        self.together(Together::Barrier);
+    }
+}

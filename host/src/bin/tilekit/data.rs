@@ -1,0 +1,91 @@
+//! Host tensors of any type, and seeded random ones.
+
+use rayon::prelude::*;
+
+use super::failure::{Failure, Outcome};
+use super::rng::mix;
+use tilekit::{DType, Rounding, TensorDesc, reference};
+
+/// Memory whose size comes from the user, so that too much is an error and not an abort.
+pub fn host_zeros(bytes: usize) -> Outcome<Vec<u8>> {
+    bytemuck::try_zeroed_vec(bytes).map_err(|()| Failure::no_memory(bytes))
+}
+
+/// Row-major, little-endian elements.
+pub struct Data {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+impl Data {
+    /// Values of mean zero. They lie in (-1, 1), or if `widely_scaled`, over a range that reaches
+    /// the subnormals and the overflow of the narrow types.
+    pub fn random(desc: &TensorDesc, seed: u64, widely_scaled: bool) -> Outcome<Self> {
+        let (dtype, seed) = (desc.dtype(), mix(seed));
+        let draw = |i: u64| {
+            let (bits, scale) = (mix(!seed ^ i), mix(seed.rotate_left(32) ^ i) % 40);
+            let uniform = bits as i64 as f64 / 2f64.powi(63);
+            let value = uniform * if widely_scaled { 2f64.powi(scale as i32 - 22) } else { 1.0 };
+            match dtype.is_float() {
+                true => {
+                    reference::convert(DType::F64, value.to_bits(), dtype, Rounding::Nearest, true)
+                }
+                false => (bits as i64 >> scale) as u64,
+            }
+        };
+        // Rounding by the reference is slow, so each position picks from a table.
+        let table: Vec<_> =
+            (0..desc.len().min(1 << 16).next_power_of_two() as u64).map(draw).collect();
+        let mut bytes = host_zeros(desc.bytes())?;
+        let elements = bytes.par_chunks_exact_mut(dtype.bytes()).with_min_len(1 << 16);
+        elements.enumerate().for_each(|(i, element)| {
+            let bits = table[mix(seed ^ i as u64) as usize & (table.len() - 1)];
+            element.iter_mut().zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+        });
+        Ok(Self { dtype, shape: desc.shape().into(), bytes })
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.dtype.bytes()
+    }
+
+    /// The encoding of the element at a row-major position.
+    pub fn bits(&self, position: usize) -> u64 {
+        let element = &self.bytes[position * self.dtype.bytes()..][..self.dtype.bytes()];
+        element.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    }
+
+    pub fn position(&self, index: &[usize]) -> usize {
+        index.iter().zip(&self.shape).fold(0, |position, (at, length)| position * length + at)
+    }
+
+    pub fn index(&self, mut position: usize) -> Vec<usize> {
+        let mut index = self.shape.clone();
+        for at in index.iter_mut().rev() {
+            (position, *at) = (position / *at, position % *at);
+        }
+        index
+    }
+
+    pub fn value(&self, index: &[usize]) -> f64 {
+        self.number(self.position(index))
+    }
+
+    /// The position of the element that `index` reaches once this is broadcast.
+    pub fn broadcast_position(&self, index: &[usize]) -> usize {
+        let own = index[index.len() - self.shape.len()..].iter().zip(&self.shape);
+        own.fold(0, |position, (at, length)| position * length + at % length.max(&1))
+    }
+
+    /// The value of the element at a row-major position.
+    pub fn number(&self, position: usize) -> f64 {
+        let bits = self.bits(position);
+        match self.dtype {
+            DType::F32 => f32::from_bits(bits as u32).into(),
+            DType::F16 => half::f16::from_bits(bits as u16).into(),
+            DType::Bf16 => half::bf16::from_bits(bits as u16).into(),
+            dtype => reference::value(dtype, bits),
+        }
+    }
+}

@@ -1,5 +1,0 @@
-//! The `tilekit` command.
-
-fn main() -> std::process::ExitCode {
-    tilekit::cli::main()
-}

@@ -1,0 +1,115 @@
+//! The candidates of the kernels that transpose tiles through shared memory.
+
+use tilekit_kernels::grid::{Tiles, copy_skewed as skewed, copy_transpose as aligned};
+
+use super::problem::{Axis, NO_VECTORS, Transfer};
+use crate::ops::axes::volume;
+use crate::ops::cost::waste;
+use crate::plan::search::{TOO_MANY_BLOCKS, require};
+use crate::plan::{Candidate, Context, Index, Refusal};
+
+/// The most of a source row that the skewed kernel reads before it moves down.
+const BAND_BYTES: u64 = 8192;
+
+const SAME_AXIS: &str = "both sides run along the same axis";
+
+impl Transfer {
+    pub(super) fn transposed<I: Index>(
+        &self,
+        tiling: &aligned::Tiling,
+        context: &Context,
+    ) -> Result<Candidate, Refusal> {
+        let [rows, columns] = self
+            .as_matrix(|rows, columns, _| volume(rows) < volume(columns).min(256))
+            .ok_or(SAME_AXIS)?;
+        let (lengths, tile) = ([volume(&columns), volume(&rows)], [tiling.tile[1], tiling.tile[0]]);
+        let orders = [[&columns[..], &rows].concat(), [&rows[..], &columns].concat()];
+        require(
+            lengths.iter().all(|length| length % tiling.vector as i64 == 0)
+                && self.vectorises([&orders[0], &orders[1]], [tiling.vector; 2]),
+            NO_VECTORS,
+        )?;
+        let idle = waste(lengths[0], tile[0]) * waste(lengths[1], tile[1]) - 1.0;
+        let memory = 1.02
+            + 0.05 * idle
+            + self.scattered_reads(&columns)
+            + self.split_sectors(&rows, tile[1]);
+        let cost = self.cost(memory + self.short_tile_rows(tile[0]), 10.0 * (1.0 + idle));
+        context.within(cost)?;
+
+        let args = aligned::Args::<(), (), I> {
+            source: self.source.view([self.reads(&rows), self.reads(&columns)]),
+            destination: self.destination.view([self.writes(&columns), self.writes(&rows)]),
+            tiles: Tiles::new(lengths, tile).ok_or(TOO_MANY_BLOCKS)?,
+            conversion: self.conversion,
+        };
+        let launch = launch!(context, args.tiles, args: source, destination);
+        Ok(Candidate::new(cost, [launch]))
+    }
+
+    pub(super) fn skewed<I: Index>(
+        &self,
+        tiling: &skewed::Tiling,
+        context: &Context,
+    ) -> Result<Candidate, Refusal> {
+        // Each end of a column cuts a sector, so these rows grow longer.
+        let contiguous = |rows: &[Axis], _: &[Axis], next: &Axis| {
+            next.destination == volume(rows) && volume(rows) < 1024
+        };
+        let [rows, columns] = self.as_matrix(contiguous).ok_or(SAME_AXIS)?;
+        require(rows[0].destination == 1, "the destination is not contiguous along any axis")?;
+        let lengths = [volume(&columns), volume(&rows) + tiling.skew() as i64 - 1];
+        let tile = [tiling.tile[1], tiling.tile[0]];
+        let work = waste(lengths[0], tile[0]) * waste(lengths[1], tile[1]) * lengths[1] as f64
+            / volume(&rows) as f64;
+        let memory = 1.08 + self.scattered_reads(&columns) + self.split_sectors(&rows, usize::MAX);
+        let cost = self.cost(memory + self.short_tile_rows(tile[0]), 27.0 * work);
+        context.within(cost)?;
+
+        let bands = (lengths[0] as u64 * self.source.dtype.bytes() as u64).div_ceil(BAND_BYTES);
+        let band = (lengths[0] as u64).div_ceil(bands).next_multiple_of(tile[0] as u64);
+        let banded = [(lengths[0] as u64).div_ceil(band) as i64, lengths[1], band as i64];
+        let args = skewed::Args::<(), (), I> {
+            source: self.source.view([self.reads(&rows), self.reads(&columns)]),
+            destination: self.destination.view(self.writes(&columns)),
+            rows: I::of(volume(&rows)),
+            tiles: Tiles::new(banded, [1, tile[1], tile[0]]).ok_or(TOO_MANY_BLOCKS)?,
+            band: I::of(band as i64),
+            conversion: self.conversion,
+        };
+        let launch = launch!(context, args.tiles, args: source, destination);
+        Ok(Candidate::new(cost, [launch]))
+    }
+
+    /// The cost of reading the source in pieces as short as a tile's `columns`.
+    fn short_tile_rows(&self, columns: usize) -> f64 {
+        4.0 / (columns * self.source.dtype.bytes()) as f64
+    }
+
+    /// Divides the axes into rows, which start with the destination's fastest, and columns, which
+    /// start with the source's. Each list has its fastest axis first. The rows take the
+    /// destination's next axis only if `may_follow` allows.
+    fn as_matrix(
+        &self,
+        may_follow: impl Fn(&[Axis], &[Axis], &Axis) -> bool,
+    ) -> Option<[Vec<Axis>; 2]> {
+        /// Columns that are this long read whole cache lines.
+        const ENOUGH_COLUMNS: i64 = 48;
+        let mut rest = self.axes.clone();
+        let mut columns = vec![rest.remove(self.fastest_read().filter(|&axis| axis > 0)?)];
+        let mut rows = vec![rest.remove(0)];
+        while !rest.is_empty() {
+            let next = (0..rest.len()).min_by_key(|&axis| rest[axis].source.abs())?;
+            // When both want the same axis, the shorter has it. The last axis of all goes to the
+            // columns if they are short, to fill the tiles.
+            let columns_need = (next == 0 || rest.len() == 1)
+                && volume(&columns) < ENOUGH_COLUMNS.min(volume(&rows));
+            if !columns_need && may_follow(&rows, &columns, &rest[0]) {
+                rows.push(rest.remove(0));
+            } else {
+                columns.push(rest.remove(next));
+            }
+        }
+        Some([rows, columns])
+    }
+}

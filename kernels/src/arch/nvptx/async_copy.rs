@@ -1,0 +1,162 @@
+//! Asynchronous copies and their barriers.
+
+use core::arch::asm;
+
+use super::shared;
+use crate::arch::device::Device;
+use crate::arch::{Access, AsyncCopy, TensorMap};
+
+/// An instruction that only waits, orders or hints, and so is safe.
+macro_rules! harmless {
+    ($($instruction:tt)*) => {
+        // SAFETY: it changes no data.
+        unsafe { asm!($($instruction)*) }
+    };
+}
+
+/// A copy of a box, with `{box}` standing between `$before` and `$after`.
+macro_rules! copy_box {
+    ($map:ident, $corner:ident, $before:expr, $after:literal, $($operands:tt)*) => {
+        asm!(
+            concat!("cp.async.bulk.tensor.5d.", $before, "[{}, {{{}, {}, {}, {}, {}}}]", $after),
+            in(reg64) core::ptr::from_ref($map),
+            in(reg32) $corner[0], in(reg32) $corner[1], in(reg32) $corner[2],
+            in(reg32) $corner[3], in(reg32) $corner[4],
+            $($operands)*
+        )
+    };
+}
+
+impl AsyncCopy for Device {
+    fn wave_barrier(self) {
+        harmless!("bar.warp.sync -1;");
+    }
+
+    fn cluster_barrier(self) {
+        harmless!("fence.mbarrier_init.release.cluster;");
+        harmless!("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+    }
+
+    unsafe fn cp_async(self, from: Access, to: u32) {
+        // SAFETY: the caller vouches for both sides.
+        unsafe {
+            asm!(
+                "{{ .reg .pred p; setp.eq.u32 p, {}, 0; \
+                 cp.async.cg.shared.global.L2::128B [{}], [{}], 16, p; }}",
+                in(reg32) u32::from(from.wanted), in(reg32) shared(to), in(reg64) from.address
+            );
+        }
+    }
+
+    fn cp_async_wait(self, pending: usize) {
+        harmless!("cp.async.commit_group;");
+        match pending {
+            0 => harmless!("cp.async.wait_group 0;"),
+            1 => harmless!("cp.async.wait_group 1;"),
+            _ => harmless!("cp.async.wait_group 2;"),
+        }
+    }
+
+    fn proxy_fence(self) {
+        harmless!("fence.proxy.async.shared::cta;");
+    }
+
+    unsafe fn mbarrier_init(self, mbarrier: u32, arrivals: u32) {
+        // SAFETY: the caller vouches for the bytes.
+        unsafe {
+            asm!("mbarrier.init.shared.b64 [{}], {};", in(reg32) shared(mbarrier), in(reg32) arrivals)
+        }
+    }
+
+    unsafe fn mbarrier_arrive(self, mbarrier: u32, block: Option<u32>) {
+        // SAFETY: the caller vouches for the mbarrier.
+        unsafe {
+            match block {
+                None => asm!("mbarrier.arrive.shared.b64 _, [{}];", in(reg32) shared(mbarrier)),
+                Some(block) => asm!(
+                    "{{ .reg .b32 at; mapa.shared::cluster.u32 at, {}, {}; \
+                     mbarrier.arrive.shared::cluster.b64 _, [at]; }}",
+                    in(reg32) shared(mbarrier), in(reg32) block
+                ),
+            }
+        }
+    }
+
+    unsafe fn cp_async_arrive(self, mbarrier: u32) {
+        // SAFETY: the caller vouches for the mbarrier.
+        unsafe {
+            asm!("cp.async.mbarrier.arrive.noinc.shared.b64 [{}];", in(reg32) shared(mbarrier))
+        }
+    }
+
+    unsafe fn mbarrier_expect_tx(self, mbarrier: u32, bytes: u32) {
+        // SAFETY: the caller vouches for the mbarrier.
+        unsafe {
+            asm!(
+                "mbarrier.arrive.expect_tx.shared.b64 _, [{}], {};",
+                in(reg32) shared(mbarrier), in(reg32) bytes
+            );
+        }
+    }
+
+    #[allow(named_asm_labels, reason = "the braces make the label local")]
+    unsafe fn mbarrier_wait(self, mbarrier: u32, parity: u32) {
+        // SAFETY: the caller vouches for the mbarrier.
+        unsafe {
+            asm!(
+                "{{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [{}], {}; \
+                 @!p bra again; }}",
+                in(reg32) shared(mbarrier), in(reg32) parity
+            );
+        }
+    }
+
+    fn prefetch_tensor_map(self, map: &TensorMap) {
+        harmless!("prefetch.tensormap [{}];", in(reg64) core::ptr::from_ref(map));
+    }
+
+    unsafe fn tma_load(
+        self,
+        map: &TensorMap,
+        corner: [i32; 5],
+        to: u32,
+        mbarrier: u32,
+        blocks: Option<u16>,
+    ) {
+        let (to, mbarrier) = (shared(to), shared(mbarrier));
+        // SAFETY: the caller vouches for the map, the destination and the mbarrier.
+        unsafe {
+            match blocks {
+                None => copy_box!(map, corner,
+                    "shared::cluster.global.mbarrier::complete_tx::bytes [{to}], ", ", [{mbarrier}];",
+                    to = in(reg32) to, mbarrier = in(reg32) mbarrier),
+                Some(blocks) => copy_box!(map, corner,
+                    "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{to}], ",
+                    ", [{mbarrier}], {blocks};",
+                    to = in(reg32) to, mbarrier = in(reg32) mbarrier, blocks = in(reg16) blocks),
+            }
+        }
+    }
+
+    unsafe fn tma_store(self, map: &TensorMap, corner: [i32; 5], from: u32) {
+        // SAFETY: the caller vouches for the map and the box.
+        unsafe {
+            copy_box!(map, corner, "global.shared::cta.bulk_group ",
+                ", [{from}]; cp.async.bulk.commit_group;", from = in(reg32) shared(from));
+        }
+    }
+
+    fn tma_store_wait(self, pending: usize) {
+        match pending {
+            0 => harmless!("cp.async.bulk.wait_group.read 0;"),
+            _ => harmless!("cp.async.bulk.wait_group.read 1;"),
+        }
+    }
+
+    fn set_max_registers<const N: usize>(self, grows: bool) {
+        match grows {
+            true => harmless!("setmaxnreg.inc.sync.aligned.u32 {};", const N),
+            false => harmless!("setmaxnreg.dec.sync.aligned.u32 {};", const N),
+        }
+    }
+}

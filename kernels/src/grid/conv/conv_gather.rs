@@ -1,0 +1,81 @@
+//! Implicit GEMM on Hopper's tensor cores, for any view. Elements pass through registers one by
+//! one, so K is packed densely and three channels waste nothing. On the way, f32 is split into bf16
+//! terms.
+
+use core::marker::PhantomData;
+
+pub use super::warp_specialised::Tiling;
+use super::warp_specialised::{self, StageLoader};
+use crate::arch::{Arch, Format, Gpu, WARPGROUP};
+use crate::element::Float;
+use crate::grid::gemm::persistent::Persistent;
+use crate::instance::{Kernel, Math, Template, Tiled};
+use crate::layout::{Descriptor, Flattened, I32, Index, Merged, Unfolded};
+use crate::mma::{MmaInput, is_native};
+use crate::pipeline::PipelineLayout;
+use crate::pipeline::registers::Operand;
+use crate::pipeline::swizzle_atom::{ATOM_SIZE, SwizzleAtom};
+use crate::pipeline::warpgroup::{self, SPLIT_WIDTH as WIDTH};
+use crate::thread::{self, Walk};
+use crate::view::{Awaited, View};
+
+/// The arguments.
+#[doc(hidden)]
+pub type Args<T, I> = Persistent<T, I, Unfolded<I>, Flattened<Merged<I>>>;
+
+/// The kernel for elements `T` multiplied as `M`, with tiling `C`.
+pub struct Instance<T = (), M = (), C = ()>(PhantomData<(T, M, C)>);
+
+impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, M, C> {
+    type Args = Args<T, C::Index>;
+    const TEMPLATE: Template = Template::of::<Instance>();
+    const MATH: Math = if Self::TERMS > 1 { Math::SplitBf16 } else { Math::TensorCores(M::FORMAT) };
+    const THREADS: usize = {
+        let is_taken = match size_of::<T>() {
+            2 => is_native::<T>(M::FORMAT),
+            _ => matches!(M::FORMAT, Format::Bf16),
+        };
+        assert!(is_taken, "the elements cannot be multiplied as the second type");
+        C::TILING.threads()
+    };
+    const SHARED_BYTES: usize = Self::PIPELINE.end();
+    const RESIDENT: Option<usize> = Some(1);
+    const STARTS_EARLY: bool = true;
+    const ARCHS: &'static [Arch] = &[Arch::Sm90a];
+
+    fn run(gpu: impl Gpu, args: &Self::Args) {
+        const { assert!(C::TILING.tile[1] <= 128, "its tile is wider than 128") };
+        warp_specialised::run::<Self, _>(gpu, args);
+    }
+}
+
+impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> StageLoader for Instance<T, M, C> {
+    type Element = T;
+    type MmaInput = M;
+    const TILING: Tiling = C::TILING;
+    /// What the stages leave of the memory is the cache, in which neighbouring taps meet.
+    const PIPELINE: PipelineLayout = C::TILING.pipeline(Self::TERMS, 3, false);
+
+    #[inline]
+    fn fill<D: Descriptor<2>>(
+        gpu: impl Gpu,
+        operand: &Operand<View<T, Awaited, D>>,
+        [row, k]: [D::Index; 2],
+        (address, rows): (u32, usize),
+    ) {
+        let atom = SwizzleAtom::new(gpu, C::TILING.loaders * WARPGROUP, WIDTH);
+        let (slice, mut elements) =
+            ([atom.pieces(), WIDTH], [T::zero(); ATOM_SIZE * ATOM_SIZE / WARPGROUP]);
+        for nth in 0..rows / ATOM_SIZE {
+            let from = atom.source(operand, [row + Index::count(nth * ATOM_SIZE), k], true);
+            thread::load(gpu, &from, [Index::ZERO; 2], slice, Walk::rows(1), &mut elements);
+            if Self::TERMS > 1 {
+                let elements = elements.map(|element| element.widen(gpu));
+                warpgroup::write_terms(gpu, &atom, (address, rows), nth, &elements);
+            } else {
+                let to = atom.destination::<T>(address, nth);
+                thread::store(gpu, &to, [I32::ZERO; 2], slice, Walk::rows(WIDTH), &elements);
+            }
+        }
+    }
+}

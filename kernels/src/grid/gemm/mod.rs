@@ -1,0 +1,26 @@
+//! GEMM, and the main loops that convolution shares.
+
+mod catalog;
+pub mod gemm_async;
+pub mod gemm_fma;
+pub mod gemm_mfma;
+pub mod gemm_mma;
+pub mod gemm_outer;
+pub mod gemm_rdna3;
+pub mod gemm_rdna4;
+pub mod gemm_split;
+pub mod gemm_sum;
+pub mod gemm_tma;
+pub mod gemm_vector;
+#[doc(hidden)]
+pub mod multistage;
+#[doc(hidden)]
+pub mod persistent;
+#[doc(hidden)]
+pub mod product;
+#[doc(hidden)]
+pub mod scheduler;
+#[doc(hidden)]
+pub mod tiled;
+
+pub use catalog::Catalog;

@@ -1,0 +1,18 @@
+//! Copies, im2col and col2im.
+
+mod catalog;
+pub mod col2im_gather;
+pub mod col2im_scatter;
+pub mod copy_any;
+pub mod copy_box;
+pub mod copy_gather;
+pub mod copy_join;
+pub mod copy_skewed;
+pub mod copy_split;
+pub mod copy_transpose;
+pub mod copy_vector;
+pub mod im2col_entries;
+pub mod im2col_plain;
+pub mod matrix;
+
+pub use catalog::Catalog;
