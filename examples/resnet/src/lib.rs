@@ -1,8 +1,7 @@
-//! ResNet-18 on tilekit: its convolutions and its GEMM, and two pooling kernels of our own.
+//! ResNet-18 on tilekit: its convolutions and its GEMM, and two pooling operations of our own.
 
 pub mod network;
 pub mod picture;
-pub mod pool;
 pub mod weights;
 
 use tilekit::{DType, Result, Stream, Tensor};

@@ -1,11 +1,12 @@
 //! The layers, and a pass through them.
 
 use anyhow::Result;
+use pooling::{MaxPool, MeanPool};
 use tilekit::ndarray::{Array1, Array4};
 use tilekit::{Conv, DType, Epilogue, Graph, Stream, Tensor, Window};
 
+use crate::channels_last;
 use crate::weights::Weights;
-use crate::{channels_last, pool};
 
 /// ResNet's layers on a device. Its depth and its widths are those of the weights.
 pub struct Network {
@@ -83,7 +84,7 @@ impl Network {
         let stem = self.stem.apply(streams, images, relu)?;
         let &[n, c, h, w] = stem.shape() else { unreachable!("a layer gives rank 4") };
         let mut x = channels_last(memory, dtype, &[n, c, h.div_ceil(2), w.div_ceil(2)])?;
-        pool::max_pool(work, &stem, &mut x)?;
+        work.run(&MaxPool { stride: 2 }, [&stem, &x], ())?;
 
         for Block { first, second, shortcut } in &self.blocks {
             let residual = match shortcut {
@@ -98,8 +99,8 @@ impl Network {
         }
 
         let [matrix, bias] = &self.classifier;
-        let mut features = memory.zeros_of(dtype, &x.shape()[..2])?;
-        pool::mean_pool(work, &x, &mut features)?;
+        let features = memory.zeros_of(dtype, &x.shape()[..2])?;
+        work.run(&MeanPool, [&x, &features], ())?;
         let mut logits = memory.zeros_of(dtype, [n, matrix.shape()[1]])?;
         work.gemm(&features, matrix, &mut logits, &Epilogue::new().bias(bias))?;
         Ok(logits)

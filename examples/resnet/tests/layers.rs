@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use pooling::{MaxPool, MeanPool};
 use resnet::network::{Network, converted};
 use resnet::weights::Weights;
-use resnet::{channels_last, picture, pool};
+use resnet::{channels_last, picture};
 use safetensors::tensor::TensorView;
 use tilekit::ndarray::{Array, ArrayD, Axis, Ix1, Ix2, s};
 use tilekit::{Arch, Conv, DType, Stream, Tensor, Window, reference};
@@ -64,12 +65,12 @@ fn pooling_matches_plain_loops_on_whole_and_ragged_tiles() {
                 // Every pixel is negative, so padding that counted as 0 would win.
                 let pixels = values(&shape, 1) - 2.0;
                 let (image, expected) = (upload(&stream, &pixels, dtype), largest(&pixels));
-                let mut output = channels_last(&stream, dtype, expected.shape()).unwrap();
-                pool::max_pool(&stream, &image, &mut output).unwrap();
+                let output = channels_last(&stream, dtype, expected.shape()).unwrap();
+                stream.run(&MaxPool { stride: 2 }, [&image, &output], ()).unwrap();
                 assert_eq!(download(&stream, &output), expected);
 
-                let mut output = stream.zeros_of(dtype, &shape[..2]).unwrap();
-                pool::mean_pool(&stream, &image, &mut output).unwrap();
+                let output = stream.zeros_of(dtype, &shape[..2]).unwrap();
+                stream.run(&MeanPool, [&image, &output], ()).unwrap();
                 close(&download(&stream, &output), &mean(&pixels), rounding);
             }
         }
@@ -81,14 +82,14 @@ fn a_nan_wins_its_windows_and_unfit_tensors_are_refused() {
     let (stream, mut pixels) = (&streams()[0], values(&[1, 4, 4, 4], 2));
     pixels[[0, 3, 1, 0]] = f64::NAN;
     let image = upload(stream, &pixels, DType::F32);
-    let mut output = channels_last(stream, DType::F32, &[1, 4, 2, 2]).unwrap();
-    pool::max_pool(stream, &image, &mut output).unwrap();
+    let output = channels_last(stream, DType::F32, &[1, 4, 2, 2]).unwrap();
+    stream.run(&MaxPool { stride: 2 }, [&image, &output], ()).unwrap();
     let found = download(stream, &output);
     assert!(found.iter().map(|value| value.is_nan()).eq((0..16).map(|at| at == 12 || at == 14)));
 
-    for (dtype, text) in [(DType::F16, "vectors of 8"), (DType::F64, "not built for f64")] {
-        let mut output = stream.zeros_of(dtype, [1, 4]).unwrap();
-        let error = pool::mean_pool(stream, &upload(stream, &pixels, dtype), &mut output);
+    for (dtype, text) in [(DType::F16, "aligned vectors"), (DType::F64, "f64")] {
+        let output = stream.zeros_of(dtype, [1, 4]).unwrap();
+        let error = stream.run(&MeanPool, [&upload(stream, &pixels, dtype), &output], ());
         assert!(error.unwrap_err().to_string().contains(text));
     }
 }

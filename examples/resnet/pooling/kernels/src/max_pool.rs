@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use tilekit_kernels::arch::Gpu;
 use tilekit_kernels::element::{Conversion, Float};
 use tilekit_kernels::grid::Tiles;
-use tilekit_kernels::instance::{Kernel, Tiled, tiling};
+use tilekit_kernels::instance::{Kernel, Template, Tiled, tiling};
 use tilekit_kernels::layout::{Descriptor, Index, Radix, Slide, Strided, along};
 use tilekit_kernels::thread::{self, Registers, Walk};
 use tilekit_kernels::view::{Destination, Input, Output, View};
@@ -56,10 +56,11 @@ pub struct Args<T, I> {
 }
 
 /// The kernel for elements `T`, with tiling `C`.
-pub struct Instance<T, C>(PhantomData<(T, C)>);
+pub struct Instance<T = (), C = ()>(PhantomData<(T, C)>);
 
 impl<T: Float<Sum = f32>, C: Tiled<Tiling>> Kernel for Instance<T, C> {
     type Args = Args<T, C::Index>;
+    const TEMPLATE: Template = Template::of::<Instance>();
     const THREADS: usize = C::TILING.threads;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
