@@ -3,11 +3,11 @@
 import statistics
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import matplotlib.pyplot as plt
 
-Row = dict[str, Any]
+Row = dict[str, str]
+"""A line of results.tsv."""
 OURS, PEER = "#c2410c", "#64748b"
 # The dense peaks of an H100 SXM or an H200, in TFLOP/s. A split product is six in bf16.
 PEAKS = {"split": 989 / 6, "f16": 989.0, "": 67.0}
@@ -32,7 +32,7 @@ FAMILIES: list[tuple[str, str, str, Callable[[str], bool]]] = [
 def percent_of_limit(row: Row) -> float:
     """tilekit's. The limit is that of memory or of arithmetic, whichever binds."""
     peak = next(peak for word, peak in PEAKS.items() if word in row["case"])
-    return 100 * float(max(row["share"], row["flops"] / row["us"]["tilekit"] / 1e6 / peak))
+    return 100 * max(float(row["share"]), float(row["tflops"] or 0) / peak)
 
 
 def draw(rows: list[Row], card: str, path: Path) -> None:
@@ -40,7 +40,8 @@ def draw(rows: list[Row], card: str, path: Path) -> None:
     figure, axes = plt.subplots(figsize=(9, 6), layout="constrained")
     for place, (_, peer, file, belongs) in enumerate(FAMILIES):
         own = [row for row in rows if row["file"] == file and belongs(row["case"])]
-        speedups = [row["speedup"]["compiled" if "compile" in peer else "torch"] for row in own]
+        column = "over_compiled" if "compile" in peer else "over_torch"
+        speedups = [float(row[column]) for row in own]
         ours = [percent_of_limit(row) for row in own]
         theirs = [percent / speedup for percent, speedup in zip(ours, speedups, strict=True)]
         for y, shares, colour, name in [

@@ -1,90 +1,113 @@
-"""Writes the results of compare.py into the tables of docs/performance.md, and the chart."""
+"""Merges compare.py's results into results.tsv, and writes the summaries and the chart from it."""
 
 import argparse
+import csv
 import itertools
 import json
 import statistics
 from pathlib import Path
+from typing import Any
 
 import chart
 from chart import Row
 
+DATA = Path(__file__).with_name("results.tsv")
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-MARK = "<!-- bench/table.py writes the rest of this page. -->\n"
-LONGEST_TABLE = 35
-"""A longer file gets only its summary."""
-PEERS = {"torch": "PyTorch", "compiled": "torch.compile"}
+MARKS = ("<!-- From here, bench/table.py writes this page. -->\n", "<!-- Until here. -->\n")
+LOSS = 0.8
+"""A case with a lower speed-up is listed."""
 
 
-def table(heading: list[str], rows: list[list[str]]) -> str:
-    rule = ["---"] + ["--:"] * (len(heading) - 1)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in [heading, rule, *rows])
-
-
-def summary(name: str, rows: list[Row], peers: list[str]) -> list[str]:
-    shares = [row["share"] for row in rows]
-    figures = [statistics.geometric_mean(shares), statistics.median(shares), min(shares)]
-    speedups = [[row["speedup"][peer] for row in rows] for peer in peers]
+def rows_of(run: dict[str, Any]) -> list[Row]:
     return [
-        f"{name}, {len(rows)} cases",
-        *(f"{figure:.1%}" for figure in figures),
-        *(f"{statistics.geometric_mean(each):.2f}x ({min(each):.2f}x)" for each in speedups),
+        {
+            "file": row["file"],
+            "case": row["case"],
+            "us": f"{row['us']['tilekit']:.1f}",
+            "tflops": f"{row['flops'] / row['us']['tilekit'] / 1e6:.1f}" if row["flops"] else "",
+            "share": f"{row['share']:.3f}",
+            "over_torch": f"{row['speedup']['torch']:.2f}",
+            "over_compiled": f"{ratio:.2f}" if (ratio := row["speedup"].get("compiled")) else "",
+            "card": run["card"],
+            "torch": run["torch"],
+        }
+        for row in run["rows"]
     ]
 
 
-def moves(rows: list[Row]) -> tuple[str, str]:
-    """The summary and the whole table of operations that are bound by memory."""
-    peers = [peer for peer in PEERS if peer in rows[0]["speedup"]]
-    against = [f"Speed-up over {PEERS[peer]}" for peer in peers]
-    operations = itertools.groupby(rows, lambda row: str(row["case"]).split()[0])
-    short = table(
-        ["Share of the ceiling", "Geometric mean", "Median", "Worst"]
-        + [f"{heading} (worst)" for heading in against],
-        [summary(name, list(group), peers) for name, group in operations],
+def merge(new: list[Row]) -> list[Row]:
+    """The stored rows, in which those of each file that was measured again are replaced."""
+    with DATA.open(encoding="utf-8", newline="") as stored:
+        old = list(csv.DictReader(stored, dialect="excel-tab"))
+    files = dict.fromkeys(row["file"] for row in old + new)
+    rows = []
+    for file in files:
+        old_rows, new_rows = ([row for row in each if row["file"] == file] for each in (old, new))
+        rows += new_rows or old_rows
+    with DATA.open("w", encoding="utf-8", newline="") as stored:
+        writer = csv.DictWriter(stored, list(rows[0]), dialect="excel-tab", lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+    return rows
+
+
+def table(title: str, heading: list[str], rows: list[list[str]]) -> str:
+    rule = ["---"] + ["--:"] * (len(heading) - 1)
+    lines = (f"| {' | '.join(cells)} |\n" for cells in [heading, rule, *rows])
+    return f"\n### {title}\n\n{''.join(lines)}"
+
+
+def summary(rows: list[Row], column: str, form: str = "{:.2f}x") -> str:
+    if not rows[0][column]:
+        return ""
+    figures = [float(row[column]) for row in rows]
+    return f"{form.format(statistics.geometric_mean(figures))} ({form.format(min(figures))})"
+
+
+def tables(rows: list[Row]) -> str:
+    moves, products = [], []
+    for (file, operation), group in itertools.groupby(
+        rows, lambda row: (row["file"], "" if row["tflops"] else row["case"].split()[0])
+    ):
+        own = list(group)
+        if operation:
+            speeds = [summary(own, column) for column in ("over_torch", "over_compiled")]
+            share = summary(own, "share", "{:.0%}")
+            moves.append([f"{operation}, `{file}`", str(len(own)), share, *speeds])
+        else:
+            best = max(float(row["tflops"]) for row in own)
+            products.append([f"`{file}`", str(len(own)), summary(own, "over_torch"), f"{best:.0f}"])
+    losses = [
+        [f"`{row['case']}`", row["us"], f"{row['over_torch']}x"]
+        for row in sorted(rows, key=lambda row: float(row["over_torch"]))
+        if float(row["over_torch"]) < LOSS
+    ]
+    setups = sorted({f"{row['card']} with PyTorch {row['torch']}" for row in rows})
+    return (
+        f"\nMeasured on {', and '.join(setups)}.\n"
+        + table(
+            "col2im, im2col and copies",
+            ["Family", "Cases", "Of the ceiling", "Over PyTorch", "Over torch.compile"],
+            moves,
+        )
+        + table(
+            "GEMM and convolution",
+            ["Family", "Cases", "Over cuBLAS or cuDNN", "Most TFLOP/s"],
+            products,
+        )
+        + table(f"Losses: every case under {LOSS}x", ["Case", "µs", "Speed-up"], losses)
     )
-    cells = [
-        [f"`{row['case']}`", f"{row['us']['tilekit']:.1f}", f"{row['share']:.1%}"]
-        + [f"{row['speedup'][peer]:.2f}x" for peer in peers]
-        for row in rows
-    ]
-    return short, table(["Case", "µs", "Of the ceiling", *against], cells)
-
-
-def products(rows: list[Row]) -> tuple[str, str]:
-    """The same for GEMM and convolution."""
-    peer = "cuDNN" if rows[0]["case"].startswith("conv") else "cuBLAS"
-    speedups = [row["speedup"]["torch"] for row in rows]
-    figures = [statistics.geometric_mean(speedups), statistics.median(speedups), min(speedups)]
-    short = table(
-        [f"Speed-up over {peer}", "Geometric mean", "Median", "Worst"],
-        [[f"{len(rows)} cases", *(f"{figure:.2f}x" for figure in figures)]],
-    )
-    cells = [
-        [f"`{row['case']}`", f"{row['us']['tilekit']:.1f}"]
-        + [f"{row['flops'] / row['us'][who] / 1e6:.1f}" for who in ("tilekit", "torch")]
-        + [f"{row['share']:.0%}", f"{speedup:.2f}x"]
-        for row, speedup in zip(rows, speedups, strict=True)
-    ]
-    return short, table(["Case", "µs", "TFLOP/s", peer, "Of the ceiling", "Speed-up"], cells)
-
-
-def section(rows: list[Row], run: Row) -> str:
-    short, whole = (products if rows[0]["flops"] else moves)(rows)
-    text = f"\n{run['card']}, PyTorch {run['torch']}, ceiling {run['ceiling_gbs']:,.0f} GB/s.\n\n"
-    return text + short + ("" if len(rows) > LONGEST_TABLE else "\n" + whole)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", nargs="+", type=Path, help="of all the cases, on one card")
+    parser.add_argument("results", nargs="*", type=Path, help="compare.py's, of whole case files")
     runs = [json.loads(path.read_text()) for path in parser.parse_args().results]
-    page = PAGE.read_text("utf-8").split(MARK)[0] + MARK
-    for run in runs:
-        for file, rows in itertools.groupby(run["rows"], lambda row: str(row["file"])):
-            page += f"\n### {file}\n{section(list(rows), run)}"
-    PAGE.write_text(page, "utf-8")
-    every = [row for run in runs for row in run["rows"]]
-    chart.draw(every, runs[0]["card"], PAGE.with_name("speed.svg"))
+    rows = merge([row for run in runs for row in rows_of(run)])
+    page, (start, end) = PAGE.read_text("utf-8"), MARKS
+    before, after = page.partition(start)[0], page.partition(end)[2]
+    PAGE.write_text(f"{before}{start}{tables(rows)}\n{end}{after}", "utf-8")
+    chart.draw(rows, rows[0]["card"], PAGE.with_name("speed.svg"))
 
 
 if __name__ == "__main__":
