@@ -64,17 +64,21 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> StageLoader for Instanc
         (address, rows): (u32, usize),
     ) {
         let atom = SwizzleAtom::new(gpu, C::TILING.loaders * WARPGROUP, WIDTH);
-        let (slice, mut elements) =
-            ([atom.pieces(), WIDTH], [T::zero(); ATOM_SIZE * ATOM_SIZE / WARPGROUP]);
+        let slice = [atom.pieces(), WIDTH];
+        let mut elements = [[T::zero(); ATOM_SIZE * ATOM_SIZE / WARPGROUP]; 2];
         for nth in 0..rows / ATOM_SIZE {
             let from = atom.source(operand, [row + Index::count(nth * ATOM_SIZE), k], true);
-            thread::load(gpu, &from, [Index::ZERO; 2], slice, Walk::rows(1), &mut elements);
-            if Self::TERMS > 1 {
-                let elements = elements.map(|element| element.widen(gpu));
-                warpgroup::write_terms(gpu, &atom, (address, rows), nth, &elements);
-            } else {
+            thread::load(gpu, &from, [Index::ZERO; 2], slice, Walk::rows(1), &mut elements[nth]);
+            if Self::TERMS == 1 {
                 let to = atom.destination::<T>(address, nth);
-                thread::store(gpu, &to, [I32::ZERO; 2], slice, Walk::rows(WIDTH), &elements);
+                thread::store(gpu, &to, [I32::ZERO; 2], slice, Walk::rows(WIDTH), &elements[nth]);
+            }
+        }
+        // These producers have the registers to issue every load of the tile before they split any.
+        if Self::TERMS > 1 {
+            for nth in 0..rows / ATOM_SIZE {
+                let elements = elements[nth].map(|element| element.widen(gpu));
+                warpgroup::write_terms(gpu, &atom, (address, rows), nth, &elements);
             }
         }
     }
