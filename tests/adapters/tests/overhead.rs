@@ -5,8 +5,7 @@ use std::ffi::CString;
 use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaContext, result};
-use tilekit::interop::BorrowedStream;
-use tilekit::{CopyOp, Epilogue, Gemm};
+use tilekit::{CopyOp, Device, Epilogue, Gemm, Selector};
 
 /// Few enough that the driver's queue never fills.
 const CALLS: u32 = 200;
@@ -15,7 +14,7 @@ const CALLS: u32 = 200;
 #[ignore = "it needs a GPU and a release build"]
 fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<(), Box<dyn Error>> {
     let theirs = CudaContext::new(0)?.new_stream()?;
-    let stream = BorrowedStream::from_cudarc(theirs.clone())?;
+    let stream = Device::open(Selector::Cuda(0))?.stream()?;
     let (a, b) = (stream.zeros::<f32>([64, 32])?, stream.zeros::<f32>([32, 64])?);
     let (mut c, epilogue) = (stream.zeros::<f32>([64, 64])?, Epilogue::new());
     let plan = Gemm::new().plan(stream.device(), a.desc(), b.desc(), c.desc())?;
@@ -35,7 +34,7 @@ fn a_gemm_costs_little_more_than_a_bare_launch() -> Result<(), Box<dyn Error>> {
     };
 
     let time = |call: &mut dyn FnMut() -> bool| {
-        stream.synchronize().unwrap();
+        theirs.context().synchronize().unwrap();
         let start = Instant::now();
         assert!((0..CALLS).all(|_| call()));
         start.elapsed() / CALLS

@@ -39,7 +39,8 @@ fn devices_and_tilings_are_listed() {
     let folder = Folder::new();
     let devices = folder.run("devices").passes();
     assert!(["cuda:0 ", "hip:0 ", "emulator "].iter().all(|name| devices.contains(name)));
-    assert_eq!(folder.run("tilings --json").json().len(), tilekit::instances().len());
+    let all = folder.run_with("tilings --json", |command| _ = command.env_remove("TILEKIT_ARCH"));
+    assert_eq!(all.json().len(), tilekit::instances().len());
     let tilings = folder.run("tilings col2im").passes();
     assert!(tilings.contains("tile=128x128,slice=8x8,cluster=16x16") && !tilings.contains("copy"));
 

@@ -37,6 +37,8 @@ struct Repack {
     placement: Placement,
     source: TensorDesc,
     destination: TensorDesc,
+    /// Those of the destination, with the padding of its last row.
+    bytes: usize,
 }
 
 impl Route {
@@ -54,7 +56,7 @@ impl Route {
 
     /// Those that come before the products.
     pub fn launches(&self, context: &Context) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        let Some(Repack { im2col, placement, source, destination }) = &self.repack else {
+        let Some(Repack { im2col, placement, source, destination, bytes }) = &self.repack else {
             return Ok(Vec::new());
         };
         let from = Place::new(source, placement.operand, placement.start);
@@ -63,7 +65,7 @@ impl Route {
             Some(im2col) => context.chain(im2col, operands, (), self.bytes),
             None => context.chain(&CopyOp::new(), operands, (), self.bytes),
         };
-        Ok(launches?.into_iter().map(|launch| launch.workspace(self.bytes)).collect())
+        Ok(launches?.into_iter().map(|launch| launch.workspace(*bytes)).collect())
     }
 
     /// Copies of the weights that fit in `spare` bytes: with the groups fastest, for the direct
@@ -148,8 +150,8 @@ impl Route {
     ) -> Self {
         let placement = moved.placement(tensor);
         moved.tensors[tensor] = Some(Placement::of(&destination, WORKSPACE));
-        let bytes = (elements * placement.element_bytes).next_multiple_of(SECTOR_BYTES);
-        let repack = Some(Repack { im2col, placement, source, destination });
-        Self { repack, bytes, ..Self::plain(moved) }
+        let bytes = elements * placement.element_bytes;
+        let repack = Some(Repack { im2col, placement, source, destination, bytes });
+        Self { repack, bytes: bytes.next_multiple_of(SECTOR_BYTES), ..Self::plain(moved) }
     }
 }
