@@ -41,6 +41,7 @@ pub fn check(job: &Job, archs: &[Arch]) -> Result<()> {
         family: "",
         home: Package::LAYERS,
         definition: PROBE.into(),
+        site: None,
         types: &[],
         tiling: Default::default(),
         archs: Arch::ALL,

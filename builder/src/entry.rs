@@ -56,6 +56,8 @@ pub struct Entry {
     pub home: Package,
     /// Rust that defines the kernel as the type `This`.
     pub definition: String,
+    /// The file and the line of a `#[kernel]`.
+    pub site: Option<&'static str>,
     pub types: &'static [&'static str],
     pub tiling: BTreeMap<&'static str, Vec<usize>>,
     pub archs: &'static [Arch],
@@ -71,6 +73,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// What an error calls it.
+    pub fn title(&self) -> String {
+        self.site.map_or(self.name.clone(), |site| format!("{} at {site}", self.name))
+    }
+
     pub fn all<C: Catalog>() -> Vec<Self> {
         let mut found = Collector { package: Package::of::<C>(), family: "", entries: Vec::new() };
         C::visit(&mut found);
@@ -102,6 +109,7 @@ impl Visitor for Collector {
                 "tilekit_kernels::instance!(this = {}); use this::Kernel as This;",
                 line.source()
             ),
+            site: K::SIGNATURE.map(|signature| signature.site),
             types: line.types,
             tiling,
             archs: K::ARCHS,

@@ -71,7 +71,7 @@ fn write_crate(job: &Job, arch: Arch, entries: &[&Entry]) -> Result<()> {
     );
     #[unsafe(no_mangle)]
     extern "C" fn {name}_body(args: &Args) {{
-        This::run(Device, args);
+        This::run(unsafe {{ Device::new() }}, args);
     }}
 }}"#
         )?;
@@ -89,10 +89,12 @@ fn write_crate(job: &Job, arch: Arch, entries: &[&Entry]) -> Result<()> {
 
 fn manifest(Package { name, folder }: Package) -> String {
     let Package { name: layers, folder: layers_folder } = Package::LAYERS;
+    // The shipped kernels use no `#[kernel]`, and so need not wait for its crate to build.
+    let has_features = name != layers;
     format!(
         "{}
 [dependencies]
-kernels = {{ package = {name:?}, path = {folder:?} }}
+kernels = {{ package = {name:?}, path = {folder:?}, default-features = {has_features} }}
 
 [patch.crates-io]
 {layers} = {{ path = {layers_folder:?} }}

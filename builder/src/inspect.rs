@@ -43,7 +43,10 @@ pub fn inspect(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<
 /// A launch gives a block its shared memory, so no compiler sees how much that is.
 fn check_shared_bytes(arch: Arch, bytes: usize) -> Result<()> {
     let most = arch.max_shared_bytes();
-    ensure!(bytes <= most, "it needs {bytes} bytes of shared memory, and a block can have {most}");
+    ensure!(
+        bytes <= most,
+        "it needs {bytes} bytes of shared memory, and a block can have {most}; use smaller tiles"
+    );
     Ok(())
 }
 
@@ -52,7 +55,9 @@ pub fn no_calls(ir: &str) -> Result<()> {
     let is_function = |line: &&str| line.starts_with("declare ") || line.starts_with("define ");
     let is_allowed = |line: &&str| line.contains("@llvm.") || line.contains("_kernel void @");
     match ir.lines().filter(is_function).find(|line| !is_allowed(line)) {
-        Some(line) => bail!("a call is left, perhaps to a panic from indexing or division: {line}"),
+        Some(line) => {
+            bail!("a call is left, to a function that is recursive or has no Rust source: {line}")
+        }
         None => Ok(()),
     }
 }
@@ -81,8 +86,12 @@ impl Report {
     }
 
     fn accept(&self, args_bytes: usize) -> Result<usize> {
-        ensure!(self.spills == 0, "it spills registers");
-        ensure!(self.stack_bytes == 0, "it has a stack frame of {} bytes", self.stack_bytes);
+        ensure!(self.spills == 0, "it spills registers; use smaller tiles or more threads");
+        ensure!(
+            self.stack_bytes == 0,
+            "it has a stack frame of {} bytes; index arrays only by constants, or by the counters of loops of constant length",
+            self.stack_bytes
+        );
         ensure!(
             self.args_bytes == args_bytes,
             "its argument block is {} bytes, but the host passes {args_bytes}",

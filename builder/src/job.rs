@@ -11,7 +11,7 @@ use tilekit_kernels::arch::{Arch, Vendor};
 use crate::sources::Sources;
 use crate::store::{Image, Store, file_name};
 use crate::tools::{Tools, run};
-use crate::{Builder, Entry, barriers, data_crate, frontend, inspect, lower, machine_code};
+use crate::{Builder, Entry, barriers, data_crate, frontend, inspect, lower, machine_code, panics};
 
 fn built_for(arch: Arch, entries: &[Entry]) -> Vec<&Entry> {
     entries.iter().filter(|entry| entry.archs.contains(&arch)).collect()
@@ -30,7 +30,8 @@ fn by_kernel(entries: &[Entry]) -> impl Iterator<Item = Vec<&Entry>> {
 /// Fails with every error among `results`.
 fn all_of(results: Vec<Result<()>>) -> Result<()> {
     let errors = results.into_iter().filter_map(Result::err);
-    let errors: Vec<_> = errors.map(|error| format!("{error:#}")).collect();
+    let mut errors: Vec<_> = errors.map(|error| format!("{error:#}")).collect();
+    errors.dedup();
     ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
 }
@@ -204,20 +205,25 @@ impl<'a> Job<'a> {
         let source = frontend::source_of(tasks[0].1[0]);
         let entries: Vec<_> = tasks.iter().map(|task| task.0).collect();
         let ir = frontend::compile(self, source, &entries)?;
-        let module = lower::link(self, source, &ir, &entries)?;
-        let one = |(entry, archs): &Task<'_>| {
-            let own = lower::optimise(self, source, &module, entry).context(entry.name.clone())?;
+        let module = lower::link(self, source, &ir, &entries, &self.work(source))?;
+        let together = if lower::depends_on_arch(&ir) { 1 } else { Arch::ALL.len() };
+        let one = |(entry, archs): (&Entry, &[Arch])| {
+            let own =
+                lower::optimise(self, archs[0], &module, entry).context(entry.name.clone())?;
             if let Err(call) = inspect::no_calls(&fs::read_to_string(&own)?) {
-                return Ok(vec![Err(call.context(entry.name.clone()))]);
+                let panics = panics::find(self, archs[0], &ir, entry)?;
+                return Ok(vec![Err(panics.unwrap_or(call).context(entry.name.clone()))]);
             }
             let image = |&arch: &Arch| {
                 let file = lower::lower(self, arch, &own, entry);
                 let finished = file.and_then(|file| finish(arch, entry, &file));
-                finished.with_context(|| format!("{} for {arch}", entry.name))
+                finished.with_context(|| format!("{} for {arch}", entry.title()))
             };
             Ok(archs.iter().map(image).collect())
         };
-        let all: Result<Vec<Vec<_>>> = tasks.par_iter().map(one).collect();
+        let parts =
+            tasks.iter().flat_map(|task| task.1.chunks(together).map(|archs| (task.0, archs)));
+        let all: Result<Vec<Vec<_>>> = Vec::from_iter(parts).into_par_iter().map(one).collect();
         Ok(all?.into_iter().flatten().collect())
     }
 }

@@ -29,6 +29,7 @@ mod inspect;
 mod job;
 mod lower;
 mod machine_code;
+mod panics;
 mod sources;
 mod store;
 mod tools;

@@ -38,8 +38,8 @@ const TUNING: [&str; 7] = [
     "-memdep-block-number-limit=16",
 ];
 
-/// Joins `ir`, the prelude and an entry point for each instance into one module.
-pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathBuf> {
+/// Joins `ir`, the prelude and an entry point for each instance into one module in `folder`.
+pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry], folder: &Path) -> Result<PathBuf> {
     let ir = edit::mark_functions(&match arch.vendor() {
         Vendor::Nvidia => edit::mark_assembly(&edit::shorten_shared_pointers(ir)?)?,
         Vendor::Amd => edit::drop_processor(ir, arch.processor())?,
@@ -54,7 +54,7 @@ pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry]) -> Result<PathB
     };
     prelude.extend(entries.iter().map(|entry| entry_point(arch, entry)));
 
-    let file = |name: &str| job.work(arch).join(name);
+    let file = |name: &str| folder.join(name);
     fs::write(file("marked.ll"), ir)?;
     fs::write(file("prelude.ll"), prelude)?;
     let mut link = job.tools.command("llvm-link")?;
@@ -98,13 +98,22 @@ define {signature} convergent {{
     )
 }
 
+/// Whether `ir` asks which of AMD's architectures it is on, so that each is optimised apart.
+pub fn depends_on_arch(ir: &str) -> bool {
+    ir.contains("@tilekit_arch(")
+}
+
 /// Cuts `entry` out of `module`, optimises it, and returns the file of its IR.
 pub fn optimise(job: &Job, arch: Arch, module: &Path, entry: &Entry) -> Result<PathBuf> {
     let file = |extension| job.work(arch).join(&entry.name).with_extension(extension);
-    fs::write(
-        file("root.ll"),
-        format!("declare void @{0}()\n@root = global ptr @{0}", entry.name),
-    )?;
+    let (name, number) = (&entry.name, arch as u8);
+    let root = format!(
+        "declare void @{name}()
+@root = global ptr @{name}
+define i8 @tilekit_arch() alwaysinline {{ ret i8 {number} }}"
+    );
+    fs::create_dir_all(job.work(arch))?;
+    fs::write(file("root.ll"), root)?;
     // Unlike `opt`, the linker reads only the functions that it needs.
     let mut link = job.tools.command("llvm-link")?;
     link.args(["--only-needed", "--disable-verify"]).args([&file("root.ll"), module]);

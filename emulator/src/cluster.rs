@@ -189,7 +189,7 @@ impl Cluster {
         let noun = |kind| match kind {
             Kind::Read => "read",
             Kind::Write => "write",
-            Kind::Atomic => "atomic add",
+            Kind::Atomic => "atomic update",
         };
         let problem = match *why {
             Refusal::Misaligned => "is misaligned".into(),
@@ -206,8 +206,21 @@ impl Cluster {
                 format!("comes before the wait for an asynchronous {}", noun(other))
             }
         };
+        let advice = match (why, access.space) {
+            (Refusal::Misaligned, _) => "; use a narrower vector",
+            (Refusal::OutOfBounds, Space::Shared) => "; raise the kernel's `SHARED_BYTES`",
+            (Refusal::OutOfBounds, _) => "; give the view the lengths and strides of its tensor",
+            (Refusal::ReadOnly, _) => "; launch with that tensor among the outputs",
+            (Refusal::Unwritten, _) => "; store to shared memory before loading from it",
+            (Refusal::Race(..), Space::Shared) => "; put a barrier between the two",
+            (Refusal::Race(..), _) => "; let only one thread touch an element of an output",
+            _ => "",
+        };
         let space = if access.space == Space::Shared { "shared" } else { "global" };
         let Access { bytes, address, .. } = access;
-        format!("its {} of {bytes} bytes at {space} address {address:#x} {problem}", noun(kind))
+        format!(
+            "its {} of {bytes} bytes at {space} address {address:#x} {problem}{advice}",
+            noun(kind)
+        )
     }
 }

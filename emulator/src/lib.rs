@@ -8,6 +8,7 @@ mod cluster;
 mod matrix_cores;
 mod mbarrier;
 mod memory;
+mod panics;
 mod races;
 mod schedule;
 mod tensor_cores;

@@ -7,7 +7,6 @@
 //!
 //! So a thread that arrives at an mbarrier vouches only for what it did before its wave last met.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,13 +93,18 @@ impl Order {
     }
 
     /// Whole waves meet at a barrier.
-    pub fn meet(&mut self, threads: Range<usize>) {
-        let (mut common, waves) =
-            (Knowledge::default(), self.slot(threads.start)..=self.slot(threads.end - 1));
-        let distinct = self.known[threads.clone()].chunk_by(|a, b| Rc::ptr_eq(&a.0, &b.0));
-        distinct.for_each(|same| common.learn(&same[0]));
-        waves.for_each(|wave| self.end_epoch(wave, &mut common));
-        self.known[threads].fill(common);
+    pub fn meet(&mut self, threads: impl Iterator<Item = usize> + Clone) {
+        let (mut common, mut last) = (Knowledge::default(), None::<usize>);
+        for thread in threads.clone() {
+            if last.is_none_or(|last| !Rc::ptr_eq(&self.known[last].0, &self.known[thread].0)) {
+                common.learn(&self.known[thread]);
+            }
+            if last.is_none_or(|last| self.slot(last) != self.slot(thread)) {
+                self.end_epoch(self.slot(thread), &mut common);
+            }
+            last = Some(thread);
+        }
+        threads.for_each(|thread| self.known[thread] = common.clone());
     }
 
     /// Ends an mbarrier's epoch, and adds that to `knowledge`.

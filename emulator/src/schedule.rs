@@ -1,8 +1,8 @@
 //! Runs a grid: a cluster at a time, with a coroutine for each thread.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
@@ -10,8 +10,8 @@ use tilekit_kernels::arch::Arch;
 use tilekit_kernels::grid::Grid;
 
 use super::cluster::Cluster;
-use super::thread::{Body, Pause, Thread, Together};
-use crate::{Region, Result, Stop, matrix_cores, tensor_cores};
+use super::thread::{Body, Pause, Site, Thread, Together};
+use crate::{Region, Result, Stop, matrix_cores, panics, tensor_cores};
 
 const STACK_BYTES: usize = 512 << 10;
 
@@ -98,6 +98,9 @@ impl Run<'_> {
                     has_moved = true;
                 }
             }
+            for first in (0..all).step_by(threads) {
+                has_moved |= self.named_barriers(first..first + threads)?;
+            }
             if has_moved {
                 continue;
             }
@@ -105,12 +108,13 @@ impl Run<'_> {
                 has_moved |= self.barrier(first..first + threads, false)?;
             }
             if !has_moved && !self.barrier(0..all, true)? {
-                let at_mbarrier = (stuck..all).find_map(|thread| match self.pause(thread)? {
-                    Pause::Mbarrier { site, .. } => Some((thread, site)),
+                let waiting = (stuck..all).find_map(|thread| match self.pause(thread)? {
+                    Pause::Mbarrier { site, .. } | Pause::NamedBarrier { site, .. } => {
+                        Some((thread, site))
+                    }
                     _ => None,
                 });
-                let (thread, site) =
-                    at_mbarrier.expect("only an mbarrier keeps a thread from its wave");
+                let (thread, site) = waiting.expect("every other wait ends or is a fault");
                 return Err(self.fault(thread, format!("it waits for ever at {site}")));
             }
         }
@@ -122,14 +126,14 @@ impl Run<'_> {
             STACKS.with_borrow_mut(Vec::pop).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
         let (cluster, Job { body, args, threads, arch, .. }) =
             (&raw const *self.cluster, *self.job);
-        let (block, own, lanes) = (number / threads, (number % threads) as u32, arch.lanes());
+        let (block, own) = (number / threads, (number % threads) as u32);
         Ok(Coroutine::with_stack(
             stack.map_err(|_| Stop::OutOfMemory(STACK_BYTES))?,
             move |yielder, ()| {
                 // SAFETY: the cluster outlives the run, which owns every coroutine, and `Job::run`'s
                 // caller vouches for the arguments.
                 unsafe {
-                    body(Thread { number, block, own, lanes, cluster: &*cluster, yielder }, args)
+                    body(Thread { number, block, own, arch, cluster: &*cluster, yielder }, args)
                 }
             },
         ))
@@ -137,7 +141,7 @@ impl Run<'_> {
 
     /// Runs `thread` until it pauses or ends.
     fn resume(&mut self, thread: usize, mut routine: Routine) -> Result<()> {
-        let fault = match catch_unwind(AssertUnwindSafe(|| routine.resume(()))) {
+        let fault = match panics::caught(|| routine.resume(())) {
             Ok(CoroutineResult::Return(())) => {
                 STACKS.with_borrow_mut(|stacks| stacks.push(routine.into_stack()));
                 let lane = &mut self.cluster.borrow_mut().lanes[thread];
@@ -156,11 +160,7 @@ impl Run<'_> {
                 self.waiting[thread] = Some(Waiting { routine, pause });
                 fault
             }
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-                Some(format!("it panicked: {text}"))
-            }
+            Err(panic) => Some(panic),
         };
         fault.map_or(Ok(()), |fault| Err(self.fault(thread, fault)))
     }
@@ -195,7 +195,7 @@ impl Run<'_> {
             return Ok(false);
         }
         for thread in wave.clone() {
-            let skipped = || self.fault(thread, format!("it skips the {} at {site}", what.name()));
+            let skipped = || self.fault(thread, skips(what.name(), site));
             let (_, own) = wish(thread).filter(|own| own.0 == site).ok_or_else(skipped)?;
             if let Together::Shuffle(lane) = own {
                 if lane as usize >= wave.len() {
@@ -211,6 +211,11 @@ impl Run<'_> {
         let mut outcome = Ok(());
         match what {
             Together::Shuffle(_) => {}
+            Together::Ballot(_) => {
+                let vote = |thread| matches!(wish(thread), Some((_, Together::Ballot(true))));
+                let votes = wave.clone().rfold(0, |all, thread| all << 1 | u64::from(vote(thread)));
+                cluster.lanes[wave.clone()].iter_mut().for_each(|lane| lane.acc[0] = votes);
+            }
             Together::Barrier => cluster.order.meet(wave.clone()),
             Together::Mma(format) => {
                 tensor_cores::multiply(format, &mut cluster.lanes[wave.clone()])
@@ -237,13 +242,33 @@ impl Run<'_> {
         };
         let Some(site) = threads.clone().find_map(site_of) else { return Ok(false) };
         if let Some(thread) = threads.clone().find(|&thread| site_of(thread) != Some(site)) {
-            return Err(self.fault(thread, format!("it skips the barrier at {site}")));
+            return Err(self.fault(thread, skips("barrier", site)));
         }
         self.cluster.borrow_mut().order.meet(threads.clone());
         self.release(threads).map(|()| true)
     }
 
-    fn release(&mut self, mut threads: Range<usize>) -> Result<()> {
+    /// Completes each named barrier of a block's `threads` that has all that it waits for.
+    fn named_barriers(&mut self, threads: Range<usize>) -> Result<bool> {
+        let mut arrived = BTreeMap::<_, Vec<_>>::new();
+        for thread in threads {
+            if let Some(&Pause::NamedBarrier { id, threads, .. }) = self.pause(thread) {
+                arrived.entry((id, threads)).or_default().push(thread);
+            }
+        }
+        arrived.retain(|&(_, threads), waiting| waiting.len() >= threads);
+        for (&(id, threads), waiting) in &arrived {
+            if let Some(&extra) = waiting.get(threads) {
+                let fault = format!("more than {threads} threads wait at named barrier {id}");
+                return Err(self.fault(extra, fault));
+            }
+            self.cluster.borrow_mut().order.meet(waiting.iter().copied());
+            self.release(waiting.iter().copied())?;
+        }
+        Ok(!arrived.is_empty())
+    }
+
+    fn release(&mut self, mut threads: impl Iterator<Item = usize>) -> Result<()> {
         threads.try_for_each(|thread| {
             let waiting = self.waiting[thread].take().expect("it was seen waiting");
             self.resume(thread, waiting.routine)
@@ -254,6 +279,12 @@ impl Run<'_> {
         let (block, thread) = self.cluster.borrow().locate(thread, u64::MAX);
         Stop::Fault { block, thread, fault }
     }
+}
+
+fn skips(what: &str, site: Site) -> String {
+    format!(
+        "it skips the {what} at {site}; move that out of any branch that only some threads take"
+    )
 }
 
 impl Drop for Run<'_> {

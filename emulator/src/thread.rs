@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::panic::Location;
 
 use corosensei::Yielder;
-use tilekit_kernels::arch::{Access, Format, Gpu, Space, Words};
+use tilekit_kernels::arch::{Access, Arch, Converter, Format, Gpu, Space, Update, Vendor, Words};
 use tilekit_kernels::instance::Kernel;
 
 use super::cluster::{Checked, Cluster, Lane};
@@ -26,6 +26,7 @@ pub type Site = &'static Location<'static>;
 /// Why a thread has handed control back.
 pub enum Pause {
     Barrier { site: Site, of_cluster: bool },
+    NamedBarrier { site: Site, id: u32, threads: usize },
     Wave(Site, Together),
     Mbarrier { site: Site, mbarrier: usize, parity: u32 },
     Fault(String),
@@ -37,6 +38,7 @@ pub enum Together {
     Barrier,
     /// With the lane that this thread reads.
     Shuffle(u32),
+    Ballot(bool),
     Mma(Format),
     /// On AMD's matrix cores.
     MatrixCores(Format),
@@ -51,6 +53,7 @@ impl Together {
         match self {
             Self::Barrier => "wait",
             Self::Shuffle(_) => "shuffle",
+            Self::Ballot(_) => "ballot",
             _ => "matrix instruction",
         }
     }
@@ -62,17 +65,18 @@ pub struct Thread<'a> {
     pub(super) number: usize,
     pub(super) block: usize,
     pub(super) own: u32,
-    pub(super) lanes: u32,
+    pub(super) arch: Arch,
     pub(super) cluster: &'a RefCell<Cluster>,
     pub(super) yielder: &'a Yielder<(), Pause>,
 }
 
 impl Thread<'_> {
     /// Does `work`, and stops the launch if that fails.
+    #[track_caller]
     pub(super) fn checked<T>(self, work: impl FnOnce(&mut Cluster) -> Checked<T>) -> T {
-        let outcome = work(&mut self.cluster.borrow_mut());
+        let (outcome, site) = (work(&mut self.cluster.borrow_mut()), Location::caller());
         outcome.unwrap_or_else(|fault| {
-            self.yielder.suspend(Pause::Fault(fault));
+            self.yielder.suspend(Pause::Fault(format!("at {site}, {fault}")));
             unreachable!("a thread does not go on from a fault")
         })
     }
@@ -87,7 +91,13 @@ impl Thread<'_> {
     }
 }
 
+impl Converter for Thread<'_> {}
+
 impl Gpu for Thread<'_> {
+    fn arch(self) -> Arch {
+        self.arch
+    }
+
     fn thread(self) -> u32 {
         self.own
     }
@@ -98,7 +108,7 @@ impl Gpu for Thread<'_> {
     }
 
     fn lanes(self) -> u32 {
-        self.lanes
+        self.arch.lanes()
     }
 
     fn barrier(self) {
@@ -111,14 +121,19 @@ impl Gpu for Thread<'_> {
         self.with_lane(|own| own.b[0])
     }
 
-    #[inline]
-    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
-        a.mul_add(b, c)
+    fn named_barrier(self, id: u32, threads: u32) {
+        self.checked(|_| match self.arch.vendor() {
+            Vendor::Amd => Err("it uses a named barrier, which AMD does not have".into()),
+            _ if (1..16).contains(&id) && threads > 0 && threads.is_multiple_of(32) => Ok(()),
+            _ => Err("a named barrier has an id from 1 to 15, and takes whole warps".into()),
+        });
+        let (site, threads) = (Location::caller(), threads as usize);
+        self.yielder.suspend(Pause::NamedBarrier { site, id, threads });
     }
 
-    #[inline]
-    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
-        a.mul_add(b, c)
+    fn ballot(self, vote: bool) -> u64 {
+        self.together(Together::Ballot(vote));
+        self.with_lane(|own| own.acc[0])
     }
 
     #[inline(never)]
@@ -150,5 +165,23 @@ impl Gpu for Thread<'_> {
             cluster.note(self.number, access, Kind::Atomic, false);
             cluster.access_in(self.block, (self.number, access, Kind::Atomic), add)
         });
+    }
+
+    #[inline(never)]
+    unsafe fn atomic_update(self, access: Access, update: Update<u64>, is_signed: bool) -> u64 {
+        let mut found = 0;
+        let apply = |bytes: &mut [u8]| {
+            // Shared memory is only aligned as a `Vec<u8>` is.
+            let mut aligned = 0u64;
+            bytemuck::bytes_of_mut(&mut aligned)[..bytes.len()].copy_from_slice(bytes);
+            // SAFETY: it is a local variable of at least that size.
+            found = unsafe { update.apply((&raw mut aligned).cast(), bytes.len(), is_signed) };
+            bytes.copy_from_slice(&bytemuck::bytes_of(&aligned)[..bytes.len()]);
+        };
+        self.checked(|cluster| {
+            cluster.note(self.number, access, Kind::Atomic, false);
+            cluster.access_in(self.block, (self.number, access, Kind::Atomic), apply)
+        });
+        found
     }
 }

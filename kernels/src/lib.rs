@@ -7,11 +7,14 @@
 //! |---|---|
 //! | [`arch`] | the [`Gpu`](arch::Gpu) trait, and the only intrinsics and assembly |
 //! | [`element`] | number types and conversions |
+//! | [`math`] | arithmetic and elementary functions |
 //! | [`layout`] | descriptors, and the transforms that chain them |
 //! | [`view`] | a descriptor over memory |
 //! | [`thread`] | one thread's work |
 //! | [`block`] | one block's work |
+//! | [`collective`] | shuffles, reductions and scans across a wave or a block |
 //! | `mma` | an MMA atom for each matrix instruction |
+//! | [`tile`] | tiles in registers and shared memory, on which `#[kernel]`s are written in safe code |
 //! | `pipeline` | main loops, with their loaders and epilogue stores |
 //! | [`grid`] | whole kernels, in families that each have a catalog |
 //!
@@ -32,16 +35,26 @@
 #![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
 #![cfg_attr(target_arch = "amdgpu", feature(abi_unadjusted, f16, simd_ffi))]
 
+// The emulator takes fused multiply-adds and roundings from the host's maths library.
+#[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+extern crate std;
+
 pub mod arch;
 pub mod block;
 pub mod catalog;
+pub mod collective;
 pub mod element;
 pub mod grid;
 pub mod instance;
 pub mod layout;
+pub mod math;
 #[doc(hidden)]
 pub mod mma;
 #[doc(hidden)]
 pub mod pipeline;
 pub mod thread;
+pub mod tile;
 pub mod view;
+
+#[cfg(feature = "macros")]
+pub use tilekit_macros::kernel;

@@ -1,34 +1,8 @@
 //! A tiling that cannot work fails to compile, with a sentence that says why.
 
-use std::path::Path;
-use std::process::Command;
-use std::sync::Once;
+mod compiler;
 
-/// Builds `source` against the kernel crate, and returns the compiler's complaints, if it fails.
-fn complaints(name: &str, source: &str) -> Option<String> {
-    static LIBRARY: Once = Once::new();
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let rustc = |name: &str, file: &Path| {
-        let mut command = Command::new("rustc");
-        command.args(["--edition=2024", "--crate-type=rlib", "--crate-name", name, "--out-dir"]);
-        command.arg(folder).arg("-L").arg(folder).arg(file);
-        command
-    };
-    LIBRARY.call_once(|| {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/lib.rs");
-        assert!(rustc("tilekit_kernels", &root).status().unwrap().success());
-    });
-    let file = folder.join(name).with_extension("rs");
-    std::fs::write(&file, source).unwrap();
-    let output = rustc(name, &file).args(["--extern", "tilekit_kernels"]).output().unwrap();
-    (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
-}
-
-#[track_caller]
-fn fails(name: &str, source: &str, sentence: &str) {
-    let complaints = complaints(name, source).expect("it compiled");
-    assert!(complaints.contains(sentence), "{complaints}");
-}
+use compiler::{complaints, fails};
 
 #[test]
 fn catalog_lines_are_checked_where_they_are_written() {

@@ -1,2 +1,2 @@
 // Each is a folder here. The library and the command both include this list.
-operations!(col2im, im2col, copy, gemm, conv);
+operations!(col2im, im2col, copy, gemm, conv, softmax, norm, reduce);

@@ -29,6 +29,7 @@ mod axes;
 mod cost;
 mod epilogue;
 mod precision;
+mod rows;
 mod unary;
 mod window;
 

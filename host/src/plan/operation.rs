@@ -46,10 +46,13 @@ impl<S: Copy + Default + Send + Sync + 'static> Scalars for S {}
 pub struct Operand {
     /// Its name in messages and explanations.
     pub name: &'static str,
-    /// Whether it is written. An output shares no element with another operand.
+    /// Whether it is written. An output shares no element with another operand, unless it is
+    /// exactly an overwritable one.
     pub is_output: bool,
     /// Whether a plan may be made without it.
     pub is_optional: bool,
+    /// Whether an output may be this very tensor.
+    pub is_overwritable: bool,
     /// What [`Error::Overlap`](crate::Error::Overlap) calls it.
     pub(crate) phrase: &'static str,
 }
@@ -57,7 +60,7 @@ pub struct Operand {
 impl Operand {
     /// One that is only read.
     pub const fn input(name: &'static str) -> Self {
-        Self { name, is_output: false, is_optional: false, phrase: name }
+        Self { name, is_output: false, is_optional: false, is_overwritable: false, phrase: name }
     }
 
     /// One that is written, and may be read.
@@ -69,6 +72,13 @@ impl Operand {
     #[must_use]
     pub const fn optional(self) -> Self {
         Self { is_optional: true, ..self }
+    }
+
+    /// The same, for an input of which each element is read before that of an output is written. An
+    /// output may then be exactly this tensor.
+    #[must_use]
+    pub const fn overwritable(self) -> Self {
+        Self { is_overwritable: true, ..self }
     }
 
     pub(crate) const fn called(self, phrase: &'static str) -> Self {

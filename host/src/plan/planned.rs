@@ -74,7 +74,8 @@ impl<S: Scalars> Plan<S> {
     /// Queues the operation. It never allocates, loads or waits.
     ///
     /// The operands have the planned types, shapes and strides, and are at least as aligned. The
-    /// outputs and the workspace share no element with the others. The workspace is contiguous, of
+    /// outputs and the workspace share no element with the others, except that an output may be
+    /// exactly an [overwritable](Operand::overwritable) input. The workspace is contiguous, of
     /// any type, and may hold anything.
     pub fn run<'a>(
         &self,
@@ -108,7 +109,9 @@ impl<S: Scalars> Plan<S> {
             named.filter_map(|(operand, one)| Some((operand, one?))).collect();
         for (nth, &(_, output)) in named.iter().enumerate().filter(|(_, one)| one.0.is_output) {
             for (_, &(operand, other)) in named.iter().enumerate().filter(|it| it.0 != nth) {
-                overlap::check_apart(other, output, operand.phrase)?;
+                if !(operand.is_overwritable && overlap::is_same(other, output)) {
+                    overlap::check_apart(other, output, operand.phrase)?;
+                }
             }
         }
         // SAFETY: the operands and the workspace have been admitted.

@@ -4,7 +4,9 @@ use std::any::Any;
 use std::fmt;
 use std::sync::OnceLock;
 
-use tilekit_kernels::instance::{Catalog, Kernel, Line, Math, Template, Visitor};
+use tilekit_kernels::instance::{
+    Catalog, Kernel, Line, Math, Signature, Template, Visitor, is_defined_here,
+};
 
 use super::images::Archives;
 use crate::base::{Arch, DType};
@@ -17,7 +19,9 @@ pub struct Instance {
     pub(crate) line: Line,
     /// Its place in its catalog.
     pub(crate) rank: usize,
-    template: Template,
+    pub(crate) template: Template,
+    /// If it is a `#[kernel]`.
+    pub(crate) signature: Option<Signature>,
     pub(crate) math: Math,
     pub(crate) parameters: Vec<(String, Vec<usize>)>,
     /// Whether its offsets are 64 bits wide.
@@ -148,9 +152,11 @@ impl Visitor for Collector {
             line,
             rank: self.0.len(),
             template: K::TEMPLATE,
+            signature: K::SIGNATURE.filter(|_| is_defined_here::<K>()),
             math: K::MATH,
             is_wide: parameters.iter().any(|(name, value)| name == "index" && value == &[64]),
-            ends: [0, line.types.len() - 1].map(|nth| Takes::named(line.types[nth])),
+            ends: [line.types.first(), line.types.last()]
+                .map(|name| Takes::named(name.unwrap_or(&""))),
             parameters,
             archs: K::ARCHS,
             archives: self.1,
@@ -229,7 +235,8 @@ impl Instance {
             Takes::Bytes(bytes) => Some(bytes),
             Takes::Any | Takes::Nothing => None,
         };
-        self.types().iter().filter_map(bytes).min()
+        // A `#[kernel]` may have tensors and shared tiles of any type.
+        self.types().iter().filter_map(bytes).min().filter(|_| self.signature.is_none())
     }
 }
 

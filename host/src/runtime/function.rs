@@ -52,25 +52,38 @@ impl Function {
         inputs: &[&Tensor],
         outputs: &mut [&mut Tensor],
     ) -> Result<()> {
+        let read = inputs.iter().map(|&tensor| (tensor, false));
+        let all: PerOperand<_> = read.chain(outputs.iter().map(|one| (&**one, true))).collect();
+        // SAFETY: by the caller.
+        unsafe { self.enqueue(stream, grid, args, &all) }
+    }
+
+    /// [`launch`](Self::launch), under the same contract. Each tensor comes with whether it is written.
+    pub(super) unsafe fn enqueue<A: Copy + Send + Sync + 'static>(
+        &self,
+        stream: &Stream,
+        grid: Grid,
+        args: A,
+        all: &[(&Tensor, bool)],
+    ) -> Result<()> {
         let (instance, loaded, bytes) = (self.instance, self.loaded, size_of::<A>());
         if bytes != instance.args_bytes {
             let problem = format!("takes {} bytes of arguments, not {bytes}", instance.args_bytes);
             return Err(Error::Launch { instance: instance.name().into(), problem });
         }
         stream.owns("function", &self.backend)?;
-        let read = inputs.iter().map(|&tensor| (tensor, false));
-        let all: PerOperand<_> = read.chain(outputs.iter().map(|one| (&**one, true))).collect();
         for (place, &(tensor, is_written)) in all.iter().enumerate() {
             stream.owns("tensor", &tensor.buffer().backend)?;
             if is_written {
                 overlap::check_self(tensor.desc())?;
-                let apart =
-                    |&(other, _): &(_, _)| overlap::check_apart(other, tensor, "another tensor");
-                all[..place].iter().try_for_each(apart)?;
+                let mut others = all.iter().enumerate().filter(|other| other.0 != place);
+                others.try_for_each(|(_, other)| {
+                    overlap::check_apart(other.0, tensor, "another tensor")
+                })?;
             }
         }
         let dispatch = Dispatch { instance, grid, maps: Vec::new() };
-        stream.enqueue(&all, move |backend, stream, regions| {
+        stream.enqueue(all, move |backend, stream, regions| {
             let mut args = args;
             if grid.width == 0 || grid.height == 0 {
                 return Ok(());

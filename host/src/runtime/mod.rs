@@ -1,6 +1,7 @@
 //! Devices, drivers, memory, streams, tensors and graphs. Nothing here names an operation.
 
 pub(crate) mod backend;
+mod call;
 mod catalog;
 mod device;
 mod driver;

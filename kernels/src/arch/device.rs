@@ -1,10 +1,18 @@
 //! What the two vendors' back ends share.
 
-use super::{Access, Space, Words};
+use super::{Access, Space, Update, Words};
 
 /// The [`Gpu`](super::Gpu) of the architecture being compiled for.
 #[derive(Clone, Copy)]
-pub struct Device;
+pub struct Device(pub(super) ());
+
+impl Device {
+    /// # Safety
+    /// It gives access to any address, so only an entry point calls this, for its own kernel.
+    pub unsafe fn new() -> Self {
+        Self(())
+    }
+}
 
 // The builder's IR prelude defines these, because Rust cannot name an address space.
 unsafe extern "C" {
@@ -12,13 +20,6 @@ unsafe extern "C" {
     safe fn tilekit_global(address: u64) -> *mut u8;
     /// Defined nowhere, so a panic that survives optimisation fails the build.
     safe fn tilekit_panicked() -> !;
-}
-
-unsafe extern "C" {
-    #[link_name = "llvm.fma.f32"]
-    pub(super) safe fn fma_f32(a: f32, b: f32, c: f32) -> f32;
-    #[link_name = "llvm.fma.f64"]
-    pub(super) safe fn fma_f64(a: f64, b: f64, c: f64) -> f64;
 }
 
 #[panic_handler]
@@ -38,10 +39,10 @@ pub(super) fn pointer(access: Access) -> *mut u8 {
     }
 }
 
-/// [`Gpu::load`](super::Gpu::load) through a pointer, under the same contract.
-pub(super) unsafe fn load(access: Access) -> Words {
+/// [`Gpu::load_or`](super::Gpu::load_or) through a pointer, under the same contract.
+pub(super) unsafe fn load(access: Access, fill: Words) -> Words {
     if !access.wanted {
-        return [0; 4];
+        return fill;
     }
     let at = pointer(access);
     // SAFETY: the caller vouches for the address, and `Simd<N>` is laid out as `[u32; N]`.
@@ -74,5 +75,15 @@ pub(super) unsafe fn store(access: Access, words: Words) {
             8 => *at.cast() = Simd([words[0], words[1]]),
             _ => *at.cast() = Simd(words),
         }
+    }
+}
+
+/// [`Gpu::atomic_update`](super::Gpu::atomic_update), under the same contract.
+pub(super) unsafe fn atomic_update(access: Access, update: Update<u64>, is_signed: bool) -> u64 {
+    // SAFETY: the caller vouches for the address.
+    if access.wanted {
+        unsafe { update.apply(pointer(access), access.bytes, is_signed) }
+    } else {
+        0
     }
 }

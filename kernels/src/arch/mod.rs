@@ -3,8 +3,10 @@
 #[cfg(target_arch = "amdgpu")]
 mod amdgpu;
 mod async_copy;
+mod atomic;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod device;
+pub(crate) mod float;
 mod matrix;
 #[cfg(target_arch = "nvptx64")]
 mod nvptx;
@@ -12,6 +14,7 @@ mod target;
 
 #[doc(hidden)]
 pub use async_copy::{AsyncCopy, TensorMap};
+pub use atomic::Update;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 #[doc(hidden)]
 pub use device::Device;
@@ -76,10 +79,41 @@ pub enum Packing {
     E5M2,
 }
 
+/// The part of [`Gpu`] that converts in hardware, where there is an instruction for it.
+#[doc(hidden)]
+pub trait Converter: Copy {
+    /// Rounds two values.
+    fn narrow(self, _to: Packing, _values: [f32; 2]) -> Option<[u16; 2]> {
+        None
+    }
+
+    /// Widens one value.
+    fn widen(self, _from: Packing, _bits: u16) -> Option<f32> {
+        None
+    }
+}
+
+/// The [`Converter`] of whatever this is compiled for, for code that has no [`Gpu`].
+#[inline]
+pub(crate) fn converter() -> impl Converter {
+    #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+    return Device(());
+    #[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+    {
+        #[derive(Clone, Copy)]
+        struct Software;
+        impl Converter for Software {}
+        Software
+    }
+}
+
 /// One thread's handle on the machine. Memory is reached through [views](crate::view).
 ///
 /// Only tilekit implements it.
-pub trait Gpu: MatrixCores + AsyncCopy {
+pub trait Gpu: MatrixCores + AsyncCopy + Converter {
+    /// The architecture. On a GPU it is a constant, so a branch on it costs nothing.
+    fn arch(self) -> Arch;
+
     /// This thread's number in its block.
     fn thread(self) -> u32;
 
@@ -92,6 +126,17 @@ pub trait Gpu: MatrixCores + AsyncCopy {
     /// Waits for every thread of the block, and orders their accesses.
     #[track_caller]
     fn barrier(self);
+
+    /// A named barrier: waits until that many `threads`, in whole warps, have reached barrier `id`,
+    /// and orders their accesses. `id` is from 1 to 15. Only NVIDIA has them.
+    #[track_caller]
+    fn named_barrier(self, _id: u32, _threads: u32) {
+        matrix::absent()
+    }
+
+    /// A bit for each lane of this wave that passed `true`. Every lane must call it.
+    #[track_caller]
+    fn ballot(self, vote: bool) -> u64;
 
     /// The `value` that `lane` of this wave passed. Every lane must call it.
     #[track_caller]
@@ -111,7 +156,21 @@ pub trait Gpu: MatrixCores + AsyncCopy {
     /// # Safety
     /// A wanted access is in bounds and aligned, and races with no write.
     #[doc(hidden)]
+    #[track_caller]
     unsafe fn load(self, access: Access) -> Words;
+
+    /// As [`load`](Self::load), but an access that is not wanted gives `fill`.
+    ///
+    /// # Safety
+    /// The same.
+    #[doc(hidden)]
+    #[inline]
+    #[track_caller]
+    unsafe fn load_or(self, access: Access, fill: Words) -> Words {
+        // SAFETY: by the caller.
+        let words = unsafe { self.load(access) };
+        if access.wanted { words } else { fill }
+    }
 
     /// Starts bringing the line of a wanted access to global memory into the cache. It is a hint.
     #[doc(hidden)]
@@ -122,6 +181,7 @@ pub trait Gpu: MatrixCores + AsyncCopy {
     /// # Safety
     /// A wanted access is in bounds, aligned and writable, and races with no other access.
     #[doc(hidden)]
+    #[track_caller]
     unsafe fn store(self, access: Access, words: Words);
 
     /// Atomically adds an f32 or an f64, by the size of the access, to global memory.
@@ -129,23 +189,27 @@ pub trait Gpu: MatrixCores + AsyncCopy {
     /// # Safety
     /// As [`store`](Self::store), but other atomic adds may race with it.
     #[doc(hidden)]
+    #[track_caller]
     unsafe fn atomic_add(self, access: Access, words: Words);
 
-    /// `a * b + c`, rounded once.
-    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32;
-
-    /// `a * b + c`, rounded once.
-    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64;
-
-    /// Rounds two values in hardware, where there is an instruction for it.
+    /// Updates an integer of 4 or 8 bytes atomically, and gives the bits that it had. It orders no
+    /// other access.
+    ///
+    /// # Safety
+    /// As [`atomic_add`](Self::atomic_add).
     #[doc(hidden)]
-    fn narrow(self, _to: Packing, _values: [f32; 2]) -> Option<[u16; 2]> {
-        None
+    #[track_caller]
+    unsafe fn atomic_update(self, access: Access, update: Update<u64>, is_signed: bool) -> u64;
+
+    /// `a * b + c`, rounded once.
+    #[inline]
+    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+        float::f32::mul_add(a, b, c)
     }
 
-    /// Widens one value in hardware, where there is an instruction for it.
-    #[doc(hidden)]
-    fn widen(self, _from: Packing, _bits: u16) -> Option<f32> {
-        None
+    /// `a * b + c`, rounded once.
+    #[inline]
+    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
+        float::f64::mul_add(a, b, c)
     }
 }

@@ -13,6 +13,7 @@ pub enum Vendor {
 
 /// An architecture that images are built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 #[non_exhaustive]
 pub enum Arch {
     /// NVIDIA Turing.

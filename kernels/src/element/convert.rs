@@ -2,7 +2,7 @@
 
 use super::narrow::{Format, float_to_odd, integer_to_odd};
 use super::{DType, Element};
-use crate::arch::{Gpu, Packing};
+use crate::arch::{self, Converter, Gpu, Packing};
 
 /// How a value that f16 or bf16 cannot hold is rounded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,6 +36,21 @@ impl Conversion {
 /// Floats round once and keep subnormals. Integer results follow Rust's `as`.
 #[inline]
 pub fn convert<S: Element, D: Element>(gpu: impl Gpu, pair: [S; 2], how: Conversion) -> [D; 2] {
+    convert_on(gpu, pair, how)
+}
+
+/// One value as another type, by the rules of [`convert`] and [`Conversion::DEFAULT`].
+#[inline]
+pub fn cast<D: Element>(value: impl Element) -> D {
+    convert_on(arch::converter(), [value; 2], Conversion::DEFAULT)[0]
+}
+
+#[inline]
+fn convert_on<S: Element, D: Element>(
+    gpu: impl Converter,
+    pair: [S; 2],
+    how: Conversion,
+) -> [D; 2] {
     let bits = pair.map(S::to_bits);
     let bits = match (S::DTYPE, D::DTYPE) {
         (Some(from), Some(to)) => convert_bits(gpu, from, to, bits, how),
@@ -47,7 +62,7 @@ pub fn convert<S: Element, D: Element>(gpu: impl Gpu, pair: [S; 2], how: Convers
 /// [`convert`] for types that are known only at run time.
 #[inline(always)]
 pub fn convert_bits(
-    gpu: impl Gpu,
+    gpu: impl Converter,
     from: DType,
     to: DType,
     pair: [u64; 2],
@@ -69,7 +84,7 @@ pub fn convert_bits(
 
 #[inline]
 fn narrow_in_hardware(
-    gpu: impl Gpu,
+    gpu: impl Converter,
     to: DType,
     values: [f32; 2],
     how: Conversion,
@@ -98,7 +113,7 @@ enum Value {
 
 impl Value {
     #[inline(always)]
-    fn decode(gpu: impl Gpu, from: DType, bits: u64) -> Self {
+    fn decode(gpu: impl Converter, from: DType, bits: u64) -> Self {
         if let Some(format) = Format::of(from) {
             let in_hardware = match from {
                 DType::F16 => gpu.widen(Packing::F16, bits as u16),

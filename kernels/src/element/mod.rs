@@ -11,7 +11,7 @@ mod split;
 
 #[doc(hidden)]
 pub use convert::convert_bits;
-pub use convert::{Conversion, Rounding, convert};
+pub use convert::{Conversion, Rounding, cast, convert};
 pub use dtype::DType;
 pub use real::Real;
 pub(crate) use split::split;
@@ -70,6 +70,8 @@ elements! {
     f64: Some(DType::F64), |bits| f64::from_bits(bits), |x| f64::to_bits(x);
     u8: Some(DType::U8), |bits| bits as u8, |x| x;
     i8: Some(DType::I8), |bits| bits as i8, |x| x as u8;
+    i16: Some(DType::I16), |bits| bits as i16, |x| x as u16;
+    u32: Some(DType::U32), |bits| bits as u32, |x| x;
     i32: Some(DType::I32), |bits| bits as i32, |x| x as u32;
     i64: Some(DType::I64), |bits| bits as i64, |x| x as u64;
 }
@@ -130,6 +132,12 @@ impl Float for bf16 {
 pub trait AtomicAdd: Float {}
 impl AtomicAdd for f32 {}
 impl AtomicAdd for f64 {}
+
+/// An integer with [atomic updates](crate::view::View::update).
+pub trait AtomicInteger: Element {}
+impl AtomicInteger for u32 {}
+impl AtomicInteger for i32 {}
+impl AtomicInteger for i64 {}
 
 /// Lays out up to 16 bytes of elements as they lie in memory.
 #[inline]

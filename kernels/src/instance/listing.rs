@@ -112,7 +112,7 @@ impl fmt::Display for Line {
 macro_rules! catalog {
     ($(
         $(#[resident($($arch:ident = $blocks:literal),+)])?
-        $kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? }
+        $kernel:ident::<$($type:ident),*> { $($field:ident: $value:expr),* $(,)? }
     )*) => {
         // The builder reaches the layers through this, so that it gets the same copy of them.
         #[doc(hidden)]
@@ -128,10 +128,10 @@ macro_rules! catalog {
             const FOLDER: &'static str = env!("CARGO_MANIFEST_DIR");
 
             fn visit(visitor: &mut impl $crate::instance::Visitor) {$({
-                $crate::instance!(this = $kernel::<$($type),+> { $($field: $value),* });
+                $crate::instance!(this = $kernel::<$($type),*> { $($field: $value),* });
                 visitor.visit::<this::Kernel>($crate::instance::Line {
                     kernel: stringify!($kernel),
-                    types: &[$(stringify!($type)),+],
+                    types: &[$(stringify!($type)),*],
                     fields: &[$(stringify!($field)),*],
                     tiling: &this::TILING,
                 });

@@ -1,13 +1,21 @@
 //! What turns a line of a catalog into a type.
 
+mod extent;
 mod listing;
+mod signature;
 
 use core::any::TypeId;
 use core::fmt;
 
+pub use extent::{Const, Extent};
+#[doc(hidden)]
+pub use extent::{Extents, Max, Over, Times, extents};
 pub use listing::Catalog;
 #[doc(hidden)]
 pub use listing::{Line, Visitor, is_defined_here};
+pub use signature::Call;
+#[doc(hidden)]
+pub use signature::{Arguments, AxisSignature, Signature, TensorArgument, TensorSignature};
 
 use crate::arch::{Arch, Format, Gpu};
 use crate::element::Element;
@@ -43,6 +51,9 @@ pub trait Kernel {
     /// How it multiplies and adds, which decides its speed and its rounding.
     #[doc(hidden)]
     const MATH: Math = Math::Fma;
+    /// That of a `#[kernel]`. The host believes it only of a type of this crate's.
+    #[doc(hidden)]
+    const SIGNATURE: Option<Signature> = None;
 
     /// One thread's work.
     fn run(gpu: impl Gpu, args: &Self::Args);
@@ -158,6 +169,7 @@ macro_rules! tiling {
     (
         $(#[$doc:meta])*
         pub struct Tiling { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* }
+        $(extents($($extent:ident),*);)?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
@@ -170,6 +182,11 @@ macro_rules! tiling {
         impl Tiling {
             /// The values that a catalog line may leave out.
             pub const DEFAULT: Self = Self { $($field: $default,)* index: 32 };
+
+            #[doc(hidden)]
+            pub const fn extents(&self) -> [usize; 10] {
+                $crate::instance::extents(&[$($(self.$extent),*)?])
+            }
         }
 
         impl $crate::instance::Parameters for Tiling {
@@ -194,11 +211,11 @@ pub use tiling;
 /// ```
 #[macro_export]
 macro_rules! instance {
-    ($name:ident = $kernel:ident::<$($type:ident),+> { $($field:ident: $value:expr),* $(,)? }) => {
+    ($name:ident = $kernel:ident::<$($type:ident),*> { $($field:ident: $value:expr),* $(,)? }) => {
         #[allow(clippy::needless_update)]
         mod $name {
             pub use $crate::element::*;
-            use $crate::instance::{Bits, Tiled, Width};
+            use $crate::instance::{Bits, Const, Extents, Tiled, Width};
 
             pub struct Line;
             pub trait Named {
@@ -217,7 +234,7 @@ macro_rules! instance {
                         use $crate::element::*;
                         impl self::Named for self::Line {
                             type Tiling = $kernel::Tiling;
-                            type Kernel = $kernel::Instance<$($type,)+ self::Line>;
+                            type Kernel = $kernel::Instance<$($type,)* self::Line>;
                         }
                     }
                 }
@@ -234,6 +251,19 @@ macro_rules! instance {
                 const TILING: Tiling = TILING;
                 type Index = <Bits<{ TILING.index }> as Width>::Index;
                 type Registers<T: Element> = [T; TILING.registers()];
+            }
+
+            impl Extents for Line {
+                type E0 = Const<{ TILING.extents()[0] }>;
+                type E1 = Const<{ TILING.extents()[1] }>;
+                type E2 = Const<{ TILING.extents()[2] }>;
+                type E3 = Const<{ TILING.extents()[3] }>;
+                type E4 = Const<{ TILING.extents()[4] }>;
+                type E5 = Const<{ TILING.extents()[5] }>;
+                type E6 = Const<{ TILING.extents()[6] }>;
+                type E7 = Const<{ TILING.extents()[7] }>;
+                type E8 = Const<{ TILING.extents()[8] }>;
+                type E9 = Const<{ TILING.extents()[9] }>;
             }
         }
     };

@@ -48,6 +48,37 @@ impl<I: Index> Axes<I> {
         }
     }
 
+    /// How many positions there are.
+    #[inline]
+    pub fn total(&self) -> I {
+        self.total
+    }
+
+    /// The stride of the fastest axis, and whether that is the only one.
+    #[inline]
+    pub fn fastest(&self) -> (I, bool) {
+        (self.strides[0], self.divided == I::ZERO)
+    }
+
+    /// The offsets of several `positions`, which it overwrites. One loop over the axes serves them all.
+    #[inline(always)]
+    pub fn offsets(&self, positions: &mut [I], offsets: &mut [I]) {
+        for i in 0..positions.len() {
+            offsets[i] = I::ZERO;
+        }
+        for axis in 0..self.divided.get() as u32 {
+            let (length, stride) =
+                (self.lengths[axis as usize % MAX_RANK], self.strides[axis as usize % MAX_RANK]);
+            for i in 0..positions.len() {
+                let (quotient, at) = length.divide(positions[i]);
+                (positions[i], offsets[i]) = (quotient, offsets[i] + at * stride);
+            }
+        }
+        for i in 0..positions.len() {
+            offsets[i] = offsets[i] + positions[i] * self.slowest_stride;
+        }
+    }
+
     /// Has no position in bounds, and so reads as zeros.
     pub fn empty() -> Self {
         Self { total: I::ZERO, ..Self::new([]) }

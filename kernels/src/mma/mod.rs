@@ -9,6 +9,7 @@ mod fma;
 mod mfma;
 mod mma_sync;
 mod shared;
+pub mod wave;
 mod wmma;
 
 pub use fma::Fma;

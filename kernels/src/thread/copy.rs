@@ -39,6 +39,7 @@ pub trait Copier<const R: usize> {
 /// Copies the slice at `from` in `source` to `to` in `destination`. Every load goes out before the
 /// first store, so their latencies overlap.
 #[inline]
+#[track_caller]
 pub fn copy<C, S, D, const R: usize>(
     gpu: impl Gpu,
     (source, from): (&S, [S::Index; R]),
@@ -63,6 +64,7 @@ pub fn copy<C, S, D, const R: usize>(
 
 /// Reads the `slice` at `origin` into the start of `registers`, which hold it row-major.
 #[inline]
+#[track_caller]
 pub fn load<S: Source<R>, const R: usize>(
     gpu: impl Gpu,
     source: &S,
@@ -83,6 +85,7 @@ pub fn load<S: Source<R>, const R: usize>(
 
 /// Writes the `slice` at `origin` from the start of `registers`, which hold it row-major.
 #[inline]
+#[track_caller]
 pub fn store<T: Element, D: Destination<T, R>, const R: usize>(
     gpu: impl Gpu,
     destination: &D,

@@ -7,8 +7,8 @@ use core::marker::PhantomData;
 #[doc(hidden)]
 pub use typed::{Typed, TypedConverting};
 
-use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS};
-use crate::element::{AtomicAdd, Conversion, Element, convert, pack, unpack};
+use crate::arch::{Access, Gpu, Space, Update, WIDEST_ACCESS};
+use crate::element::{AtomicAdd, AtomicInteger, Conversion, DType, Element, convert, pack, unpack};
 use crate::layout::{Batch, Batched, Descriptor, Index, Place};
 
 /// The kinds of memory that a [`View`] can be in, as types.
@@ -136,6 +136,21 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
         Atomic(self)
     }
 
+    /// Updates the integer at `at` atomically, and gives what it was, or 0 if it is out of bounds.
+    /// It orders no other access.
+    #[inline]
+    #[track_caller]
+    pub fn update<const R: usize>(&self, gpu: impl Gpu, at: [D::Index; R], update: Update<T>) -> T
+    where
+        T: AtomicInteger,
+        M: Writable,
+        D: Descriptor<R>,
+    {
+        let (update, is_signed) = (update.map(T::to_bits), T::DTYPE != Some(DType::U32));
+        // SAFETY: the launch vouches for every element that is in the view's bounds.
+        T::from_bits(unsafe { gpu.atomic_update(self.access(at, 1), update, is_signed) })
+    }
+
     /// Starts copying the 16 bytes at `at` to the same coordinate of `to`, or zeros if they are out
     /// of bounds. See [`AsyncCopy::cp_async_wait`](crate::arch::AsyncCopy::cp_async_wait).
     #[inline]
@@ -176,6 +191,7 @@ impl<T: Element, M: Memory, D: Copy> View<T, M, D> {
 
     /// The access to the `count` elements from `at` on.
     #[inline]
+    #[track_caller]
     fn access<const R: usize>(&self, at: [D::Index; R], count: usize) -> Access
     where
         D: Descriptor<R>,
@@ -205,6 +221,7 @@ pub trait Source<const R: usize> {
     const CONTIGUOUS: Option<usize>;
 
     /// Fills `vector` with the elements from `at` on, in one access.
+    #[track_caller]
     fn read(&self, gpu: impl Gpu, at: [Self::Index; R], vector: &mut [Self::Element]);
 }
 
@@ -216,6 +233,7 @@ pub trait Destination<T, const R: usize> {
     const CONTIGUOUS: Option<usize>;
 
     /// Writes `vector` to the elements from `at` on, in one access.
+    #[track_caller]
     fn write(&self, gpu: impl Gpu, at: [Self::Index; R], vector: &[T]);
 }
 

@@ -6,6 +6,7 @@ use tilekit::{
     instances,
 };
 
+use crate::support::command::Folder;
 use crate::support::layers::Layer;
 use crate::support::padded::Layout;
 use crate::support::problems::{Copying, Windowed};
@@ -190,6 +191,39 @@ fn every_conv_instance_runs() {
     walk("conv");
 }
 
+/// Each instance must apply to a whole and to a ragged problem, with one launch and with several.
+#[test]
+fn every_softmax_norm_and_reduction_instance_runs() {
+    let (folder, mut cases) = (Folder::new(), String::new());
+    for instance in instances().iter().filter(|instance| instance.kernel().ends_with("_rows")) {
+        let is_crossed = instance.tiling().get("cross_vector") != Some(&[1]);
+        for [rows, columns] in [[16, 256], [40, 48], [16, 4112]] {
+            let (shape, axis) =
+                if is_crossed { ([columns, rows], 0) } else { ([rows, columns], 1) };
+            let shape = format!("--shape {}x{}", shape[0], shape[1]);
+            let problem = match instance.kernel() {
+                "softmax_rows" => format!("softmax {shape} --axis {axis}"),
+                "reduce_rows" if rows == 40 => format!("reduce argmin {shape} --axes {axis}"),
+                "reduce_rows" => format!("reduce sum {shape} --axes {axis}"),
+                _ if is_crossed => {
+                    format!("norm group --shape 1x{rows}x{columns} --groups 4 --layout nhwc")
+                }
+                _ => format!("norm layer {shape} --residual"),
+            };
+            cases += &format!(
+                "{problem} --dtype {} --tiling {instance} --repeat 1\n",
+                instance.types()[0]
+            );
+        }
+    }
+    folder.write("cases.txt", &cases);
+    for stream in crate::support::streams() {
+        let results =
+            folder.run(&format!("run cases.txt --json --arch {}", stream.device().arch())).json();
+        assert_eq!(results.len(), cases.lines().count());
+    }
+}
+
 #[test]
 fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
     for instance in instances() {
@@ -198,6 +232,7 @@ fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
             ["col2im_", "im2col_", "copy_", "gemm_", "conv_"]
                 .iter()
                 .any(|op| instance.kernel().starts_with(op))
+                || instance.kernel().ends_with("_rows")
         );
         assert_eq!(instance.name().parse::<Tiling>().unwrap(), Tiling::of(instance));
         assert_eq!(instance.tiling().to_string().parse::<Tiling>().unwrap(), instance.tiling());

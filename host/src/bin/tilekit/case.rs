@@ -12,6 +12,7 @@ pub use super::options::Options;
 use super::registry::Case;
 pub use super::registry::Commands;
 use super::rng::Rng;
+pub use super::rows::{Rows, counted, exact_sum};
 pub use super::sum::Sum;
 use super::task::{AnyTask, Ready};
 pub use super::task::{Expected, Inputs, Reference, Task};

@@ -39,7 +39,7 @@ impl Fusion {
             Outcome::Ok(Some(inputs.len() - 1))
         };
         let addends = [
-            addend("bias", names[0], &[result[bias_axis]])?,
+            addend("bias", names[0], result.get(bias_axis..=bias_axis).unwrap_or_default())?,
             addend("residual", names[1], result)?,
         ];
         Ok(Self { addends, bias_axis, relu: options.relu })

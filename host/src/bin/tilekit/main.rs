@@ -22,6 +22,7 @@ mod overview;
 pub(crate) mod registry;
 mod report;
 mod rng;
+mod rows;
 mod session;
 mod soak;
 mod sum;

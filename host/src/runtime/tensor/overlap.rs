@@ -60,6 +60,11 @@ pub fn check_apart(input: &Tensor, output: &Tensor, name: &'static str) -> Resul
     verdict(solve(&joined.collect::<Terms>(), target.into(), &mut { BUDGET }), &output.desc, name)
 }
 
+/// Whether two tensors have the same element at every index.
+pub fn is_same(a: &Tensor, b: &Tensor) -> bool {
+    a.address() == b.address() && a.dtype() == b.dtype() && a.desc.axes().eq(b.desc.axes())
+}
+
 fn verdict(overlaps: Option<bool>, output: &TensorDesc, other: &'static str) -> Result<()> {
     match overlaps {
         Some(false) => Ok(()),

@@ -1,10 +1,10 @@
 //! AMD. Rust has no inline assembly here, so what needs more than an intrinsic is in the builder's
-//! IR prelude. Nothing here names an architecture, so the builder compiles it once for them all.
+//! IR prelude. Nothing here names an architecture, so rustc compiles it once for them all.
 
 mod matrix;
 
 use super::device::{self, Device};
-use super::{Access, AsyncCopy, Gpu, Packing, Words};
+use super::{Access, Arch, AsyncCopy, Converter, Gpu, Packing, Update, Words};
 
 unsafe extern "C" {
     #[link_name = "llvm.amdgcn.workitem.id.x"]
@@ -17,7 +17,11 @@ unsafe extern "C" {
     safe fn wave_size() -> u32;
     #[link_name = "llvm.amdgcn.ds.bpermute"]
     safe fn permute(lane_byte: u32, value: u32) -> u32;
+    #[link_name = "llvm.amdgcn.ballot.i64"]
+    safe fn ballot(vote: bool) -> u64;
 
+    /// The builder defines it for each architecture, as the discriminant of its `Arch`.
+    safe fn tilekit_arch() -> Arch;
     safe fn tilekit_barrier();
     safe fn tilekit_narrow_f16(value: f32) -> u32;
     safe fn tilekit_widen_f16(bits: u32) -> f32;
@@ -28,6 +32,10 @@ unsafe extern "C" {
 impl AsyncCopy for Device {}
 
 impl Gpu for Device {
+    fn arch(self) -> Arch {
+        tilekit_arch()
+    }
+
     fn thread(self) -> u32 {
         thread_x()
     }
@@ -44,13 +52,22 @@ impl Gpu for Device {
         tilekit_barrier();
     }
 
+    fn ballot(self, vote: bool) -> u64 {
+        ballot(vote)
+    }
+
     fn shuffle(self, value: u32, lane: u32) -> u32 {
         permute(lane * 4, value)
     }
 
     unsafe fn load(self, access: Access) -> Words {
         // SAFETY: the same contract.
-        unsafe { device::load(access) }
+        unsafe { device::load(access, [0; 4]) }
+    }
+
+    unsafe fn load_or(self, access: Access, fill: Words) -> Words {
+        // SAFETY: the same contract.
+        unsafe { device::load(access, fill) }
     }
 
     unsafe fn store(self, access: Access, words: Words) {
@@ -72,14 +89,13 @@ impl Gpu for Device {
         }
     }
 
-    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
-        device::fma_f32(a, b, c)
+    unsafe fn atomic_update(self, access: Access, update: Update<u64>, is_signed: bool) -> u64 {
+        // SAFETY: the same contract.
+        unsafe { device::atomic_update(access, update, is_signed) }
     }
+}
 
-    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
-        device::fma_f64(a, b, c)
-    }
-
+impl Converter for Device {
     fn narrow(self, to: Packing, values: [f32; 2]) -> Option<[u16; 2]> {
         (to == Packing::F16).then(|| values.map(|x| tilekit_narrow_f16(x) as u16))
     }

@@ -73,6 +73,19 @@ impl MatrixCores for Device {
                     a[1],
                     b[0]
                 ),
+                // Turing has only the instruction of half the K.
+                Format::F16 if ARCH == Arch::Sm75 => {
+                    for half in 0..2 {
+                        mma!(
+                            "m16n8k8.row.col.f32.f16.f16",
+                            "{{{4}, {5}}}, {{{6}}}",
+                            narrow,
+                            a[2 * half],
+                            a[2 * half + 1],
+                            b[half]
+                        );
+                    }
+                }
                 Format::F16 => mma!(
                     "m16n8k16.row.col.f32.f16.f16",
                     "{{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}",

@@ -6,9 +6,9 @@ mod matrix;
 use core::arch::asm;
 
 use super::device::{self, Device};
-use super::{Access, Arch, Gpu, Packing, Space, Words};
+use super::{Access, Arch, Converter, Gpu, Packing, Space, Update, Words};
 
-const ARCH: Arch = Arch::named(env!("TILEKIT_ARCH")).expect("a known architecture");
+pub(super) const ARCH: Arch = Arch::named(env!("TILEKIT_ARCH")).expect("a known architecture");
 
 unsafe extern "C" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.tid.x"]
@@ -19,6 +19,8 @@ unsafe extern "C" {
     safe fn block_y() -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shuffle(mask: u32, value: u32, lane: u32, last_lane: u32) -> u32;
+    #[link_name = "llvm.nvvm.vote.ballot.sync"]
+    safe fn ballot(mask: u32, vote: bool) -> u32;
 
     /// The address that instructions take for an offset in shared memory.
     #[link_name = "tilekit_shared_address"]
@@ -40,9 +42,9 @@ macro_rules! predicated {
 
 /// A global load of any width with the given cache behaviour.
 macro_rules! load {
-    ($access:ident, $load:literal) => {{
-        let [mut a, mut b, mut c, mut d] = [0u32; 4];
-        let mut short = 0u16;
+    ($access:ident, $load:literal, $fill:ident) => {{
+        let [mut a, mut b, mut c, mut d] = $fill;
+        let mut short = a as u16;
         match $access.bytes {
             1 => predicated!($access, concat!($load, ".u8 {a}, [{at}]"), a = inout(reg16) short),
             2 => predicated!($access, concat!($load, ".b16 {a}, [{at}]"), a = inout(reg16) short),
@@ -52,7 +54,7 @@ macro_rules! load {
             _ => predicated!($access, concat!($load, ".v4.b32 {{{a}, {b}, {c}, {d}}}, [{at}]"),
                 a = inout(reg32) a, b = inout(reg32) b, c = inout(reg32) c, d = inout(reg32) d),
         }
-        [a | u32::from(short), b, c, d]
+        [if matches!($access.bytes, 1 | 2) { short.into() } else { a }, b, c, d]
     }};
 }
 
@@ -67,6 +69,10 @@ macro_rules! convert {
 }
 
 impl Gpu for Device {
+    fn arch(self) -> Arch {
+        ARCH
+    }
+
     fn thread(self) -> u32 {
         thread_x()
     }
@@ -82,6 +88,15 @@ impl Gpu for Device {
     fn barrier(self) {
         // SAFETY: it has no operands. Without `nomem` it also holds accesses on their own side.
         unsafe { asm!("bar.sync 0;") }
+    }
+
+    fn named_barrier(self, id: u32, threads: u32) {
+        // SAFETY: it only waits, and holds accesses on their own side.
+        unsafe { asm!("bar.sync {}, {};", in(reg32) id, in(reg32) threads) }
+    }
+
+    fn ballot(self, vote: bool) -> u64 {
+        ballot(u32::MAX, vote).into()
     }
 
     fn shuffle(self, value: u32, lane: u32) -> u32 {
@@ -103,12 +118,18 @@ impl Gpu for Device {
     }
 
     unsafe fn load(self, access: Access) -> Words {
+        // SAFETY: the same contract.
+        unsafe { self.load_or(access, [0; 4]) }
+    }
+
+    /// The fill is in the registers before the load, so nothing has to wait for that to choose.
+    unsafe fn load_or(self, access: Access, fill: Words) -> Words {
         // SAFETY: the caller vouches for the access.
         unsafe {
             match access.space {
-                Space::Input => load!(access, "ld.global.nc"),
-                Space::Output => load!(access, "ld.global"),
-                Space::Shared => device::load(access),
+                Space::Input => load!(access, "ld.global.nc", fill),
+                Space::Output => load!(access, "ld.global", fill),
+                Space::Shared => device::load(access, fill),
             }
         }
     }
@@ -146,14 +167,13 @@ impl Gpu for Device {
         }
     }
 
-    fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
-        device::fma_f32(a, b, c)
+    unsafe fn atomic_update(self, access: Access, update: Update<u64>, is_signed: bool) -> u64 {
+        // SAFETY: the same contract.
+        unsafe { device::atomic_update(access, update, is_signed) }
     }
+}
 
-    fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
-        device::fma_f64(a, b, c)
-    }
-
+impl Converter for Device {
     fn narrow(self, to: Packing, [low, high]: [f32; 2]) -> Option<[u16; 2]> {
         // The packed instructions put their first operand in the high half.
         macro_rules! pair {

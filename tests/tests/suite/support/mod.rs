@@ -1,7 +1,9 @@
 //! What the tests share.
 
+pub mod arrays;
 pub mod command;
 mod devices;
+pub mod kernels;
 pub mod layers;
 pub mod operations;
 pub mod padded;

@@ -1,0 +1,231 @@
+//! How blocks share out a matrix whose rows are reduced.
+//!
+//! A block takes one chunk of the columns of some rows, a tile at a time. Where a row has several
+//! chunks, one launch leaves each chunk's partial result in the workspace, and the next combines them.
+
+use crate::arch::Gpu;
+use crate::collective::scratch_bytes;
+use crate::element::Element;
+use crate::grid::Tiles;
+use crate::instance::{Extent, Extents, tiling};
+use crate::layout::{Divisor, I32, Index, Strided};
+use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Tile};
+use crate::view::{Destination, Output, Source, View};
+
+tiling! {
+    /// What a thread holds of a tile. How many threads share a row is a run-time value.
+    pub struct Tiling {
+        /// Its rows.
+        slice_rows: usize = 1,
+        /// Its columns.
+        slice_columns: usize = 1,
+        /// The neighbouring columns in each access.
+        vector: usize = 1,
+        /// The neighbouring rows in each access, where it is the rows that are contiguous.
+        cross_vector: usize = 1,
+        /// Those of a block.
+        threads: usize = 256,
+        /// The blocks that a multiprocessor holds, which caps their registers.
+        resident: usize = 1,
+    }
+    extents(threads, slice_rows, slice_columns, cross_vector, vector);
+}
+
+impl Tiling {
+    /// Its tiles hold all that is in registers.
+    pub const fn registers(&self) -> usize {
+        0
+    }
+
+    /// The shared memory that its reductions take.
+    pub const fn shared_bytes(&self) -> usize {
+        scratch_bytes(self.threads)
+    }
+
+    /// Panics, with the reason, if it cannot work.
+    pub const fn check(&self) {
+        assert!(self.vector == 1 || self.cross_vector == 1, "only one axis can be contiguous");
+        assert!(
+            self.vector <= self.slice_columns && self.cross_vector <= self.slice_rows,
+            "the vector width does not divide the slice"
+        );
+        assert!(64 <= self.threads && self.threads <= 1024, "a block has from 64 to 1024 threads");
+    }
+}
+
+/// The distribution of tiling `C`.
+pub(super) type Slices<G, C> = Arranged<
+    Config<G, <C as Extents>::E0>,
+    <C as Extents>::E1,
+    <C as Extents>::E2,
+    <C as Extents>::E3,
+    <C as Extents>::E4,
+>;
+
+/// A launch's share-out.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Chunks<I> {
+    /// A block for each chunk of each tile's rows.
+    pub blocks: Tiles<I, 2>,
+    /// The columns of the matrix, and those of a chunk, which is whole tiles.
+    pub columns: [I; 2],
+    /// A block's threads along the rows and along the columns.
+    pub threads: [u32; 2],
+    /// Whether neighbouring threads and blocks take neighbouring rows, not columns.
+    pub is_column_major: bool,
+    /// The partial results that stand in for the matrix, if there are any.
+    pub earlier: Partials,
+    /// Where this launch's go, if it is not the last.
+    pub later: Partials,
+}
+
+/// A few numbers for each chunk of each row.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Partials {
+    /// `[number, row, chunk]`, in slots of 8 bytes.
+    pub view: View<i64, Output, Strided<I32, 3>>,
+    /// The neighbouring rows of the matrix that have one row of these.
+    pub sharing: Divisor<I32>,
+}
+
+impl Partials {
+    /// Whether there are any.
+    #[inline]
+    pub fn is_given(&self) -> bool {
+        self.chunks() > 0
+    }
+
+    #[inline]
+    fn chunks(&self) -> u32 {
+        self.view.descriptor().lengths[2].0 as u32
+    }
+}
+
+/// One block's part.
+pub(super) struct Chunk<'a, G, I, D> {
+    gpu: G,
+    all: &'a Chunks<I>,
+    pub distribution: D,
+    /// The first row and the first column that this thread has of it.
+    pub origin: (I, I),
+    /// Its place in its rows.
+    number: I,
+    /// The columns of a tile, and how many tiles it has.
+    width: I,
+    tiles: u32,
+}
+
+impl<I: Index> Chunks<I> {
+    /// This block's part, once the launches before have ended. A spare block has none.
+    #[inline]
+    pub(super) fn own<G: Gpu, C: Extents>(&self, gpu: G) -> Option<Chunk<'_, G, I, Slices<G, C>>> {
+        let ([down, across], [columns, chunk]) = (self.threads, self.columns);
+        let apart = if self.is_column_major { [1, down] } else { [across, 1] };
+        // A later launch starts where the one before ended, which is what the L2 still holds.
+        let (number, last) = (self.blocks.number(gpu), self.blocks.total() - I::ONE);
+        if number > last {
+            return None;
+        }
+        let [slow, fast] =
+            self.blocks.at(if self.earlier.is_given() { last - number } else { number });
+        let [rows, number_in_row] = if self.is_column_major { [fast, slow] } else { [slow, fast] };
+        let (start, width) = (number_in_row * chunk, across * C::E2::LENGTH as u32);
+        let length = (columns - start).min(chunk).get() as u32;
+        let distribution = Arranged::new(Block::new(gpu), self.threads, apart);
+        let first = |axis| I::of(distribution.coordinate(axis, 0).into());
+        gpu.admit_next_launch();
+        gpu.await_earlier_launches();
+        Some(Chunk {
+            gpu,
+            all: self,
+            distribution,
+            origin: (
+                rows * I::of((down * C::E1::LENGTH as u32).into()) + first(0),
+                start + first(1),
+            ),
+            number: number_in_row,
+            width: I::of(width.into()),
+            tiles: (length + width - 1) >> width.trailing_zeros(),
+        })
+    }
+}
+
+impl<G: Gpu, I: Index, D: Distribution> Chunk<'_, G, I, D> {
+    /// A tile with one `value` for each row.
+    #[inline]
+    pub fn per_row<T: Element>(&self, value: T) -> Tile<T, PerRow<D>> {
+        Tile::splat(PerRow(self.distribution), value)
+    }
+
+    /// The origin of each tile to reduce. There are none if there are earlier partial results.
+    #[inline]
+    pub fn tiles(&self) -> impl Iterator<Item = (I, I)> {
+        let (row, mut column) = (self.origin.0, self.origin.1 - self.width);
+        (0..if self.all.earlier.is_given() { 0 } else { self.tiles }).map(move |_| {
+            column = column + self.width;
+            (row, column)
+        })
+    }
+
+    /// The origin of each tile, the last first, and whether it is the one that was just reduced.
+    /// In this order the tiles that are loaded again are the likeliest to be in a cache.
+    #[inline]
+    pub fn tiles_again(&self) -> impl Iterator<Item = ((I, I), bool)> {
+        let (row, mut column) =
+            (self.origin.0, self.origin.1 + I::of(self.tiles.into()) * self.width);
+        (0..self.tiles).map(move |step| {
+            column = column - self.width;
+            ((row, column), step == 0 && !self.all.earlier.is_given())
+        })
+    }
+
+    /// How far a thread's `nth` row (0) or column (1) is from its first.
+    #[inline]
+    pub fn distance(&self, axis: usize, nth: usize) -> i64 {
+        (self.distribution.coordinate(axis, nth) - self.distribution.coordinate(axis, 0)).into()
+    }
+
+    /// The chunks whose earlier partial results are this thread's to combine.
+    #[inline]
+    pub fn earlier(&self) -> impl Iterator<Item = u32> {
+        let mut next = self.distribution.coordinate(1, 0) / D::RUNS[1] as u32;
+        core::iter::from_fn(move || {
+            let chunk = next;
+            next += self.all.threads[1];
+            (chunk < self.all.earlier.chunks()).then_some(chunk)
+        })
+    }
+
+    /// One `number` of an earlier partial result, for each row.
+    #[inline]
+    pub fn load_partial<T: Element>(&self, number: usize, chunk: u32) -> Tile<T, PerRow<D>> {
+        Tile::from_registers(PerRow(self.distribution), |i, _| {
+            let (Partials { view, sharing }, mut bits) = (&self.all.earlier, [0]);
+            let at = [I32::count(number), sharing.divide(self.own_row(i)).0, I32::of(chunk.into())];
+            view.read(self.gpu, at, &mut bits);
+            T::from_bits(bits[0] as u64)
+        })
+    }
+
+    /// Stores one `number` of this chunk's partial result.
+    #[inline]
+    pub fn store_partial<T: Element>(&self, number: usize, values: Tile<T, PerRow<D>>) {
+        let is_first = values.distribution().is_first_copy();
+        let chunk = I32::of(if is_first { self.number.get() } else { -1 });
+        for i in 0..D::OwnRows::LENGTH {
+            let bits = [values.register(i, 0).to_bits() as i64];
+            self.all.later.view.write(
+                self.gpu,
+                [I32::count(number), self.own_row(i), chunk],
+                &bits,
+            );
+        }
+    }
+
+    #[inline]
+    fn own_row(&self, nth: usize) -> I32 {
+        I32::of(self.origin.0.get() + self.distance(0, nth))
+    }
+}

@@ -1,0 +1,140 @@
+//! Layer, RMS and group norm of each row.
+//!
+//! Each thread keeps a count, a mean, and the sum of the squares around that mean, and joins those of
+//! each new tile to them by Chan's formula. So a large mean cancels nothing. For an RMS norm every
+//! mean is taken to be 0.
+
+use core::marker::PhantomData;
+
+use super::chunks::Chunks;
+pub use super::chunks::Tiling;
+use crate::arch::Gpu;
+use crate::element::{Element, Float, Real};
+use crate::instance::{Extents, Kernel, Template, Tiled};
+use crate::math::{Floating, Number, fast};
+use crate::tile::{Distribution, Tensor, Tile};
+
+/// The arguments.
+#[derive(Clone, Copy)]
+#[repr(C)]
+#[doc(hidden)]
+pub struct Args<I> {
+    pub chunks: Chunks<I>,
+    pub is_centred: bool,
+    pub epsilon: f64,
+    /// The elements that share a mean, in the last launch.
+    pub count: f64,
+    pub x: Tensor<I>,
+    pub y: Tensor<I>,
+    pub weight: Tensor<I>,
+    pub bias: Tensor<I>,
+    pub residual: Tensor<I>,
+    pub sum: Tensor<I>,
+}
+
+/// Those of some elements of each row.
+#[derive(Clone, Copy)]
+struct Moments<F: Copy, D: Distribution> {
+    count: Tile<F, D>,
+    mean: Tile<F, D>,
+    squares: Tile<F, D>,
+}
+
+/// `1 / count`, but finite for a count of 0.
+#[inline]
+fn inverse<F: Floating, D: Distribution>(count: Tile<F, D>) -> Tile<F, D> {
+    count.max(F::of(1)).map(fast::recip)
+}
+
+impl<F: Floating, D: Distribution> Moments<F, D> {
+    #[inline]
+    fn join(self, other: Self) -> Self {
+        let (count, gap) = (self.count + other.count, other.mean - self.mean);
+        let step = gap * (other.count * inverse(count));
+        let squares = (step * self.count).mul_add(gap, self.squares + other.squares);
+        Self { count, mean: self.mean + step, squares }
+    }
+}
+
+/// The kernel for elements `T`, with tiling `C`.
+pub struct Instance<T = (), C = ()>(PhantomData<(T, C)>);
+
+impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
+    type Args = Args<C::Index>;
+    const TEMPLATE: Template = Template::of::<Instance>();
+    const THREADS: usize = C::TILING.threads;
+    const SHARED_BYTES: usize = C::TILING.shared_bytes();
+    const RESIDENT: Option<usize> = Some(C::TILING.resident);
+    const STARTS_EARLY: bool = true;
+
+    fn run(gpu: impl Gpu, args: &Self::Args) {
+        let Some(chunk) = args.chunks.own::<_, C>(gpu) else { return };
+        let (distribution, zero) = (chunk.distribution, T::Sum::zero());
+        let load = |at| {
+            let of = |tensor: &Tensor<_>| tensor.load(distribution, at, T::zero());
+            match args.residual.is_given() {
+                true => of(&args.x)
+                    .zip(of(&args.residual), |x: T, more: T| x.widen(gpu) + more.widen(gpu)),
+                false => of(&args.x).cast::<T::Sum>(),
+            }
+        };
+        let zeros = chunk.per_row(zero);
+        let (mut own, mut x) = (
+            Moments { count: zeros, mean: zeros, squares: zeros },
+            Tile::splat(distribution, zero),
+        );
+        for at in chunk.tiles() {
+            x = load(at);
+            let is_inside = args.x.contains(distribution, at);
+            let count = is_inside.map(u32::from).fold_own_rows(Number::sum).cast();
+            let mean =
+                if args.is_centred { x.fold_own_rows(Number::sum) * inverse(count) } else { zeros };
+            let gaps = (x - mean).select(is_inside, zero);
+            own = own.join(Moments {
+                count,
+                mean,
+                squares: (gaps * gaps).fold_own_rows(Number::sum),
+            });
+        }
+        for earlier in chunk.earlier() {
+            let [count, mean, squares] = [0, 1, 2].map(|nth| chunk.load_partial(nth, earlier));
+            own = own.join(Moments { count, mean, squares });
+        }
+
+        let is_last = !args.chunks.later.is_given();
+        let count = if is_last {
+            chunk.per_row(T::Sum::of(args.count))
+        } else {
+            own.count.across_threads(Number::sum)
+        };
+        let share = inverse(count);
+        let mean = if args.is_centred {
+            (own.mean * own.count).across_threads(Number::sum) / count
+        } else {
+            zeros
+        };
+        let gap = own.mean - mean;
+        let squares = (gap * own.count).mul_add(gap, own.squares).across_threads(Number::sum);
+        if !is_last {
+            chunk.store_partial(0, count);
+            chunk.store_partial(1, mean);
+            return chunk.store_partial(2, squares);
+        }
+
+        let scale = squares.mul_add(share, T::Sum::of(args.epsilon)).map(fast::rsqrt);
+        for (at, is_held) in chunk.tiles_again() {
+            x = if is_held { x } else { load(at) };
+            if args.sum.is_given() {
+                args.sum.store(at, x.cast::<T>());
+            }
+            let mut y = (x - mean) * scale;
+            if args.weight.is_given() {
+                y *= args.weight.load_broadcast::<T, _>(distribution, at).cast::<T::Sum>();
+            }
+            if args.bias.is_given() {
+                y += args.bias.load_broadcast::<T, _>(distribution, at).cast::<T::Sum>();
+            }
+            args.y.store(at, y.cast::<T>());
+        }
+    }
+}

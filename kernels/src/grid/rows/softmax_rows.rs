@@ -1,0 +1,71 @@
+//! Softmax and log-softmax of each row.
+//!
+//! Each thread keeps a running maximum, and a sum of exponentials that is rescaled when that grows.
+
+use core::marker::PhantomData;
+
+use super::chunks::Chunks;
+pub use super::chunks::Tiling;
+use crate::arch::Gpu;
+use crate::element::{Element, Float, cast};
+use crate::instance::{Extents, Kernel, Template, Tiled};
+use crate::math::{self, Floating, Number, fast};
+use crate::tile::{Tensor, Tile};
+
+/// The arguments.
+#[derive(Clone, Copy)]
+#[repr(C)]
+#[doc(hidden)]
+pub struct Args<I> {
+    pub chunks: Chunks<I>,
+    pub is_log: bool,
+    pub x: Tensor<I>,
+    pub y: Tensor<I>,
+}
+
+/// The kernel for elements `T`, with tiling `C`.
+pub struct Instance<T = (), C = ()>(PhantomData<(T, C)>);
+
+impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
+    type Args = Args<C::Index>;
+    const TEMPLATE: Template = Template::of::<Instance>();
+    const THREADS: usize = C::TILING.threads;
+    const SHARED_BYTES: usize = C::TILING.shared_bytes();
+    const RESIDENT: Option<usize> = Some(C::TILING.resident);
+    const STARTS_EARLY: bool = true;
+
+    fn run(gpu: impl Gpu, args: &Self::Args) {
+        let Some(chunk) = args.chunks.own::<_, C>(gpu) else { return };
+        let load =
+            |at| args.x.load(chunk.distribution, at, cast::<T>(T::Sum::LOWEST)).cast::<T::Sum>();
+        // The maximum starts at the lowest finite number, so that no infinity is taken from another.
+        let mut max = chunk.per_row(T::Sum::from_bits(T::Sum::LOWEST.to_bits() - 1));
+        let mut sum = chunk.per_row(T::Sum::zero());
+        let mut x = Tile::splat(chunk.distribution, T::Sum::zero());
+        for at in chunk.tiles() {
+            x = load(at);
+            let new = max.max(x.fold_own_rows(math::max));
+            let terms = (x - new).map(fast::exp).fold_own_rows(Number::sum);
+            (max, sum) = (new, sum.mul_add((max - new).map(fast::exp), terms));
+        }
+        for earlier in chunk.earlier() {
+            let [its_max, its_sum] = [0, 1].map(|nth| chunk.load_partial::<T::Sum>(nth, earlier));
+            let new = max.max(its_max);
+            let terms = its_sum * (its_max - new).map(fast::exp);
+            (max, sum) = (new, sum.mul_add((max - new).map(fast::exp), terms));
+        }
+        let row_max = max.across_threads(math::max);
+        let row_sum = (sum * (max - row_max).map(fast::exp)).across_threads(Number::sum);
+        if args.chunks.later.is_given() {
+            chunk.store_partial(0, row_max);
+            return chunk.store_partial(1, row_sum);
+        }
+
+        let scale = if args.is_log { row_sum.log() } else { row_sum.map(fast::recip) };
+        for (at, is_held) in chunk.tiles_again() {
+            x = if is_held { x } else { load(at) } - row_max;
+            let y = if args.is_log { x - scale } else { x.map(fast::exp) * scale };
+            args.y.store(at, y.cast::<T>());
+        }
+    }
+}

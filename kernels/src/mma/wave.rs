@@ -1,0 +1,165 @@
+//! Each architecture's 16x16x16 product, behind one distribution.
+//!
+//! A fragment is 16 rows of A, of B transposed, or of the accumulator. On each architecture the three
+//! are distributed alike, so one product's result is the next one's A. AMD's instructions do that
+//! when they are given B first, and so compute the transpose.
+
+use core::array::from_fn;
+
+use super::Formatted;
+use crate::arch::{Format, Gpu, Words};
+use crate::element::{Element, bf16, cast, f16};
+use crate::instance::{Const, Extent};
+use crate::math::fma;
+
+/// A type that every architecture's matrix cores multiply: f16 or bf16.
+#[diagnostic::on_unimplemented(
+    message = "the matrix cores multiply f16 and bf16, not `{Self}`",
+    note = "`cast` the tile, or bound the kernel's type by `Half`"
+)]
+pub trait Half: crate::element::Float<Sum = f32> + Formatted {}
+impl Half for f16 {}
+impl Half for bf16 {}
+
+/// A wave's 16x16x16 product.
+///
+/// A lane holds every `RowLanes`th row of a fragment, and of each a run of columns in every
+/// `Run * ColumnLanes`. Its values are in row-major order, packed in words for an operand.
+pub trait WaveAtom: Copy + 'static {
+    /// The lanes that hold different rows.
+    type RowLanes: Extent;
+    /// The lanes that share a row.
+    type ColumnLanes: Extent;
+    /// The neighbouring columns that a lane holds.
+    type Run: Extent;
+    /// Whether it is NVIDIA's, where a row's lanes are neighbours, and `ldmatrix` loads a fragment.
+    const IS_NVIDIA: bool;
+
+    /// The registers that the instruction takes for a fragment of A, or of B.
+    #[inline]
+    #[track_caller]
+    fn operand(_gpu: impl Gpu, [a, b, c, d]: Words, _is_b: bool) -> [u32; 8] {
+        [a, b, c, d, 0, 0, 0, 0]
+    }
+
+    /// `acc` plus the product of two [`operand`](Self::operand)s.
+    #[track_caller]
+    fn multiply(gpu: impl Gpu, format: Format, a: [u32; 8], b: [u32; 8], acc: [f32; 8])
+    -> [f32; 8];
+}
+
+/// Two `mma.sync`s of 16x8. Turing has none for bf16, and multiplies that with FMAs.
+#[derive(Clone, Copy)]
+pub struct Nvidia<const HAS_BF16: bool>;
+
+impl<const HAS_BF16: bool> WaveAtom for Nvidia<HAS_BF16> {
+    type RowLanes = Const<8>;
+    type ColumnLanes = Const<4>;
+    type Run = Const<2>;
+    const IS_NVIDIA: bool = true;
+
+    #[inline]
+    fn multiply(
+        gpu: impl Gpu,
+        format: Format,
+        a: [u32; 8],
+        b: [u32; 8],
+        mut acc: [f32; 8],
+    ) -> [f32; 8] {
+        if !HAS_BF16 && format == Format::Bf16 {
+            return multiply_by_shuffles(gpu, a, b, acc);
+        }
+        for half in 0..2 {
+            let place = |i: usize| i / 2 * 4 + half * 2 + i % 2;
+            let (a, b) = ([a[0], a[2], a[1], a[3]], [b[2 * half], b[2 * half + 1], 0, 0]);
+            let sums = gpu.mma(format, a, b, from_fn(|i| Element::to_bits(acc[place(i)])));
+            for i in 0..4 {
+                acc[place(i)] = Element::from_bits(sums[i]);
+            }
+        }
+        acc
+    }
+}
+
+#[inline]
+#[track_caller]
+fn multiply_by_shuffles(gpu: impl Gpu, a: [u32; 8], b: [u32; 8], mut acc: [f32; 8]) -> [f32; 8] {
+    let (lane, term) =
+        (gpu.thread() % 32, |word: u32, nth| cast(bf16((word >> (16 * nth)) as u16)));
+    // Every lane takes the pairs along K in the same order, from the lanes that hold them.
+    for step in 0..8 {
+        let (holder, word) = (step as u32 % 4, step / 4);
+        let from = |row: u32| row * 4 + holder;
+        let rows = [gpu.shuffle(a[word], from(lane / 4)), gpu.shuffle(a[2 + word], from(lane / 4))];
+        for j in 0..4 {
+            let column = gpu.shuffle(b[j / 2 * 2 + word], from(lane % 4 * 2 + j as u32 % 2));
+            for i in 0..2 {
+                let sum = fma(term(rows[i], 0), term(column, 0), acc[4 * i + j]);
+                acc[4 * i + j] = fma(term(rows[i], 1), term(column, 1), sum);
+            }
+        }
+    }
+    acc
+}
+
+/// MFMA.
+#[derive(Clone, Copy)]
+pub struct Cdna;
+
+impl WaveAtom for Cdna {
+    type RowLanes = Const<16>;
+    type ColumnLanes = Const<4>;
+    type Run = Const<4>;
+    const IS_NVIDIA: bool = false;
+
+    #[inline]
+    fn multiply(
+        gpu: impl Gpu,
+        format: Format,
+        a: [u32; 8],
+        b: [u32; 8],
+        acc: [f32; 8],
+    ) -> [f32; 8] {
+        let sums = from_fn(|i| Element::to_bits(acc[i]));
+        let sums = gpu.mfma(format, [b[0], b[1]], [a[0], a[1]], sums);
+        from_fn(|i| Element::from_bits(sums[i % 4]))
+    }
+}
+
+/// WMMA, whose operands are that many words: 8 on RDNA3, and 4 on RDNA4.
+#[derive(Clone, Copy)]
+pub struct Rdna<const WORDS: usize>;
+
+impl<const WORDS: usize> WaveAtom for Rdna<WORDS> {
+    type RowLanes = Const<16>;
+    type ColumnLanes = Const<2>;
+    type Run = Const<8>;
+    const IS_NVIDIA: bool = false;
+
+    /// On RDNA3 each lane needs all of K. The halves of the wave get alternate rows of the
+    /// instruction's result, so B's rows are interleaved to give each half neighbouring ones.
+    #[inline]
+    fn operand(gpu: impl Gpu, words: Words, is_b: bool) -> [u32; 8] {
+        let (row, mut all) = (gpu.thread() % 16, [0; 8]);
+        let row = if is_b { row % 2 * 8 + row / 2 } else { row };
+        for i in 0..WORDS {
+            all[i] = if WORDS == 4 {
+                words[i % 4]
+            } else {
+                gpu.shuffle(words[i % 4], row + i as u32 / 4 * 16)
+            };
+        }
+        all
+    }
+
+    #[inline]
+    fn multiply(
+        gpu: impl Gpu,
+        format: Format,
+        a: [u32; 8],
+        b: [u32; 8],
+        acc: [f32; 8],
+    ) -> [f32; 8] {
+        gpu.wmma(format, &b[..WORDS], &a[..WORDS], acc)
+    }
+}

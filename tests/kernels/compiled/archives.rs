@@ -1,0 +1,21 @@
+// Written by tilekit-build.
+&[
+    ("gfx1100", "apply", include_bytes!("gfx1100/apply.tar.xz")),
+    ("gfx1100", "manifest.tsv", include_bytes!("gfx1100/manifest.tsv")),
+    ("gfx1201", "apply", include_bytes!("gfx1201/apply.tar.xz")),
+    ("gfx1201", "manifest.tsv", include_bytes!("gfx1201/manifest.tsv")),
+    ("gfx90a", "apply", include_bytes!("gfx90a/apply.tar.xz")),
+    ("gfx90a", "manifest.tsv", include_bytes!("gfx90a/manifest.tsv")),
+    ("gfx942", "apply", include_bytes!("gfx942/apply.tar.xz")),
+    ("gfx942", "manifest.tsv", include_bytes!("gfx942/manifest.tsv")),
+    ("sm_75", "apply", include_bytes!("sm_75/apply.tar.xz")),
+    ("sm_75", "manifest.tsv", include_bytes!("sm_75/manifest.tsv")),
+    ("sm_80", "apply", include_bytes!("sm_80/apply.tar.xz")),
+    ("sm_80", "apply.sm_100", include_bytes!("sm_80/apply.sm_100.tar.xz")),
+    ("sm_80", "apply.sm_120", include_bytes!("sm_80/apply.sm_120.tar.xz")),
+    ("sm_80", "apply.sm_80", include_bytes!("sm_80/apply.sm_80.tar.xz")),
+    ("sm_80", "manifest.tsv", include_bytes!("sm_80/manifest.tsv")),
+    ("sm_90a", "apply", include_bytes!("sm_90a/apply.tar.xz")),
+    ("sm_90a", "apply.sm_90a", include_bytes!("sm_90a/apply.sm_90a.tar.xz")),
+    ("sm_90a", "manifest.tsv", include_bytes!("sm_90a/manifest.tsv")),
+]
