@@ -39,11 +39,12 @@ impl Format {
     /// The value that `bits` encode, which f32 holds exactly.
     #[inline]
     pub(super) fn widen(self, bits: u32) -> f32 {
+        if self.bias == 127 {
+            return f32::from_bits(bits << 16);
+        }
         let (sign, magnitude) = (bits >> self.sign << 31, bits & ((1 << self.sign) - 1));
         let aligned = f32::from_bits(sign | magnitude << (23 - self.fraction));
-        if self.bias == 127 {
-            aligned
-        } else if self.infinite && magnitude == self.largest + 1 {
+        if self.infinite && magnitude == self.largest + 1 {
             f32::from_bits(sign | F32_INFINITY)
         } else if magnitude > self.largest || bits == self.nan {
             f32::NAN

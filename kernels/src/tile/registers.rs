@@ -4,7 +4,7 @@ use super::{Block, Distribution, Fixed, PerColumn, PerRow, Setup};
 use crate::collective;
 use crate::element::{Conversion, Element, convert};
 use crate::instance::Extent;
-use crate::math::{self, Number};
+use crate::math::{self, Floating, Number};
 
 /// A `T` for each element that a thread holds under distribution `D`.
 pub(super) type Own<D, T> = <<D as Distribution>::OwnRows as Extent>::Array<
@@ -180,6 +180,17 @@ impl<T: Element, D: Distribution> Tile<T, D> {
         });
         across_threads(self.distribution, 0, own.as_mut(), combine);
         Tile::from_registers(PerColumn(self.distribution), |_, j| own[j])
+    }
+}
+
+impl<F: Floating, D: Distribution> Tile<F, D> {
+    /// The sum of the squares of the elements that each thread holds of each row.
+    #[inline]
+    pub(crate) fn own_row_squares(self) -> Tile<F, PerRow<D>> {
+        Tile::from_registers(PerRow(self.distribution), |i, _| {
+            let add = |sum, j: usize| math::fma(self.values[i][j], self.values[i][j], sum);
+            (0..D::OwnColumns::LENGTH).fold(F::zero(), add)
+        })
     }
 }
 

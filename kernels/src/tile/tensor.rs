@@ -5,7 +5,7 @@ use super::{Distribution, Tile};
 use crate::arch::Space;
 use crate::element::Element;
 use crate::instance::{Const, Extent};
-use crate::layout::{Axes, Index, Place};
+use crate::layout::{Axes, Index};
 
 /// Some of a tensor's axes as rows, and the others as columns.
 ///
@@ -57,16 +57,17 @@ impl<I: Index> Tensor<I> {
         distribution: D,
         origin: (I, I),
     ) -> Tile<T, D> {
-        let places = self.places::<T, D>(distribution, origin);
         let repeats = |axis: usize| D::RUNS[axis] > 1 && self.axes[axis].fastest().0 == I::ZERO;
+        let runs = if repeats(0) || repeats(1) { Runs::Repeats } else { Runs::Vectors };
+        let places = Places { runs, ..self.places::<T, D>(distribution, origin) };
         // SAFETY: as in `load`.
-        unsafe {
-            if repeats(0) || repeats(1) {
-                Tile::read(distribution, &Places { runs: Runs::Repeats, ..places }, T::zero())
-            } else {
-                Tile::read(distribution, &places, T::zero())
-            }
-        }
+        unsafe { Tile::read(distribution, &places, T::zero()) }
+    }
+
+    /// Starts bringing the tile at `origin` into the L2.
+    #[inline]
+    pub(crate) fn prefetch<T: Element, D: Distribution>(&self, distribution: D, origin: (I, I)) {
+        Tile::<T, D>::prefetch(distribution, &self.places::<T, D>(distribution, origin));
     }
 
     /// Stores the part of `tile` that is in bounds at `origin`.
@@ -84,8 +85,8 @@ impl<I: Index> Tensor<I> {
         distribution: D,
         origin: (I, I),
     ) -> Tile<bool, D> {
-        let left = self.axes[1].total() - origin.1;
-        Tile::from_registers(distribution, |_, j| distance::<I, D>(distribution, 1, j) < left)
+        let inside = self.runs_inside(distribution, origin.1, 1);
+        Tile::from_registers(distribution, |_, j| I::count(j / D::RUNS[1]) < inside)
     }
 
     #[inline]
@@ -94,48 +95,52 @@ impl<I: Index> Tensor<I> {
         distribution: D,
         origin: (I, I),
     ) -> Places<impl Fn(usize, usize) -> (u64, bool)> {
-        let rows = self.along::<D::OwnRows, D>(distribution, origin.0, 0);
-        let columns = self.along::<D::OwnColumns, D>(distribution, origin.1, 1);
-        let address = self.address;
+        let bytes = |offset: I| offset.get().wrapping_mul(size_of::<T>() as i64);
+        let rows = self.offsets::<D::OwnRows, D>(distribution, origin.0, 0);
+        let columns = self.offsets::<D::OwnColumns, D>(distribution, origin.1, 1);
+        let (address, down, across) = (
+            self.address,
+            self.runs_inside(distribution, origin.0, 0),
+            self.runs_inside(distribution, origin.1, 1),
+        );
+        // Each access then takes one multiply-add for its address, and one comparison.
         let at = move |i: usize, j: usize| {
-            let Place { offset, inside } = rows[i] + columns[j];
-            (address.wrapping_add_signed(offset.get().wrapping_mul(size_of::<T>() as i64)), inside)
+            let row = address.wrapping_add_signed(bytes(rows[i]));
+            let inside = if I::count(i / D::RUNS[0]) < down { across } else { I::ZERO };
+            (row.wrapping_add_signed(bytes(columns[j])), I::count(j / D::RUNS[1]) < inside)
         };
         Places { space: Space::Output, runs: Runs::Vectors, at }
     }
 
-    /// The places of the rows, or the columns, that a thread holds.
+    /// How many of a thread's runs of rows (0) or columns (1) are in bounds. It may be negative.
     #[inline]
-    fn along<Own: Extent, D: Distribution>(
+    fn runs_inside<D: Distribution>(&self, distribution: D, first: I, axis: usize) -> I {
+        let shift = distribution.spreads()[axis].step.trailing_zeros();
+        I::of((self.axes[axis].total() - first - I::ONE).get() >> shift) + I::ONE
+    }
+
+    /// The offsets of the rows (0) or the columns (1) that a thread holds.
+    #[inline]
+    fn offsets<Own: Extent, D: Distribution>(
         &self,
         distribution: D,
         first: I,
         axis: usize,
-    ) -> Own::Array<Place<I>> {
+    ) -> Own::Array<I> {
         let (axes, run) = (&self.axes[axis], D::RUNS[axis]);
-        let ((stride, is_alone), distance) =
-            (axes.fastest(), |nth| distance::<I, D>(distribution, axis, nth));
+        let ((stride, is_alone), step) =
+            (axes.fastest(), I::of(distribution.spreads()[axis].step.into()));
         // The first elements of this are those of the runs.
-        let mut offsets = Own::array(|nth| first * stride + distance(nth * run) * stride);
+        let mut offsets = Own::array(|nth| first * stride + I::count(nth) * (step * stride));
         if !is_alone {
             // Dividing all the positions at once would take more registers than the tile does.
             const BATCH: usize = 4;
             for batch in 0..(Own::LENGTH / run).div_ceil(BATCH) {
                 let (start, count) = (batch * BATCH, BATCH.min(Own::LENGTH / run));
-                let mut positions =
-                    Const::<BATCH>::array(|nth| first + distance((start + nth) * run));
+                let mut positions = Const::<BATCH>::array(|nth| first + I::count(start + nth) * step);
                 axes.offsets(&mut positions[..count], &mut offsets.as_mut()[start..]);
             }
         }
-        Own::array(|nth| Place {
-            offset: offsets[nth / run] + I::count(nth % run),
-            inside: distance(nth) < axes.total() - first,
-        })
+        Own::array(|nth| offsets[nth / run] + I::count(nth % run))
     }
-}
-
-/// From a thread's first row (0) or column (1) to the start of the run that has its `nth`.
-#[inline]
-fn distance<I: Index, D: Distribution>(distribution: D, axis: usize, nth: usize) -> I {
-    I::of(((nth / D::RUNS[axis]) as u32 * distribution.spreads()[axis].step).into())
 }

@@ -99,6 +99,15 @@ impl<T: Element, D: Distribution> Tile<T, D> {
         tile
     }
 
+    /// Starts bringing a tile whose runs are vectors into the L2.
+    #[inline]
+    pub(super) fn prefetch(distribution: D, places: &Places<impl Fn(usize, usize) -> (u64, bool)>) {
+        for vector in 0..Self::ELEMENTS / Self::VECTOR {
+            let access = places.access(Self::nth_register(vector * Self::VECTOR), 1, true);
+            distribution.block().gpu.prefetch_l2(access);
+        }
+    }
+
     /// Stores what is in bounds. Of threads that hold the same elements, only the first does.
     ///
     /// # Safety

@@ -1,5 +1,8 @@
 //! The launches of one instance: how its threads are arranged, and into how many chunks rows are cut.
 
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::chunks::{Chunks, Partials, Tiling};
 use tilekit_kernels::layout::{Divisor, Strided};
@@ -21,11 +24,13 @@ const SLOT_BYTES: i64 = 8;
 const LONGEST_CHUNK: i64 = 1 << 30;
 /// A launch of its own combines partial results, where each thread would otherwise take more.
 const MOST_PARTIALS: i64 = 4;
+/// This bounds the size of a plan.
+const MOST_BATCHES: i64 = 256;
 
 structures! {
     [I: Index] Tensor<I> { address, axes }
     [] Partials { view, sharing }
-    [I: Index] Chunks<I> { blocks, columns, threads, is_column_major, earlier, later }
+    [I: Index] Chunks<I> { blocks, first_row, prefetching, columns, thread_bits, is_column_major, earlier, later }
 }
 
 /// One way to run a matrix.
@@ -38,6 +43,8 @@ pub struct Schedule<'a> {
     pub is_column_major: bool,
     /// Those of a row.
     pub chunks: i64,
+    /// The rows that go through all their launches before the next ones start.
+    pub batch: i64,
     work: &'a Work,
     cost: f64,
 }
@@ -67,37 +74,60 @@ impl<'a> Schedule<'a> {
         )?;
 
         let mut best = None::<Self>;
+        let seed: u64 = std::env::var("TK_SEED").map_or(0, |s| s.parse().unwrap());
+        let mut rng = seed.wrapping_mul(0x9E3779B97F4A7C15) ^ (tiling.slice_columns * 7 + tiling.slice_rows * 131) as u64 ^ matrices[0].lengths()[0] as u64;
         for matrix in suited {
             let (model, [rows, columns]) =
                 (Model::new(matrix, tiling, work, &context.card), matrix.lengths());
             let is_column_major = if width > 1 { side == 0 } else { matrix.is_column_major() };
             for across in (0..=tiling.threads.ilog2()).map(|power| 1 << power) {
                 let threads = [tiling.threads / across, across];
-                let one =
-                    Self { matrix, tiling, threads, is_column_major, chunks: 1, work, cost: 0.0 };
-                let [height, length] = one.tile();
-                // Whole waves of blocks leave no multiprocessor idle at the end.
-                let filling =
-                    [0, 1, 2, 4].map(|waves| waves * model.blocks_at_once() / tiles(rows, height));
-                let mut counts = Vec::from(filling.map(|chunks| {
-                    let chunks = chunks.max(tiles(columns, LONGEST_CHUNK as usize)).max(1);
-                    tiles(columns, Self { chunks, ..one }.chunk() as usize).max(1)
-                }));
-                counts.dedup();
-                for one in counts.into_iter().map(|chunks| Self { chunks, ..one }) {
-                    let cost = model.cost(&one);
+                let (chunks, batch, cost) = (1, rows.max(1), 0.0);
+                let one = Self { matrix, tiling, threads, is_column_major, chunks, batch, work, cost };
+                for one in one.cuts(&model) {
+                    rng = rng.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                    let noise = if seed > 0 { 1.0 + 0.4 * (rng >> 40) as f64 / (1 << 24) as f64 } else { 1.0 };
+                    let cost = model.cost(&one) * noise;
                     if one.workspace_bytes() <= Stream::WORKSPACE_BYTES
                         && best.is_none_or(|best| cost < best.cost)
                     {
                         best = Some(Self { cost, ..one });
                     }
                 }
-                if length as i64 >= columns {
+                if one.tile()[1] as i64 >= columns {
                     break;
                 }
             }
         }
+        if let Some(best) = &best { Model::new(best.matrix, tiling, work, &context.card).dump(best, &context.instance.name()); }
         best.ok_or("its partial results need too much workspace")
+    }
+
+    /// The ways worth pricing to cut its matrix into batches of rows, and its rows into chunks.
+    fn cuts(self, model: &Model<'_>) -> ArrayVec<Self, 8> {
+        let (columns, height) = (self.matrix.lengths()[1], self.tile()[0]);
+        // A batch is whole tiles and whole reductions.
+        let sharing = self.matrix.sharing;
+        let unit = sharing * (height >> sharing.trailing_zeros()).max(1) as i64;
+        let batches = tiles(tiles(self.batch, unit as usize), (model.cached_rows() / unit).max(1) as usize);
+        let cached = tiles(tiles(self.batch, unit as usize), batches as usize) * unit;
+        let is_worth_it = self.work.rewrites && (2..=MOST_BATCHES).contains(&batches);
+
+        let mut all = ArrayVec::<Self, 8>::new();
+        for batch in [self.batch, cached].into_iter().take(1 + usize::from(is_worth_it)) {
+            // Whole waves of blocks leave no multiprocessor idle at the end.
+            for waves in [0, 1, 2, 4] {
+                let filling = waves * model.blocks_at_once() / tiles(batch, height);
+                let chunks = filling.max(tiles(columns, LONGEST_CHUNK as usize)).max(1);
+                let chunks = tiles(columns, Self { chunks, ..self }.chunk() as usize).max(1);
+                let one = Self { chunks, batch, ..self };
+                let is_new = all.last().is_none_or(|last| (last.chunks, last.batch) != (chunks, batch));
+                if is_new && (batch == self.batch || one.partials() > 1) {
+                    all.push(one);
+                }
+            }
+        }
+        all
     }
 
     /// The rows and the columns of a tile.
@@ -136,61 +166,77 @@ impl<'a> Schedule<'a> {
         if context.is_estimate {
             return Ok(Candidate::new(self.cost, []));
         }
-        let ([rows, columns], sharing, none) =
-            (self.matrix.lengths(), self.matrix.sharing, partials(0, [0, 0], 1));
-        let whole =
-            self.share_out(self.threads, [rows, self.chunks], [columns, self.chunk()], none)?;
-        if self.partials() == 1 {
-            return Ok(Candidate::new(self.cost, [launch(whole)]));
+        let (rows, mut launches) = (self.matrix.lengths()[0], Vec::new());
+        for first in (0..rows).step_by(self.batch as usize) {
+            let all = self.share_outs(first..rows.min(first + self.batch), context)?;
+            launches.extend(all.into_iter().map(|it| launch(it).workspace(self.workspace_bytes())));
         }
-
-        let (reductions, count) = (rows / sharing, self.partials());
-        let mut all = vec![Chunks { later: partials(0, [rows, self.chunks], 1), ..whole }];
-        // Few rows have as many threads as they have partial results, and many rows a few each.
-        let across = (count as usize).next_power_of_two().min(self.tiling.threads);
-        let threads = [self.tiling.threads / across, across];
-        let combining =
-            self.share_out(threads, [reductions, 1], [0, 0], partials(0, [reductions, count], 1))?;
-        if self.has_middle_launch() {
-            let past = NUMBERS * rows * self.chunks;
-            all.push(Chunks { later: partials(past, [reductions, 1], 1), ..combining });
-            all.push(Chunks { earlier: partials(past, [reductions, 1], sharing), ..whole });
-        } else if self.work.rewrites {
-            all.push(Chunks { earlier: partials(0, [reductions, count], sharing), ..whole });
-        } else {
-            all.push(combining);
-        }
-        let launches =
-            all.into_iter().map(|chunks| launch(chunks).workspace(self.workspace_bytes()));
         Ok(Candidate::new(self.cost, launches))
     }
 
+    /// Those of the launches over one `batch` of rows.
+    fn share_outs<I: Index>(
+        &self,
+        batch: Range<i64>,
+        context: &Context,
+    ) -> Result<Vec<Chunks<I>>, Refusal> {
+        let ([rows, columns], sharing) = (self.matrix.lengths(), self.matrix.sharing);
+        let whole = self.share_out(self.threads, &batch, self.chunks, [columns, self.chunk()])?;
+        let at_once = (context.card.multiprocessors * self.tiling.resident) as i64;
+        let first = Chunks { prefetching: I::of(if std::env::var("TK_NOPF").is_ok() { 0 } else { at_once }), ..whole };
+        if self.partials() == 1 {
+            return Ok(vec![first]);
+        }
+
+        // Those that start `first` slots into the workspace, with `count` for each `unit` of rows.
+        let partials = |first: i64, unit: i64, count: i64, sharing| {
+            let layout = Strided::new([NUMBERS, batch.end / unit, count], [rows / unit * count, count, 1]);
+            Partials { view: View::new(first * SLOT_BYTES, layout), sharing: Divisor::new(sharing) }
+        };
+        let (count, past) = (self.partials(), NUMBERS * rows * self.chunks);
+        // Few rows have as many threads as they have partial results, and many rows a few each.
+        let across = (count as usize).next_power_of_two().min(self.tiling.threads);
+        let threads = [self.tiling.threads / across, across];
+        let combining = Chunks {
+            earlier: partials(0, sharing, count, 1),
+            ..self.share_out(threads, &(batch.start / sharing..batch.end / sharing), 1, [0, 0])?
+        };
+        let first = Chunks { later: partials(0, 1, self.chunks, 1), ..first };
+        Ok(if self.has_middle_launch() {
+            let middle = Chunks { later: partials(past, sharing, 1, 1), ..combining };
+            vec![first, middle, Chunks { earlier: partials(past, sharing, 1, sharing), ..whole }]
+        } else if self.work.rewrites {
+            vec![first, Chunks { earlier: partials(0, sharing, count, sharing), ..whole }]
+        } else {
+            vec![first, combining]
+        })
+    }
+
+    /// One with no partial results.
     fn share_out<I: Index>(
         &self,
         threads: [usize; 2],
-        [rows, chunks]: [i64; 2],
+        rows: &Range<i64>,
+        chunks: i64,
         columns: [i64; 2],
-        earlier: Partials,
     ) -> Result<Chunks<I>, Refusal> {
-        let mut counts = [tiles(rows, threads[0] * self.tiling.slice_rows), chunks];
-        if self.is_column_major && columns[1] > 0 {
+        let is_column_major = self.is_column_major && columns[1] > 0;
+        let mut counts = [tiles(rows.end - rows.start, threads[0] * self.tiling.slice_rows), chunks];
+        if is_column_major {
             counts.reverse();
         }
+        let none = Partials { view: View::new(0, Strided::new([0; 3], [0; 3])), sharing: Divisor::new(1) };
         Ok(Chunks {
             blocks: Tiles::new(counts, [1, 1]).ok_or(TOO_MANY_BLOCKS)?,
+            first_row: I::of(rows.start),
+            prefetching: I::ZERO,
             columns: columns.map(I::of),
-            threads: threads.map(|count| count as u32),
-            is_column_major: self.is_column_major && columns[1] > 0,
-            earlier,
-            later: partials(0, [0, 0], 1),
+            thread_bits: threads.map(usize::ilog2),
+            is_column_major,
+            earlier: none,
+            later: none,
         })
     }
-}
-
-/// Those that start `first` slots into the workspace.
-fn partials(first: i64, [rows, chunks]: [i64; 2], sharing: i64) -> Partials {
-    let layout = Strided::new([NUMBERS, rows, chunks], [rows * chunks, chunks, 1]);
-    Partials { view: View::new(first * SLOT_BYTES, layout), sharing: Divisor::new(sharing) }
 }
 
 /// Gives a launch's arguments their addresses. The `tensors` are the operands, in order.

@@ -9,7 +9,7 @@ use crate::element::Element;
 use crate::grid::Tiles;
 use crate::instance::{Extent, Extents, tiling};
 use crate::layout::{Divisor, I32, Index, Strided};
-use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Tile};
+use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Tensor, Tile};
 use crate::view::{Destination, Output, Source, View};
 
 tiling! {
@@ -68,10 +68,14 @@ pub(super) type Slices<G, C> = Arranged<
 pub struct Chunks<I> {
     /// A block for each chunk of each tile's rows.
     pub blocks: Tiles<I, 2>,
+    /// Where its rows start. Launches over a few rows at a time find them in the L2 the second time.
+    pub first_row: I,
+    /// The blocks that prefetch their first tile while the launch before ends.
+    pub prefetching: I,
     /// The columns of the matrix, and those of a chunk, which is whole tiles.
     pub columns: [I; 2],
-    /// A block's threads along the rows and along the columns.
-    pub threads: [u32; 2],
+    /// A block's threads along the rows and along the columns, as powers of two.
+    pub thread_bits: [u32; 2],
     /// Whether neighbouring threads and blocks take neighbouring rows, not columns.
     pub is_column_major: bool,
     /// The partial results that stand in for the matrix, if there are any.
@@ -118,37 +122,52 @@ pub(super) struct Chunk<'a, G, I, D> {
 }
 
 impl<I: Index> Chunks<I> {
-    /// This block's part, once the launches before have ended. A spare block has none.
+    /// Whether this block is one that the grid has over.
     #[inline]
-    pub(super) fn own<G: Gpu, C: Extents>(&self, gpu: G) -> Option<Chunk<'_, G, I, Slices<G, C>>> {
-        let ([down, across], [columns, chunk]) = (self.threads, self.columns);
+    pub(super) fn is_spare(&self, gpu: impl Gpu) -> bool {
+        self.blocks.number(gpu) >= self.blocks.total()
+    }
+
+    /// This block's part of the matrix `x` of `T`, once the launches before have ended.
+    #[inline]
+    pub(super) fn own<T: Element, C: Extents, G: Gpu>(
+        &self,
+        gpu: G,
+        x: &Tensor<I>,
+    ) -> Chunk<'_, G, I, Slices<G, C>> {
+        let (threads @ [down, across], [columns, chunk]) = (self.threads(), self.columns);
         let apart = if self.is_column_major { [1, down] } else { [across, 1] };
+        let distribution = Arranged::new(Block::new(gpu), threads, apart);
+        let first = |axis| I::of(distribution.coordinate(axis, 0).into());
+
         // A later launch starts where the one before ended, which is what the L2 still holds.
         let (number, last) = (self.blocks.number(gpu), self.blocks.total() - I::ONE);
-        if number > last {
-            return None;
-        }
         let [slow, fast] =
             self.blocks.at(if self.earlier.is_given() { last - number } else { number });
         let [rows, number_in_row] = if self.is_column_major { [fast, slow] } else { [slow, fast] };
-        let (start, width) = (number_in_row * chunk, across * C::E2::LENGTH as u32);
-        let length = (columns - start).min(chunk).get() as u32;
-        let distribution = Arranged::new(Block::new(gpu), self.threads, apart);
-        let first = |axis| I::of(distribution.coordinate(axis, 0).into());
+        let [height, width] = [down * C::E1::LENGTH as u32, across * C::E2::LENGTH as u32];
+        let (row, column) = (self.first_row + rows * I::of(height.into()), number_in_row * chunk);
+        let (origin, length) = ((row + first(0), column + first(1)), (columns - column).min(chunk));
+
         gpu.admit_next_launch();
+        if number < self.prefetching {
+            x.prefetch::<T, _>(distribution, origin);
+        }
         gpu.await_earlier_launches();
-        Some(Chunk {
+        Chunk {
             gpu,
             all: self,
             distribution,
-            origin: (
-                rows * I::of((down * C::E1::LENGTH as u32).into()) + first(0),
-                start + first(1),
-            ),
+            origin,
             number: number_in_row,
             width: I::of(width.into()),
-            tiles: (length + width - 1) >> width.trailing_zeros(),
-        })
+            tiles: (length.get() as u32 + width - 1) >> width.trailing_zeros(),
+        }
+    }
+
+    #[inline]
+    fn threads(&self) -> [u32; 2] {
+        self.thread_bits.map(|bits| 1 << (bits % 16))
     }
 }
 
@@ -193,7 +212,7 @@ impl<G: Gpu, I: Index, D: Distribution> Chunk<'_, G, I, D> {
         let mut next = self.distribution.coordinate(1, 0) / D::RUNS[1] as u32;
         core::iter::from_fn(move || {
             let chunk = next;
-            next += self.all.threads[1];
+            next += self.all.threads()[1];
             (chunk < self.all.earlier.chunks()).then_some(chunk)
         })
     }

@@ -68,7 +68,10 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        let Some(chunk) = args.chunks.own::<_, C>(gpu) else { return };
+        if args.chunks.is_spare(gpu) {
+            return;
+        }
+        let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
         let (distribution, zero) = (chunk.distribution, T::Sum::zero());
         let load = |at| {
             let of = |tensor: &Tensor<_>| tensor.load(distribution, at, T::zero());
@@ -89,12 +92,8 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
             let count = is_inside.map(u32::from).fold_own_rows(Number::sum).cast();
             let mean =
                 if args.is_centred { x.fold_own_rows(Number::sum) * inverse(count) } else { zeros };
-            let gaps = (x - mean).select(is_inside, zero);
-            own = own.join(Moments {
-                count,
-                mean,
-                squares: (gaps * gaps).fold_own_rows(Number::sum),
-            });
+            let gaps = x - Tile::splat(distribution, mean).select(is_inside, zero);
+            own = own.join(Moments { count, mean, squares: gaps.own_row_squares() });
         }
         for earlier in chunk.earlier() {
             let [count, mean, squares] = [0, 1, 2].map(|nth| chunk.load_partial(nth, earlier));

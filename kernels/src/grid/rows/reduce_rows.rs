@@ -66,7 +66,10 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        let Some(chunk) = args.chunks.own::<_, C>(gpu) else { return };
+        if args.chunks.is_spare(gpu) {
+            return;
+        }
+        let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
         let (mut values, positions) = match args.is_sum {
             true => (sum::<T, _, _>(args, &chunk), chunk.per_row(0)),
             false => maximum::<T, _, _>(args, &chunk),
@@ -132,17 +135,25 @@ fn maximum<T: Reducible, I: Index, D: Distribution>(
     };
     for at in chunk.tiles() {
         let x = args.x.load(distribution, at, T::from_bits(args.identity)).cast::<T::Wide>();
-        let x = x.map(|x| if args.is_mirrored { Number::mirror(x) } else { x });
-        let own = x.fold_own_rows(math::max);
-        let found = Tile::from_registers(PerRow(distribution), |i, _| {
+        let own = match args.is_mirrored {
+            true => x.fold_own_rows(math::min),
+            false => x.fold_own_rows(math::max),
+        };
+        let find = |i, _| {
             let mut found = D::OwnColumns::LENGTH - 1;
             for step in 2..D::OwnColumns::LENGTH + 1 {
                 let j = D::OwnColumns::LENGTH - step;
                 found = if reaches(x.register(i, j), own.register(i, 0)) { j } else { found };
             }
             at.1.get() + chunk.distance(1, found)
-        });
-        update(own, found);
+        };
+        update(
+            if args.is_mirrored { own.map(Number::mirror) } else { own },
+            match args.gives_position {
+                true => Tile::from_registers(PerRow(distribution), find),
+                false => chunk.per_row(0),
+            },
+        );
     }
     for earlier in chunk.earlier() {
         update(chunk.load_partial(0, earlier), chunk.load_partial(1, earlier));

@@ -35,7 +35,10 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        let Some(chunk) = args.chunks.own::<_, C>(gpu) else { return };
+        if args.chunks.is_spare(gpu) {
+            return;
+        }
+        let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
         let load =
             |at| args.x.load(chunk.distribution, at, cast::<T>(T::Sum::LOWEST)).cast::<T::Sum>();
         // The maximum starts at the lowest finite number, so that no infinity is taken from another.
