@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import peers
 import torch
 import torch.nn.functional as F
 from peers import TYPES
@@ -93,6 +94,41 @@ def copy(rng: random.Random) -> Problem:
     )
 
 
+def rows(rng: random.Random) -> Problem:
+    """A softmax, a norm or a reduction, of quarters, so that sums are exact and maxima tie."""
+    shape = [rng.randint(1, 12) for _ in range(rng.randint(2, 4))]
+    shape[rng.randrange(len(shape))] = rng.choice([7, 64, 197, 1000, 4096, 20001])
+    axes = sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape))))
+    groups = rng.choice([n for n in range(1, 33) if shape[1] % n == 0])
+    reduction = rng.choice(["sum", "mean", "max", "min", "argmax", "argmin"])
+    line = rng.choice(
+        [
+            f"softmax --axis {axes[0]} {rng.choice(['', '--log'])}",
+            f"norm {rng.choice(['layer', 'rms'])} --axis {axes[0]}",
+            f"norm group --groups {groups}",
+            *[f"reduce {reduction} --axes {','.join(map(str, axes))}"] * 2,
+        ]
+    )
+    line += f" --shape {joined(shape)}" + rng.choice(["", " --layout nhwc"] if shape[2:] else [""])
+    case, dtype = peers.parse(line), TYPES[rng.choice(FLOATS)]
+    inputs = [torch.randint(-16, 17, each) / 4 for each in [shape, *peers.affine_shapes(case)]]
+    result = peers.ROWS[case.op](case)(*(each.double() for each in inputs))
+    result = result.to(dtype) if result.is_floating_point() else result
+    return line, [each.to(dtype) for each in inputs], result
+
+
+def agrees(line: str, found: torch.Tensor, expected: torch.Tensor) -> bool:
+    """Exactly, but for the operations that divide. Those may lose one rounding of the result, and
+    32 of the type that they work in. A norm's and a logarithm's are of terms of about 8."""
+    if found.dtype != expected.dtype or found.shape != expected.shape:
+        return False
+    if not line.startswith(("softmax", "norm", "reduce mean")):
+        return bool(torch.equal(found.double(), expected.double()))
+    own, work = torch.finfo(found.dtype), min(torch.finfo(found.dtype).eps, 2**-23)
+    floor = 8 * 32 * work if "norm" in line or "--log" in line else own.eps * own.tiny
+    return bool(torch.allclose(found.double(), expected.double(), own.eps + 32 * work, floor))
+
+
 def save(tensor: torch.Tensor, stem: Path, rng: random.Random) -> Path:
     """In any of the ways that NumPy and safetensors store it."""
     if tensor.dtype == torch.bfloat16 or rng.random() < 0.3:
@@ -116,6 +152,7 @@ def main() -> None:
     torch.manual_seed(0)
     problems = [each for _ in range(args.count) for each in [*windowed(rng), copy(rng)]]
     problems += [convolution(rng) for _ in range(2 * args.count)]
+    problems += [rows(rng) for _ in range(2 * args.count)]
     with tempfile.TemporaryDirectory() as folder:
         lines, outputs = [], []
         for number, (line, inputs, expected) in enumerate(problems):
@@ -127,10 +164,9 @@ def main() -> None:
         command = [args.tilekit, "run", "-"]
         table = subprocess.check_output(command, input="".join(lines), text=True)
         for (line, _, expected), output in zip(problems, outputs, strict=True):
-            found = load(output)
-            if found.dtype != expected.dtype or not torch.equal(found.double(), expected.double()):
+            if not agrees(line, load(output), expected):
                 raise SystemExit(f"tilekit and PyTorch differ on: {line}")
-    print(f"{len(problems)} results equal PyTorch's; {table.splitlines()[0]}")
+    print(f"{len(problems)} results agree with PyTorch's; {table.splitlines()[0]}")
 
 
 if __name__ == "__main__":

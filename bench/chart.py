@@ -16,6 +16,9 @@ FAMILIES: list[tuple[str, str, str, Callable[[str], bool]]] = [
     ("col2im", "torch.compile", "columns.txt", lambda case: "col2im" in case),
     ("im2col", "torch.compile", "columns.txt", lambda case: "im2col" in case),
     ("Copy, permute, convert", "torch.compile", "copy.txt", lambda _: True),
+    ("Softmax", "torch.compile", "rows.txt", lambda case: "softmax" in case),
+    ("Norms", "torch.compile", "rows.txt", lambda case: "norm" in case),
+    ("Reductions", "torch.compile", "rows.txt", lambda case: "reduce" in case),
     ("GEMM f32", "cuBLAS", "gemm-f32.txt", lambda _: True),
     ("GEMM f32, split", "cuBLAS", "gemm-more.txt", lambda case: "split" in case),
     # cuBLAS is five times slower on this one's odd rows, which would flatter the mean.
@@ -37,7 +40,7 @@ def percent_of_limit(row: Row) -> float:
 
 def draw(rows: list[Row], card: str, path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tilekit", "font.size": 10})
-    figure, axes = plt.subplots(figsize=(9, 6), layout="constrained")
+    figure, axes = plt.subplots(figsize=(9, 7), layout="constrained")
     for place, (_, peer, file, belongs) in enumerate(FAMILIES):
         own = [row for row in rows if row["file"] == file and belongs(row["case"])]
         column = "over_compiled" if "compile" in peer else "over_torch"

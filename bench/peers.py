@@ -53,8 +53,8 @@ def pair(text: str) -> Shape:
 def parse(line: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="a case")
     parser.add_argument("op")
-    parser.add_argument("geometry", nargs="?")
-    for name in ("image", "shape", "permute"):
+    parser.add_argument("variant", nargs="?", help="a geometry, or a kind of norm or reduction")
+    for name in ("image", "shape", "permute", "axes"):
         parser.add_argument("--" + name, type=dims)
     for name, default in (("filter", "1"), ("stride", "1"), ("dilation", "1"), ("pad", "0")):
         parser.add_argument("--" + name, type=pair, default=pair(default))
@@ -62,11 +62,12 @@ def parse(line: str) -> argparse.Namespace:
     # PyTorch runs a case without these. Its column order and algorithm stand in for the others.
     for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets", "precision"):
         parser.add_argument("--" + name)
-    for name in ("bias", "residual", "relu"):
+    for name in ("bias", "residual", "relu", "log"):
         parser.add_argument("--" + name, action="store_true")
     parser.add_argument("--out-channels", type=int)
     parser.add_argument("--pass", dest="gives", default="forward")
     parser.add_argument("--groups", type=int, default=1)
+    parser.add_argument("--axis", type=int, default=-1)
     return parser.parse_args(line.split())
 
 
@@ -85,8 +86,8 @@ def copy(case: argparse.Namespace) -> Peer:
 
 
 def gemm(case: argparse.Namespace) -> Peer:
-    g = {key: int(value) for key, value in re.findall(r"([a-zA-Z]+)(\d+)_", case.geometry)}
-    m, n, k, dtype = g["m"], g["n"], g["k"], TYPES[case.geometry.rsplit("_", 1)[1]]
+    g = {key: int(value) for key, value in re.findall(r"([a-zA-Z]+)(\d+)_", case.variant)}
+    m, n, k, dtype = g["m"], g["n"], g["k"], TYPES[case.variant.rsplit("_", 1)[1]]
 
     def matrix(rows: int, columns: int, name: str) -> torch.Tensor:
         pitch = g["ld" + name.lower()]
@@ -136,9 +137,57 @@ def windowed(case: argparse.Namespace) -> Peer:
     )
 
 
+def softmax(case: argparse.Namespace) -> Callable[..., torch.Tensor]:
+    return functools.partial(F.log_softmax if case.log else F.softmax, dim=case.axis)
+
+
+def norm(case: argparse.Namespace) -> Callable[..., torch.Tensor]:
+    if case.variant == "group":
+        return lambda x, *affine: F.group_norm(x, case.groups, *affine)
+    function = F.rms_norm if case.variant == "rms" else F.layer_norm
+    return lambda x, *affine: function(x, case.shape[case.axis :], *affine, eps=1e-5)
+
+
+def reduce(case: argparse.Namespace) -> Callable[..., torch.Tensor]:
+    function = getattr(torch, {"max": "amax", "min": "amin"}.get(case.variant, case.variant))
+    if not case.variant.startswith("arg"):
+        return lambda x: function(x, case.axes, keepdim=True)
+    # PyTorch finds a position along one axis only.
+    last = tuple(range(-len(case.axes), 0))
+    kept = [1 if axis in case.axes else n for axis, n in enumerate(case.shape)]
+    return lambda x: function(x.movedim(case.axes, last).flatten(last[0]), -1).view(kept)
+
+
+ROWS = {"softmax": softmax, "norm": norm, "reduce": reduce}
+
+
+def affine_shapes(case: argparse.Namespace) -> list[Shape]:
+    """Those of the weight and the bias that the command gives a norm."""
+    if case.op != "norm":
+        return []
+    shape = case.shape[1:2] if case.variant == "group" else case.shape[case.axis :]
+    return [shape] * (1 if case.variant == "rms" else 2)
+
+
+def rows(case: argparse.Namespace) -> Peer:
+    dtype, elements, affine = TYPES[case.dtype], math.prod(case.shape), affine_shapes(case)
+
+    def operands() -> tuple[torch.Tensor, ...]:
+        x = rand(case.shape, dtype)
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1) if case.layout == "nhwc" else x
+        return x, *(rand(shape, dtype) for shape in affine)
+
+    written = elements * dtype.itemsize
+    if case.op == "reduce":
+        results = elements // math.prod(case.shape[axis] for axis in case.axes)
+        written = results * (8 if case.variant.startswith("arg") else dtype.itemsize)
+    read = (elements + sum(map(math.prod, affine))) * dtype.itemsize
+    return Peer(ROWS[case.op](case), operands, read + written)
+
+
 def build(line: str) -> Peer:
     case = parse(line)
-    return {"copy": copy, "gemm": gemm}.get(case.op, windowed)(case)
+    return {"copy": copy, "gemm": gemm, **dict.fromkeys(ROWS, rows)}.get(case.op, windowed)(case)
 
 
 def streaming(elements: int) -> Peer:

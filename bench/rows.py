@@ -8,7 +8,7 @@ BYTES = {"bf16": 2, "f16": 2, "f32": 4}
 
 
 def shape(rng: random.Random, elements: float) -> list[int]:
-    """Each axis has a random share of the size's logarithm. Half the shapes are in multiples of 8."""
+    """Each axis has a random share of the size's logarithm. Half the shapes are multiples of 8."""
     shares = [rng.random() + 0.05 for _ in range(rng.choice([2, 2, 3, 3, 4]))]
     lengths = [math.ceil(elements ** (share / sum(shares))) for share in shares]
     if rng.random() < 0.5:

@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import itertools
 import json
 import statistics
 from pathlib import Path
@@ -66,10 +65,11 @@ def summary(rows: list[Row], column: str, form: str = "{:.2f}x") -> str:
 
 def tables(rows: list[Row]) -> str:
     moves, products = [], []
-    for (file, operation), group in itertools.groupby(
-        rows, lambda row: (row["file"], "" if row["tflops"] else row["case"].split()[0])
-    ):
-        own = list(group)
+    families: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        operation = "" if row["tflops"] else row["case"].split()[0]
+        families.setdefault((row["file"], operation), []).append(row)
+    for (file, operation), own in families.items():
         if operation:
             speeds = [summary(own, column) for column in ("over_torch", "over_compiled")]
             share = summary(own, "share", "{:.0%}")
@@ -86,7 +86,7 @@ def tables(rows: list[Row]) -> str:
     return (
         f"\nMeasured on {', and '.join(setups)}.\n"
         + table(
-            "col2im, im2col and copies",
+            "Operations that memory limits",
             ["Family", "Cases", "Of the ceiling", "Over PyTorch", "Over torch.compile"],
             moves,
         )

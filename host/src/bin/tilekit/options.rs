@@ -38,7 +38,7 @@ pub struct Options {
     /// column or channel]
     #[arg(long, global = true, value_name = "FILE")]
     pub bias: Option<Option<String>>,
-    /// For products: add another, after the bias [default: random, of the result's shape]
+    /// For products: add another, after the bias. For norms: add it first [default: random, of the result's shape]
     #[arg(long, global = true, value_name = "FILE")]
     pub residual: Option<Option<String>>,
     /// For products: make negative results 0
