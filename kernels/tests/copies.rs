@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use tilekit_kernels::arch::{Access, AsyncCopy, Gpu, MatrixCores, Words};
+use tilekit_kernels::arch::{Arch, Converter, Update, Access, AsyncCopy, Gpu, MatrixCores, Words};
 use tilekit_kernels::element::{Conversion, Element, b16, bf16, f16};
 use tilekit_kernels::layout::{Descriptor, I32, Index, Strided};
 use tilekit_kernels::thread::Walk;
@@ -27,7 +27,21 @@ struct Recorder<'a> {
 impl MatrixCores for Recorder<'_> {}
 impl AsyncCopy for Recorder<'_> {}
 
+impl Converter for Recorder<'_> {}
+
 impl Gpu for Recorder<'_> {
+    fn arch(self) -> Arch {
+        Arch::Sm80
+    }
+
+    fn ballot(self, _: bool) -> u64 {
+        unreachable!("copies have no ballot")
+    }
+
+    unsafe fn atomic_update(self, _: Access, _: Update<u64>, _: bool) -> u64 {
+        unreachable!("copies have no integer atomics")
+    }
+
     fn thread(self) -> u32 {
         self.thread
     }

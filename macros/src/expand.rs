@@ -101,8 +101,10 @@ pub fn expand(tiling: &Tiling, mut body: ItemFn) -> Result<TokenStream> {
 
     let Lists { arguments, signatures, shared, parameters, tensors, scalars } = lists;
     let Tiling { axes, threads, vector, waves_n } = tiling;
-    let (uses_matrix_cores, waves_n) =
-        (waves_n.is_some(), waves_n.clone().unwrap_or(parse_quote!(1)));
+    let (waves_n_type, waves_n) = match waves_n {
+        Some(waves_n) => (quote!(Line__::E2), waves_n.clone()),
+        None => (quote!(()), parse_quote!(1)),
+    };
     let (fields, tiles) =
         (Vec::from_iter(axes.iter().map(|axis| axis.field())), axes.iter().map(|axis| &axis.tile));
     let (in_grid, extents) = (
@@ -180,10 +182,9 @@ pub fn expand(tiling: &Tiling, mut body: ItemFn) -> Result<TokenStream> {
                     };
                     const TEMPLATE: instance::Template = instance::Template::of::<#name::Definition>();
                     const SHARED: &'static [[usize; 3]] = &[#(#shared),*];
-                    const USES_MATRIX_CORES: bool = #uses_matrix_cores;
                     type Threads = Line__::E0;
                     type Vector = Line__::E1;
-                    type WavesN = Line__::E2;
+                    type WavesN = #waves_n_type;
 
                     #[inline]
                     fn run<S: ::tilekit_kernels::tile::Setup>(parameters: &definition::Parameters<'_, S, Self, #counts>) {

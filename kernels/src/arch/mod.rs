@@ -172,9 +172,21 @@ pub trait Gpu: MatrixCores + AsyncCopy + Converter {
         if access.wanted { words } else { fill }
     }
 
+    /// `address + count * bytes`, worked out where it is written. LLVM would otherwise keep each of a
+    /// tile's products in two registers for the whole kernel.
+    #[doc(hidden)]
+    #[inline]
+    fn advance(self, address: u64, count: i32, bytes: i32) -> u64 {
+        address.wrapping_add_signed(i64::from(count) * i64::from(bytes))
+    }
+
     /// Starts bringing the line of a wanted access to global memory into the cache. It is a hint.
     #[doc(hidden)]
     fn prefetch_l2(self, _access: Access) {}
+
+    /// The same for all the bytes of an access, which are whole, aligned vectors. Only Hopper does it.
+    #[doc(hidden)]
+    fn prefetch_l2_bulk(self, _access: Access) {}
 
     /// Writes memory.
     ///
@@ -183,6 +195,10 @@ pub trait Gpu: MatrixCores + AsyncCopy + Converter {
     #[doc(hidden)]
     #[track_caller]
     unsafe fn store(self, access: Access, words: Words);
+
+    #[doc(hidden)]
+    #[track_caller]
+    unsafe fn store_cs(self, access: Access, words: Words) { unsafe { self.store(access, words) } }
 
     /// Atomically adds an f32 or an f64, by the size of the access, to global memory.
     ///

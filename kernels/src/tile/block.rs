@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 
+use super::Axis;
 use crate::arch::{Arch, Gpu};
 use crate::instance::{Const, Extent};
 use crate::mma::wave::{Cdna, WaveAtom};
@@ -33,32 +34,25 @@ mod sealed {
 /// The one [`Setup`]. By default it has no matrix cores.
 #[derive(Clone, Copy)]
 #[doc(hidden)]
-pub struct Config<
-    G,
-    Threads,
-    Vector = Const<1>,
-    Atom = Cdna,
-    WavesN = Const<1>,
-    const HAS_ATOM: bool = false,
->(PhantomData<(G, Threads, Vector, Atom, WavesN)>);
+pub struct Config<G, Threads, Vector = Const<1>, Atom = Cdna, WavesN = ()>(
+    PhantomData<(G, Threads, Vector, Atom, WavesN)>,
+);
 
-impl<G, T, V, A, W, const HAS_ATOM: bool> sealed::Sealed for Config<G, T, V, A, W, HAS_ATOM> {}
+impl<G, T, V, A, W> sealed::Sealed for Config<G, T, V, A, W> {}
 
-impl<G: Gpu, T: Extent, V: Extent, A: WaveAtom, W: Extent, const HAS_ATOM: bool> Setup
-    for Config<G, T, V, A, W, HAS_ATOM>
-{
+impl<G: Gpu, T: Extent, V: Extent, A: WaveAtom, W: Axis> Setup for Config<G, T, V, A, W> {
     type Gpu = G;
     type Threads = T;
     type Vector = V;
     type Atom = A;
-    type WavesN = W;
-    const HAS_ATOM: bool = HAS_ATOM;
+    type WavesN = W::Extent;
+    const HAS_ATOM: bool = !W::IS_ABSENT;
 }
 
 /// The block that runs a kernel. It gives no access to memory.
 #[derive(Clone, Copy)]
 pub struct Block<S: Setup> {
-    pub(super) gpu: S::Gpu,
+    pub(crate) gpu: S::Gpu,
 }
 
 impl<S: Setup> Block<S> {

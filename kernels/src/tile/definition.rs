@@ -21,10 +21,10 @@ pub trait Definition<const AXES: usize, const TENSORS: usize, const SCALARS: usi
     const TEMPLATE: Template;
     /// The rows, the columns and the size of an element of each shared tile.
     const SHARED: &'static [[usize; 3]];
-    const USES_MATRIX_CORES: bool;
     type Threads: Extent;
     type Vector: Extent;
-    type WavesN: Extent;
+    /// `()` for a kernel that does not use the matrix cores.
+    type WavesN: Axis;
 
     fn run<S: Setup>(parameters: &Parameters<'_, S, Self, AXES, TENSORS, SCALARS>);
 }
@@ -74,7 +74,8 @@ impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Ker
         check(D::SIGNATURE);
         let threads = D::Threads::LENGTH;
         assert!(64 <= threads && threads <= 1024, "a block has from 64 to 1024 threads");
-        assert!(64 * D::WavesN::LENGTH <= threads, "`waves_n` is at most a 64th of the threads");
+        let waves_n = <D::WavesN as Axis>::Extent::LENGTH;
+        assert!(64 * waves_n <= threads, "`waves_n` is at most a 64th of the threads");
         assert!(D::SHARED.len() <= 32, "a kernel has at most 32 shared tiles");
         threads
     };
@@ -85,21 +86,21 @@ impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Ker
     fn run(gpu: impl Gpu, args: &Self::Args) {
         const HAS_NVIDIA: bool = !cfg!(target_arch = "amdgpu");
         const HAS_AMD: bool = !cfg!(target_arch = "nvptx64");
-        if const { !D::USES_MATRIX_CORES } {
-            return Self::run_with::<_, Cdna, false>(gpu, args);
+        if const { D::WavesN::IS_ABSENT } {
+            return Self::run_with::<_, Cdna>(gpu, args);
         }
         match gpu.arch() {
             Arch::Sm75 if const { HAS_NVIDIA } => {
-                Self::run_with::<_, Nvidia<false>, true>(gpu, args)
+                Self::run_with::<_, Nvidia<false>>(gpu, args)
             }
             Arch::Sm80 | Arch::Sm90a if const { HAS_NVIDIA } => {
-                Self::run_with::<_, Nvidia<true>, true>(gpu, args)
+                Self::run_with::<_, Nvidia<true>>(gpu, args)
             }
             Arch::Gfx90a | Arch::Gfx942 if const { HAS_AMD } => {
-                Self::run_with::<_, Cdna, true>(gpu, args)
+                Self::run_with::<_, Cdna>(gpu, args)
             }
-            Arch::Gfx1100 if const { HAS_AMD } => Self::run_with::<_, Rdna<8>, true>(gpu, args),
-            Arch::Gfx1201 if const { HAS_AMD } => Self::run_with::<_, Rdna<4>, true>(gpu, args),
+            Arch::Gfx1100 if const { HAS_AMD } => Self::run_with::<_, Rdna<8>>(gpu, args),
+            Arch::Gfx1201 if const { HAS_AMD } => Self::run_with::<_, Rdna<4>>(gpu, args),
             _ => unreachable!("the image is for another vendor"),
         }
     }
@@ -107,7 +108,7 @@ impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Ker
 
 impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Safe<D, A, T, S> {
     #[inline]
-    fn run_with<G: Gpu, Atom: WaveAtom, const HAS_ATOM: bool>(gpu: G, args: &Arguments<A, T, S>) {
+    fn run_with<G: Gpu, Atom: WaveAtom>(gpu: G, args: &Arguments<A, T, S>) {
         let ([column, row], [width, blocks]) = (gpu.block(), args.blocks);
         let (number, mut origin) = (row * width + column, [0; A]);
         if number >= blocks {
@@ -122,7 +123,7 @@ impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Saf
                 (rest, origin[axis]) = (slower, own.get() * D::SIGNATURE.axes[axis].tile as i64);
             }
         }
-        let block = Block::<Config<G, D::Threads, D::Vector, Atom, D::WavesN, HAS_ATOM>>::new(gpu);
+        let block = Block::<Config<G, D::Threads, D::Vector, Atom, D::WavesN>>::new(gpu);
         D::run(&Parameters { block, args, origin, pending: &Cell::default(), marker: PhantomData });
     }
 }

@@ -58,7 +58,7 @@ pub use product::OperandA;
 pub use registers::{Operand, Tile};
 pub use shared::SharedTile;
 #[doc(hidden)]
-pub use tensor::Tensor;
+pub use tensor::{MOST_DIVIDED, Tensor};
 pub use view::{Fills, In, Out, TileView};
 
 pub use crate::element::{Element, Float, bf16, f16};

@@ -2,7 +2,7 @@
 
 use super::transfer::{Places, Runs};
 use super::{Distribution, Tile};
-use crate::arch::Space;
+use crate::arch::{Gpu, Space};
 use crate::element::Element;
 use crate::instance::{Const, Extent};
 use crate::layout::{Axes, Index};
@@ -22,12 +22,16 @@ pub struct Tensor<I> {
     pub address: u64,
     /// Its rows and its columns.
     pub axes: [Axes<I>; 2],
+    pub cs: u32,
 }
+
+/// A side of a [`Tensor`] must be a single axis for a thread to hold more runs of it than this.
+pub const MOST_DIVIDED: usize = 8;
 
 impl<I: Index> Tensor<I> {
     /// Stands for an optional operand that is left out.
     pub fn absent() -> Self {
-        Self { address: 0, axes: [Axes::empty(); 2] }
+        Self { address: 0, axes: [Axes::empty(); 2], cs: 0 }
     }
 
     /// Whether it has any rows.
@@ -75,7 +79,9 @@ impl<I: Index> Tensor<I> {
     #[track_caller]
     pub(crate) fn store<T: Element, D: Distribution>(&self, origin: (I, I), tile: Tile<T, D>) {
         // SAFETY: as in `load`.
-        unsafe { tile.write(&self.places::<T, D>(tile.distribution, origin)) }
+        let places = self.places::<T, D>(tile.distribution, origin);
+        if Tile::<T,D>::VECTOR * size_of::<T>() == 16 && self.cs != 0 { return unsafe { tile.write(&Places { space: Space::Input, ..places }) }; }
+        unsafe { tile.write(&places) }
     }
 
     /// Whether each column of the tile at `origin` is in bounds.
@@ -95,19 +101,27 @@ impl<I: Index> Tensor<I> {
         distribution: D,
         origin: (I, I),
     ) -> Places<impl Fn(usize, usize) -> (u64, bool)> {
-        let bytes = |offset: I| offset.get().wrapping_mul(size_of::<T>() as i64);
+        let (gpu, size) = (distribution.block().gpu, size_of::<T>());
+        let advance = move |address: u64, count: I, elements: usize| match (I::BITS, elements) {
+            (_, 0) => address,
+            (32, _) => gpu.advance(address, count.get() as i32, (elements * size) as i32),
+            _ => address.wrapping_add_signed((count * I::count(elements * size)).get()),
+        };
         let rows = self.offsets::<D::OwnRows, D>(distribution, origin.0, 0);
         let columns = self.offsets::<D::OwnColumns, D>(distribution, origin.1, 1);
-        let (address, down, across) = (
-            self.address,
-            self.runs_inside(distribution, origin.0, 0),
-            self.runs_inside(distribution, origin.1, 1),
-        );
+        let is_linear = D::OwnColumns::LENGTH / D::RUNS[1] > MOST_DIVIDED;
+        let first = if is_linear { columns[0] } else { I::ZERO };
+        let starts = D::OwnRows::array(|i| self.address.wrapping_add_signed((rows[i] + first).get().wrapping_mul(size as i64)));
+        let step = I::of(distribution.spreads()[1].step.into()) * self.axes[1].fastest().0;
+        let (down, across) = (self.runs_inside(distribution, origin.0, 0), self.runs_inside(distribution, origin.1, 1));
         // Each access then takes one multiply-add for its address, and one comparison.
         let at = move |i: usize, j: usize| {
-            let row = address.wrapping_add_signed(bytes(rows[i]));
+            let address = match is_linear {
+                true => advance(starts[i], step, j / D::RUNS[1]).wrapping_add((j % D::RUNS[1] * size) as u64),
+                false => advance(starts[i], columns[j], 1),
+            };
             let inside = if I::count(i / D::RUNS[0]) < down { across } else { I::ZERO };
-            (row.wrapping_add_signed(bytes(columns[j])), I::count(j / D::RUNS[1]) < inside)
+            (address, I::count(j / D::RUNS[1]) < inside)
         };
         Places { space: Space::Output, runs: Runs::Vectors, at }
     }
@@ -115,7 +129,7 @@ impl<I: Index> Tensor<I> {
     /// How many of a thread's runs of rows (0) or columns (1) are in bounds. It may be negative.
     #[inline]
     fn runs_inside<D: Distribution>(&self, distribution: D, first: I, axis: usize) -> I {
-        let shift = distribution.spreads()[axis].step.trailing_zeros();
+        let shift = distribution.spreads()[axis].step.trailing_zeros() % 32;
         I::of((self.axes[axis].total() - first - I::ONE).get() >> shift) + I::ONE
     }
 
@@ -132,7 +146,8 @@ impl<I: Index> Tensor<I> {
             (axes.fastest(), I::of(distribution.spreads()[axis].step.into()));
         // The first elements of this are those of the runs.
         let mut offsets = Own::array(|nth| first * stride + I::count(nth) * (step * stride));
-        if !is_alone {
+        if Own::LENGTH / run <= MOST_DIVIDED && !is_alone {
+            core::hint::cold_path();
             // Dividing all the positions at once would take more registers than the tile does.
             const BATCH: usize = 4;
             for batch in 0..(Own::LENGTH / run).div_ceil(BATCH) {

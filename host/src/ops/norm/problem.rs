@@ -108,7 +108,7 @@ impl Problem for NormProblem {
     }
 }
 
-structures!([I: Index] Args<I> { chunks, is_centred, epsilon, count, x, y, weight, bias, residual, sum });
+structures!([I: Index] Args<I> { chunks, is_centred, is_affine_by_row, epsilon, count, x, y, weight, bias, residual, sum });
 
 // SAFETY: the tensors are the operands, whose vectors the schedule has checked.
 unsafe impl Implements<Norm> for norm_rows::Instance {
@@ -129,11 +129,13 @@ unsafe impl Implements<Norm> for norm_rows::Instance {
         };
         let schedule = Schedule::best(matrices, tiling, &WORK, context)?;
         let count = (schedule.matrix.lengths()[1] * schedule.matrix.sharing) as f64;
+        let is_affine_by_row = schedule.matrix.desc(2).is_some()
+            && WORK.broadcast.iter().all(|&nth| schedule.matrix.is_constant_in_rows(nth));
         schedule.candidate(context, |chunks| {
             let [x, y, weight, bias, residual, sum] =
                 std::array::from_fn(|nth| schedule.matrix.tensor::<I>(nth));
             let args =
-                Args { chunks, is_centred, epsilon, count, x, y, weight, bias, residual, sum };
+                Args { chunks, is_centred, is_affine_by_row, epsilon, count, x, y, weight, bias, residual, sum };
             context.launch_listed(chunks.blocks.grid, args, |args, binding| {
                 let Args { chunks, x, y, weight, bias, residual, sum, .. } = args;
                 rows::bind(chunks, [x, y, weight, bias, residual, sum], binding);

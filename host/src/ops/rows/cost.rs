@@ -78,23 +78,16 @@ impl<'a> Model<'a> {
         (self.multiprocessors as usize * self.resident) as i64
     }
 
-    /// The rows that the L2 keeps from one launch to the next.
-    pub fn cached_rows(&self) -> i64 {
-        let bytes: f64 = std::env::var("TK_SLAB").map_or(16e6, |s| s.parse().unwrap());
-        (bytes / (self.reads * self.element_bytes * self.lengths[1] as f64)) as i64
-    }
-
     pub fn dump(&self, s: &Schedule<'_>, name: &str) {
         if std::env::var("TK_SEED").is_err() { return }
         let [w, _] = self.warp(s);
         println!("{{\"f\":\"{name}\",\"len\":{:?},\"eb\":{},\"threads\":{:?},\"slice\":{:?},\"width\":{:?},\"res\":{},\"cm\":{},\"chunks\":{},\"chunk\":{},\"batch\":{},\"sharing\":{},\"middle\":{},\"axes\":{:?},\"s64\":{},\"s128\":{},\"s32\":{},\"wsec\":{},\"wline\":{},\"pe\":{}}}",
-          self.lengths, self.element_bytes, s.threads, [s.tiling.slice_rows, s.tiling.slice_columns], [s.tiling.cross_vector, s.tiling.vector], self.resident, s.is_column_major, s.chunks, s.chunk(), s.batch, s.matrix.sharing, s.has_middle_launch(), [self.axes[0].len(), self.axes[1].len()],
+          self.lengths, self.element_bytes, s.threads, [s.tiling.slice_rows, s.tiling.slice_columns], [s.tiling.cross_vector, s.tiling.vector], self.resident, s.is_column_major, s.chunks, s.chunk(), self.lengths[0], s.matrix.sharing, s.has_middle_launch(), [self.axes[0].len(), self.axes[1].len()],
           self.spread(s.tile(), 64.0, 16.0), self.spread(s.tile(), 128.0, 0.0), self.spread(s.tile(), 32.0, 0.0), self.spread(w, 32.0, 0.0), self.spread(w, 128.0, 0.0), self.work.per_element);
     }
 
     pub fn cost(&self, schedule: &Schedule<'_>) -> f64 {
         let ([rows, columns], tile) = (self.lengths, schedule.tile());
-        let (batches, rows) = (rows as f64 / schedule.batch as f64, schedule.batch);
         let bytes = rows as f64 * columns as f64 * self.element_bytes;
         let blocks = tiles(rows, tile[0]) as f64 * schedule.chunks as f64;
         let steps = (schedule.chunk() / tile[1] as i64) as f64;
@@ -133,7 +126,7 @@ impl<'a> Model<'a> {
         } else {
             0.0
         };
-        (overlapped(memory * idling, instructions) + launches * LAUNCH + partials) * batches
+        overlapped(memory * idling, instructions) + launches * LAUNCH + partials
     }
 
     /// The rows and the columns that one access of a warp reaches, and those of one thread's.
@@ -154,7 +147,7 @@ impl<'a> Model<'a> {
     ) -> f64 {
         let (Tiling { slice_rows, slice_columns, threads, .. }, tile) =
             (*schedule.tiling, schedule.tile());
-        let lengths = [schedule.batch, self.lengths[1]];
+        let lengths = self.lengths;
         let slots =
             (0..2).map(|side| lengths[side] as f64 * waste(lengths[side], tile[side]));
         let own = [slice_rows / width[0], slice_columns / width[1]].map(|count| count as f64);

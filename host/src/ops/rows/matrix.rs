@@ -105,11 +105,21 @@ impl Matrix {
         self.axes(operand)[side].first().is_some_and(is_repeated)
     }
 
+    /// Whether an operand has one element for each row.
+    pub fn is_constant_in_rows(&self, operand: usize) -> bool {
+        self.axes(operand)[1].iter().all(|axis| axis.1 == 0)
+    }
+
+    /// Whether each operand has a single axis among the rows (0) or the columns (1).
+    pub fn is_linear(&self, side: usize) -> bool {
+        (0..OPERANDS).all(|operand| self.axes(operand)[side].len() <= 1)
+    }
+
     /// An operand as a kernel takes it, at address 0.
     pub fn tensor<I: Index>(&self, operand: usize) -> Tensor<I> {
         let side = |axes: Own| if volume(&axes) == 0 { Axes::empty() } else { Axes::new(axes) };
         match self.desc(operand) {
-            Some(_) => Tensor { address: 0, axes: self.axes(operand).map(side) },
+            Some(_) => Tensor { address: 0, axes: self.axes(operand).map(side), cs: std::env::var("TK_CS").is_ok() as u32 },
             None => Tensor::absent(),
         }
     }

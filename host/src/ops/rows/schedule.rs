@@ -1,12 +1,10 @@
 //! The launches of one instance: how its threads are arranged, and into how many chunks rows are cut.
 
-use std::ops::Range;
-
 use arrayvec::ArrayVec;
 use tilekit_kernels::grid::Tiles;
-use tilekit_kernels::grid::chunks::{Chunks, Partials, Tiling};
+use tilekit_kernels::grid::chunks::{Ahead, Chunks, Partials, Tiling};
 use tilekit_kernels::layout::{Divisor, Strided};
-use tilekit_kernels::tile::Tensor;
+use tilekit_kernels::tile::{MOST_DIVIDED, Tensor};
 use tilekit_kernels::view::View;
 
 use super::cost::Model;
@@ -24,13 +22,12 @@ const SLOT_BYTES: i64 = 8;
 const LONGEST_CHUNK: i64 = 1 << 30;
 /// A launch of its own combines partial results, where each thread would otherwise take more.
 const MOST_PARTIALS: i64 = 4;
-/// This bounds the size of a plan.
-const MOST_BATCHES: i64 = 256;
 
 structures! {
-    [I: Index] Tensor<I> { address, axes }
+    [I: Index] Tensor<I> { address, axes, cs }
+    [] Ahead { start, share, blocks }
     [] Partials { view, sharing }
-    [I: Index] Chunks<I> { blocks, first_row, prefetching, columns, thread_bits, is_column_major, earlier, later }
+    [I: Index] Chunks<I> { blocks, prefetching, ahead, distances, columns, thread_bits, is_column_major, earlier, later }
 }
 
 /// One way to run a matrix.
@@ -43,8 +40,6 @@ pub struct Schedule<'a> {
     pub is_column_major: bool,
     /// Those of a row.
     pub chunks: i64,
-    /// The rows that go through all their launches before the next ones start.
-    pub batch: i64,
     work: &'a Work,
     cost: f64,
 }
@@ -73,17 +68,21 @@ impl<'a> Schedule<'a> {
             "the tensors are not in whole, aligned vectors of its width",
         )?;
 
+        let runs = [tiling.slice_rows / tiling.cross_vector, tiling.slice_columns / tiling.vector];
+        let can_divide = |matrix: &&Matrix| (0..2).all(|side| runs[side] <= MOST_DIVIDED || matrix.is_linear(side));
+        let mut suited = suited.filter(can_divide).peekable();
+        require(suited.peek().is_some(), "the reduced axes do not merge into one")?;
+
         let mut best = None::<Self>;
         let seed: u64 = std::env::var("TK_SEED").map_or(0, |s| s.parse().unwrap());
         let mut rng = seed.wrapping_mul(0x9E3779B97F4A7C15) ^ (tiling.slice_columns * 7 + tiling.slice_rows * 131) as u64 ^ matrices[0].lengths()[0] as u64;
         for matrix in suited {
-            let (model, [rows, columns]) =
+            let (model, [_, columns]) =
                 (Model::new(matrix, tiling, work, &context.card), matrix.lengths());
             let is_column_major = if width > 1 { side == 0 } else { matrix.is_column_major() };
             for across in (0..=tiling.threads.ilog2()).map(|power| 1 << power) {
                 let threads = [tiling.threads / across, across];
-                let (chunks, batch, cost) = (1, rows.max(1), 0.0);
-                let one = Self { matrix, tiling, threads, is_column_major, chunks, batch, work, cost };
+                let one = Self { matrix, tiling, threads, is_column_major, chunks: 1, work, cost: 0.0 };
                 for one in one.cuts(&model) {
                     rng = rng.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
                     let noise = if seed > 0 { 1.0 + 0.4 * (rng >> 40) as f64 / (1 << 24) as f64 } else { 1.0 };
@@ -103,28 +102,16 @@ impl<'a> Schedule<'a> {
         best.ok_or("its partial results need too much workspace")
     }
 
-    /// The ways worth pricing to cut its matrix into batches of rows, and its rows into chunks.
-    fn cuts(self, model: &Model<'_>) -> ArrayVec<Self, 8> {
-        let (columns, height) = (self.matrix.lengths()[1], self.tile()[0]);
-        // A batch is whole tiles and whole reductions.
-        let sharing = self.matrix.sharing;
-        let unit = sharing * (height >> sharing.trailing_zeros()).max(1) as i64;
-        let batches = tiles(tiles(self.batch, unit as usize), (model.cached_rows() / unit).max(1) as usize);
-        let cached = tiles(tiles(self.batch, unit as usize), batches as usize) * unit;
-        let is_worth_it = self.work.rewrites && (2..=MOST_BATCHES).contains(&batches);
-
-        let mut all = ArrayVec::<Self, 8>::new();
-        for batch in [self.batch, cached].into_iter().take(1 + usize::from(is_worth_it)) {
-            // Whole waves of blocks leave no multiprocessor idle at the end.
-            for waves in [0, 1, 2, 4] {
-                let filling = waves * model.blocks_at_once() / tiles(batch, height);
-                let chunks = filling.max(tiles(columns, LONGEST_CHUNK as usize)).max(1);
-                let chunks = tiles(columns, Self { chunks, ..self }.chunk() as usize).max(1);
-                let one = Self { chunks, batch, ..self };
-                let is_new = all.last().is_none_or(|last| (last.chunks, last.batch) != (chunks, batch));
-                if is_new && (batch == self.batch || one.partials() > 1) {
-                    all.push(one);
-                }
+    /// The ways worth pricing to cut its rows into chunks.
+    fn cuts(self, model: &Model<'_>) -> ArrayVec<Self, 4> {
+        let ([rows, columns], mut all) = (self.matrix.lengths(), ArrayVec::<Self, 4>::new());
+        // Whole waves of blocks leave no multiprocessor idle at the end.
+        for waves in [0, 1, 2, 4] {
+            let filling = waves * model.blocks_at_once() / tiles(rows.max(1), self.tile()[0]);
+            let chunks = filling.max(tiles(columns, LONGEST_CHUNK as usize)).max(1);
+            let chunks = tiles(columns, Self { chunks, ..self }.chunk() as usize).max(1);
+            if all.last().is_none_or(|last| last.chunks != chunks) {
+                all.push(Self { chunks, ..self });
             }
         }
         all
@@ -166,31 +153,22 @@ impl<'a> Schedule<'a> {
         if context.is_estimate {
             return Ok(Candidate::new(self.cost, []));
         }
-        let (rows, mut launches) = (self.matrix.lengths()[0], Vec::new());
-        for first in (0..rows).step_by(self.batch as usize) {
-            let all = self.share_outs(first..rows.min(first + self.batch), context)?;
-            launches.extend(all.into_iter().map(|it| launch(it).workspace(self.workspace_bytes())));
-        }
-        Ok(Candidate::new(self.cost, launches))
+        let all = self.share_outs(context)?.into_iter();
+        Ok(Candidate::new(self.cost, all.map(|it| launch(it).workspace(self.workspace_bytes()))))
     }
 
-    /// Those of the launches over one `batch` of rows.
-    fn share_outs<I: Index>(
-        &self,
-        batch: Range<i64>,
-        context: &Context,
-    ) -> Result<Vec<Chunks<I>>, Refusal> {
+    fn share_outs<I: Index>(&self, context: &Context) -> Result<Vec<Chunks<I>>, Refusal> {
         let ([rows, columns], sharing) = (self.matrix.lengths(), self.matrix.sharing);
-        let whole = self.share_out(self.threads, &batch, self.chunks, [columns, self.chunk()])?;
+        let whole = self.share_out::<I>(self.threads, rows, self.chunks, [columns, self.chunk()])?;
         let at_once = (context.card.multiprocessors * self.tiling.resident) as i64;
-        let first = Chunks { prefetching: I::of(if std::env::var("TK_NOPF").is_ok() { 0 } else { at_once }), ..whole };
+        let first = Chunks { prefetching: I::of(at_once), ahead: self.ahead(whole.blocks.total().get()), ..whole };
         if self.partials() == 1 {
             return Ok(vec![first]);
         }
 
         // Those that start `first` slots into the workspace, with `count` for each `unit` of rows.
         let partials = |first: i64, unit: i64, count: i64, sharing| {
-            let layout = Strided::new([NUMBERS, batch.end / unit, count], [rows / unit * count, count, 1]);
+            let layout = Strided::new([NUMBERS, rows / unit, count], [rows / unit * count, count, 1]);
             Partials { view: View::new(first * SLOT_BYTES, layout), sharing: Divisor::new(sharing) }
         };
         let (count, past) = (self.partials(), NUMBERS * rows * self.chunks);
@@ -199,7 +177,7 @@ impl<'a> Schedule<'a> {
         let threads = [self.tiling.threads / across, across];
         let combining = Chunks {
             earlier: partials(0, sharing, count, 1),
-            ..self.share_out(threads, &(batch.start / sharing..batch.end / sharing), 1, [0, 0])?
+            ..self.share_out(threads, rows / sharing, 1, [0, 0])?
         };
         let first = Chunks { later: partials(0, 1, self.chunks, 1), ..first };
         Ok(if self.has_middle_launch() {
@@ -212,24 +190,34 @@ impl<'a> Schedule<'a> {
         })
     }
 
+    fn ahead(&self, blocks: i64) -> Ahead {
+        let lead: i64 = std::env::var("TK_LEAD").map_or(0, |s| s.parse().unwrap());
+        let ([rows, columns], x) = (self.matrix.lengths(), self.matrix.desc(0).unwrap());
+        let row = columns * x.dtype().bytes() as i64;
+        let share = (rows * row / blocks.max(1) + 15) / 16 * 16;
+        if lead == 0 || share > 66000 || share == 0 { return Ahead::default() }
+        Ahead { start: lead as u64, share: share as u32, blocks: ((rows * row - lead) / share).max(0) as u32 }
+    }
+
     /// One with no partial results.
     fn share_out<I: Index>(
         &self,
         threads: [usize; 2],
-        rows: &Range<i64>,
+        rows: i64,
         chunks: i64,
         columns: [i64; 2],
     ) -> Result<Chunks<I>, Refusal> {
         let is_column_major = self.is_column_major && columns[1] > 0;
-        let mut counts = [tiles(rows.end - rows.start, threads[0] * self.tiling.slice_rows), chunks];
+        let mut counts = [tiles(rows, threads[0] * self.tiling.slice_rows), chunks];
         if is_column_major {
             counts.reverse();
         }
         let none = Partials { view: View::new(0, Strided::new([0; 3], [0; 3])), sharing: Divisor::new(1) };
         Ok(Chunks {
             blocks: Tiles::new(counts, [1, 1]).ok_or(TOO_MANY_BLOCKS)?,
-            first_row: I::of(rows.start),
+            distances: ["TK_D1", "TK_D2"].map(|n| std::env::var(n).map_or(1 << 30, |s| s.parse().unwrap())),
             prefetching: I::ZERO,
+            ahead: Ahead::default(),
             columns: columns.map(I::of),
             thread_bits: threads.map(usize::ilog2),
             is_column_major,

@@ -134,9 +134,35 @@ impl Gpu for Device {
         }
     }
 
+    fn advance(self, address: u64, count: i32, bytes: i32) -> u64 {
+        let result;
+        // SAFETY: it touches registers only. It is not `pure`, so that it stays in its place.
+        unsafe {
+            asm!("mad.wide.s32 {}, {}, {}, {};", out(reg64) result, in(reg32) count,
+                in(reg32) bytes, in(reg64) address, options(nomem));
+        }
+        result
+    }
+
+    unsafe fn store_cs(self, access: Access, words: Words) {
+        let [a, b, c, d] = words;
+        unsafe { predicated!(access, "st.global.cs.v4.b32 [{at}], {{{a}, {b}, {c}, {d}}}",
+                    a = in(reg32) a, b = in(reg32) b, c = in(reg32) c, d = in(reg32) d) }
+    }
+
     fn prefetch_l2(self, access: Access) {
         // SAFETY: it changes no data, and cannot fault.
         unsafe { predicated!(access, "prefetch.global.L2 [{at}]",) }
+    }
+
+    fn prefetch_l2_bulk(self, access: Access) {
+        if ARCH == Arch::Sm90a {
+            // SAFETY: it changes no data.
+            unsafe {
+                predicated!(access, "cp.async.bulk.prefetch.L2.global [{at}], {bytes}",
+                    bytes = in(reg32) access.bytes as u32)
+            }
+        }
     }
 
     unsafe fn store(self, access: Access, words: Words) {

@@ -3,7 +3,10 @@
 //! A block takes one chunk of the columns of some rows, a tile at a time. Where a row has several
 //! chunks, one launch leaves each chunk's partial result in the workspace, and the next combines them.
 
-use crate::arch::Gpu;
+use core::hint::cold_path;
+use core::marker::PhantomData;
+
+use crate::arch::{Access, Gpu, Space};
 use crate::collective::scratch_bytes;
 use crate::element::Element;
 use crate::grid::Tiles;
@@ -68,10 +71,11 @@ pub(super) type Slices<G, C> = Arranged<
 pub struct Chunks<I> {
     /// A block for each chunk of each tile's rows.
     pub blocks: Tiles<I, 2>,
-    /// Where its rows start. Launches over a few rows at a time find them in the L2 the second time.
-    pub first_row: I,
     /// The blocks that prefetch their first tile while the launch before ends.
     pub prefetching: I,
+    /// What each block prefetches for those that come after it.
+    pub ahead: Ahead,
+    pub distances: [u32; 2],
     /// The columns of the matrix, and those of a chunk, which is whole tiles.
     pub columns: [I; 2],
     /// A block's threads along the rows and along the columns, as powers of two.
@@ -82,6 +86,20 @@ pub struct Chunks<I> {
     pub earlier: Partials,
     /// Where this launch's go, if it is not the last.
     pub later: Partials,
+}
+
+/// Bytes of the input, from its first element, which blocks bring into the L2 in equal shares.
+///
+/// A block has no loads in flight while it reduces and stores. This keeps DRAM busy meanwhile.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Ahead {
+    /// Where the first block's share starts.
+    pub start: u64,
+    /// The bytes of a share.
+    pub share: u32,
+    /// The blocks that have one.
+    pub blocks: u32,
 }
 
 /// A few numbers for each chunk of each row.
@@ -108,9 +126,10 @@ impl Partials {
 }
 
 /// One block's part.
-pub(super) struct Chunk<'a, G, I, D> {
-    gpu: G,
+pub(super) struct Chunk<'a, T, I, D> {
     all: &'a Chunks<I>,
+    /// The matrix, whose elements are `T`.
+    x: (&'a Tensor<I>, PhantomData<T>),
     pub distribution: D,
     /// The first row and the first column that this thread has of it.
     pub origin: (I, I),
@@ -130,11 +149,11 @@ impl<I: Index> Chunks<I> {
 
     /// This block's part of the matrix `x` of `T`, once the launches before have ended.
     #[inline]
-    pub(super) fn own<T: Element, C: Extents, G: Gpu>(
-        &self,
+    pub(super) fn own<'a, T: Element, C: Extents, G: Gpu>(
+        &'a self,
         gpu: G,
-        x: &Tensor<I>,
-    ) -> Chunk<'_, G, I, Slices<G, C>> {
+        x: &'a Tensor<I>,
+    ) -> Chunk<'a, T, I, Slices<G, C>> {
         let (threads @ [down, across], [columns, chunk]) = (self.threads(), self.columns);
         let apart = if self.is_column_major { [1, down] } else { [across, 1] };
         let distribution = Arranged::new(Block::new(gpu), threads, apart);
@@ -146,17 +165,25 @@ impl<I: Index> Chunks<I> {
             self.blocks.at(if self.earlier.is_given() { last - number } else { number });
         let [rows, number_in_row] = if self.is_column_major { [fast, slow] } else { [slow, fast] };
         let [height, width] = [down * C::E1::LENGTH as u32, across * C::E2::LENGTH as u32];
-        let (row, column) = (self.first_row + rows * I::of(height.into()), number_in_row * chunk);
+        let (row, column) = (rows * I::of(height.into()), number_in_row * chunk);
         let (origin, length) = ((row + first(0), column + first(1)), (columns - column).min(chunk));
 
         gpu.admit_next_launch();
         if number < self.prefetching {
+            cold_path();
             x.prefetch::<T, _>(distribution, origin);
         }
         gpu.await_earlier_launches();
+        let Ahead { start, share, blocks } = self.ahead;
+        gpu.prefetch_l2_bulk(Access {
+            space: Space::Input,
+            address: (x.address + start + number.get() as u64 * u64::from(share)) & !15,
+            bytes: share as usize,
+            wanted: (gpu.thread() == 0) & (number.get() < blocks.into()),
+        });
         Chunk {
-            gpu,
             all: self,
+            x: (x, PhantomData),
             distribution,
             origin,
             number: number_in_row,
@@ -171,7 +198,7 @@ impl<I: Index> Chunks<I> {
     }
 }
 
-impl<G: Gpu, I: Index, D: Distribution> Chunk<'_, G, I, D> {
+impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     /// A tile with one `value` for each row.
     #[inline]
     pub fn per_row<T: Element>(&self, value: T) -> Tile<T, PerRow<D>> {
@@ -181,22 +208,34 @@ impl<G: Gpu, I: Index, D: Distribution> Chunk<'_, G, I, D> {
     /// The origin of each tile to reduce. There are none if there are earlier partial results.
     #[inline]
     pub fn tiles(&self) -> impl Iterator<Item = (I, I)> {
-        let (row, mut column) = (self.origin.0, self.origin.1 - self.width);
-        (0..if self.all.earlier.is_given() { 0 } else { self.tiles }).map(move |_| {
-            column = column + self.width;
-            (row, column)
-        })
+        let count = if self.all.earlier.is_given() { 0 } else { self.tiles };
+        self.walk(self.origin.1 - self.width, self.width, count, self.all.distances[0])
     }
 
-    /// The origin of each tile, the last first, and whether it is the one that was just reduced.
-    /// In this order the tiles that are loaded again are the likeliest to be in a cache.
+    /// The origin of each tile, the last first. In this order the tiles that are loaded again are the
+    /// likeliest to be in a cache.
     #[inline]
-    pub fn tiles_again(&self) -> impl Iterator<Item = ((I, I), bool)> {
-        let (row, mut column) =
-            (self.origin.0, self.origin.1 + I::of(self.tiles.into()) * self.width);
-        (0..self.tiles).map(move |step| {
-            column = column - self.width;
-            ((row, column), step == 0 && !self.all.earlier.is_given())
+    pub fn tiles_again(&self) -> impl Iterator<Item = (I, I)> {
+        let end = self.origin.1 + I::of(self.tiles.into()) * self.width;
+        self.walk(end, I::ZERO - self.width, self.tiles, self.all.distances[1])
+    }
+
+    /// Whether the first of [`tiles_again`](Self::tiles_again) has just been reduced.
+    #[inline]
+    pub fn holds_a_tile(&self) -> bool {
+        !self.all.earlier.is_given()
+    }
+
+    /// The origins of `count` tiles, each a `step` on. It prefetches the one that is `distance` ahead.
+    #[inline]
+    fn walk(&self, mut column: I, step: I, count: u32, distance: u32) -> impl Iterator<Item = (I, I)> {
+        (0..count).map(move |nth| {
+            column = column + step;
+            if nth + distance < count {
+                let ahead = (self.origin.0, column + I::of(distance.into()) * step);
+                self.x.0.prefetch::<X, _>(self.distribution, ahead);
+            }
+            (self.origin.0, column)
         })
     }
 
@@ -223,7 +262,7 @@ impl<G: Gpu, I: Index, D: Distribution> Chunk<'_, G, I, D> {
         Tile::from_registers(PerRow(self.distribution), |i, _| {
             let (Partials { view, sharing }, mut bits) = (&self.all.earlier, [0]);
             let at = [I32::count(number), sharing.divide(self.own_row(i)).0, I32::of(chunk.into())];
-            view.read(self.gpu, at, &mut bits);
+            view.read(self.distribution.block().gpu, at, &mut bits);
             T::from_bits(bits[0] as u64)
         })
     }
@@ -236,7 +275,7 @@ impl<G: Gpu, I: Index, D: Distribution> Chunk<'_, G, I, D> {
         for i in 0..D::OwnRows::LENGTH {
             let bits = [values.register(i, 0).to_bits() as i64];
             self.all.later.view.write(
-                self.gpu,
+                self.distribution.block().gpu,
                 [I32::count(number), self.own_row(i), chunk],
                 &bits,
             );

@@ -5,14 +5,16 @@
 //! mean is taken to be 0.
 
 use core::marker::PhantomData;
+use core::mem;
 
 use super::chunks::Chunks;
 pub use super::chunks::Tiling;
 use crate::arch::Gpu;
 use crate::element::{Element, Float, Real};
 use crate::instance::{Extents, Kernel, Template, Tiled};
+use crate::layout::Index;
 use crate::math::{Floating, Number, fast};
-use crate::tile::{Distribution, Tensor, Tile};
+use crate::tile::{Distribution, PerRow, Tensor, Tile};
 
 /// The arguments.
 #[derive(Clone, Copy)]
@@ -21,6 +23,8 @@ use crate::tile::{Distribution, Tensor, Tile};
 pub struct Args<I> {
     pub chunks: Chunks<I>,
     pub is_centred: bool,
+    /// Whether there is a weight, and it and the bias are the same along each row.
+    pub is_affine_by_row: bool,
     pub epsilon: f64,
     /// The elements that share a mean, in the last launch.
     pub count: f64,
@@ -120,17 +124,25 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
             return chunk.store_partial(2, squares);
         }
 
-        let scale = squares.mul_add(share, T::Sum::of(args.epsilon)).map(fast::rsqrt);
-        for (at, is_held) in chunk.tiles_again() {
-            x = if is_held { x } else { load(at) };
+        let mut scale = squares.mul_add(share, T::Sum::of(args.epsilon)).map(fast::rsqrt);
+        let (mut shift, mut is_held) = (zeros, chunk.holds_a_tile());
+        if args.is_affine_by_row {
+            let of = |tensor: &Tensor<_>| {
+                tensor.load_broadcast::<T, _>(PerRow(distribution), (chunk.origin.0, Index::ZERO))
+            };
+            scale *= of(&args.weight).cast::<T::Sum>();
+            shift = of(&args.bias).cast();
+        }
+        for at in chunk.tiles_again() {
+            x = if mem::take(&mut is_held) { x } else { load(at) };
             if args.sum.is_given() {
                 args.sum.store(at, x.cast::<T>());
             }
-            let mut y = (x - mean) * scale;
-            if args.weight.is_given() {
+            let mut y = (x - mean).mul_add(scale, shift);
+            if args.weight.is_given() && !args.is_affine_by_row {
                 y *= args.weight.load_broadcast::<T, _>(distribution, at).cast::<T::Sum>();
             }
-            if args.bias.is_given() {
+            if args.bias.is_given() && !args.is_affine_by_row {
                 y += args.bias.load_broadcast::<T, _>(distribution, at).cast::<T::Sum>();
             }
             args.y.store(at, y.cast::<T>());

@@ -71,8 +71,8 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
         }
         let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
         let (mut values, positions) = match args.is_sum {
-            true => (sum::<T, _, _>(args, &chunk), chunk.per_row(0)),
-            false => maximum::<T, _, _>(args, &chunk),
+            true => (sum(args, &chunk), chunk.per_row(0)),
+            false => maximum(args, &chunk),
         };
         if args.chunks.later.is_given() {
             chunk.store_partial(0, values);
@@ -96,7 +96,7 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
 #[inline]
 fn sum<T: Reducible, I: Index, D: Distribution>(
     args: &Args<I>,
-    chunk: &Chunk<'_, impl Gpu, I, D>,
+    chunk: &Chunk<'_, T, I, D>,
 ) -> Tile<T::Wide, PerRow<D>> {
     let mut sum = chunk.per_row(T::Wide::zero());
     for at in chunk.tiles() {
@@ -122,7 +122,7 @@ fn reaches<T: Number>(value: T, maximum: T) -> bool {
 #[inline]
 fn maximum<T: Reducible, I: Index, D: Distribution>(
     args: &Args<I>,
-    chunk: &Chunk<'_, impl Gpu, I, D>,
+    chunk: &Chunk<'_, T, I, D>,
 ) -> (Tile<T::Wide, PerRow<D>>, Tile<i64, PerRow<D>>) {
     let distribution = chunk.distribution;
     // A thread that finds nothing above the lowest value has that at its first position.

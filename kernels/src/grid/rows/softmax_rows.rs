@@ -44,29 +44,35 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         // The maximum starts at the lowest finite number, so that no infinity is taken from another.
         let mut max = chunk.per_row(T::Sum::from_bits(T::Sum::LOWEST.to_bits() - 1));
         let mut sum = chunk.per_row(T::Sum::zero());
-        let mut x = Tile::splat(chunk.distribution, T::Sum::zero());
+        let mut terms = Tile::splat(chunk.distribution, T::Sum::zero());
         for at in chunk.tiles() {
-            x = load(at);
+            let x = load(at);
             let new = max.max(x.fold_own_rows(math::max));
-            let terms = (x - new).map(fast::exp).fold_own_rows(Number::sum);
-            (max, sum) = (new, sum.mul_add((max - new).map(fast::exp), terms));
+            terms = (x - new).map(fast::exp);
+            sum = sum.mul_add((max - new).map(fast::exp), terms.fold_own_rows(Number::sum));
+            max = new;
         }
         for earlier in chunk.earlier() {
             let [its_max, its_sum] = [0, 1].map(|nth| chunk.load_partial::<T::Sum>(nth, earlier));
             let new = max.max(its_max);
-            let terms = its_sum * (its_max - new).map(fast::exp);
-            (max, sum) = (new, sum.mul_add((max - new).map(fast::exp), terms));
+            let more = its_sum * (its_max - new).map(fast::exp);
+            (max, sum) = (new, sum.mul_add((max - new).map(fast::exp), more));
         }
         let row_max = max.across_threads(math::max);
-        let row_sum = (sum * (max - row_max).map(fast::exp)).across_threads(Number::sum);
+        let correction = (max - row_max).map(fast::exp);
+        let row_sum = (sum * correction).across_threads(Number::sum);
         if args.chunks.later.is_given() {
             chunk.store_partial(0, row_max);
             return chunk.store_partial(1, row_sum);
         }
 
         let scale = if args.is_log { row_sum.log() } else { row_sum.map(fast::recip) };
-        for (at, is_held) in chunk.tiles_again() {
-            x = if is_held { x } else { load(at) } - row_max;
+        let mut tiles = chunk.tiles_again();
+        if chunk.holds_a_tile() && !args.is_log && let Some(at) = tiles.next() {
+            args.y.store(at, (terms * (correction * scale)).cast::<T>());
+        }
+        for at in tiles {
+            let x = load(at) - row_max;
             let y = if args.is_log { x - scale } else { x.map(fast::exp) * scale };
             args.y.store(at, y.cast::<T>());
         }
