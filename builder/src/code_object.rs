@@ -35,7 +35,12 @@ pub fn disassemble(tools: &Tools, file: &Path) -> Result<String> {
 fn check_metadata(notes: &str, arch: Arch, entry: &Entry) -> Result<()> {
     let kinds = notes.lines().filter_map(|line| Some(line.split_once(".value_kind:")?.1.trim()));
     let kinds: Vec<_> = kinds.collect();
-    ensure!(kinds == ["by_value"], "its arguments are {kinds:?}, but a launch gives one by value");
+    // A stack brings hidden arguments with it. The caller reports that cause.
+    let has_stack = number_after(notes, ".private_segment_fixed_size:").is_some_and(|it| it > 0);
+    ensure!(
+        has_stack || kinds == ["by_value"],
+        "its arguments are {kinds:?}, but a launch gives one by value"
+    );
     let target = format!("amdhsa--{}\n", arch.processor());
     ensure!(notes.contains(&target), "it is not for any setting of {}", arch.processor());
     ensure!(notes.contains(".uses_dynamic_stack: false"), "it has a stack of unknown size");

@@ -58,7 +58,7 @@ fn without_panic_bodies(ir: &str) -> String {
 fn listed(ir: &str) -> Vec<String> {
     let calls = ir.lines().filter(|line| line.contains(" call "));
     let each = calls.filter_map(|call| {
-        let (cause, last) = (cause(call)?, call.rsplit_once('@')?.1.split(')').next()?);
+        let (cause, last) = (cause(call)?, call.rsplit_once('@')?.1.split([')', ' ']).next()?);
         Some(location(ir, last).map_or(cause.into(), |site| format!("at {site}, {cause}")))
     });
     BTreeSet::from_iter(each).into_iter().collect()

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use tilekit_kernels::arch::{Arch, Converter, Update, Access, AsyncCopy, Gpu, MatrixCores, Words};
+use tilekit_kernels::arch::{Access, Arch, AsyncCopy, Converter, Gpu, MatrixCores, Update, Words};
 use tilekit_kernels::element::{Conversion, Element, b16, bf16, f16};
 use tilekit_kernels::layout::{Descriptor, I32, Index, Strided};
 use tilekit_kernels::thread::Walk;

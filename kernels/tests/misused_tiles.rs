@@ -88,6 +88,7 @@ fn parameters_cannot_share_an_output_or_name_what_is_not_there() {
             "a: In<T, M, N>, c: Out<T, M, K>",
             "`c` lacks the grid's axis `N`, so several blocks would write it",
         ),
+        ("c: Out<T, M, N>, square: In<T, K, K>", "a tensor has an axis twice"),
         ("c: Out<T, M, Q>", "this is not an axis of `grid` or `loops`"),
         ("a: In<T, M, K>", "no tensor has this axis"),
         (

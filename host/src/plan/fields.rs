@@ -78,7 +78,7 @@ pub trait Index: layout::Index + Fields {}
 impl<I: layout::Index + Fields> Index for I {}
 
 dense! {
-    [] bool, [] u32, [] u64, [] i64, [] f64, [] DType, [] Rounding, [] I32, [] I64,
+    [] bool, [] u32, [] i32, [] u64, [] i64, [] f64, [] DType, [] Rounding, [] I32, [] I64,
     [I: Index] Axes<I>,
     [I: Index] Cover<I>,
     [I: Index] Divisor<I>,

@@ -39,10 +39,10 @@ pub(super) fn pointer(access: Access) -> *mut u8 {
     }
 }
 
-/// [`Gpu::load_or`](super::Gpu::load_or) through a pointer, under the same contract.
-pub(super) unsafe fn load(access: Access, fill: Words) -> Words {
+/// [`Gpu::load`](super::Gpu::load) through a pointer, under the same contract.
+pub(super) unsafe fn load(access: Access) -> Words {
     if !access.wanted {
-        return fill;
+        return [0; 4];
     }
     let at = pointer(access);
     // SAFETY: the caller vouches for the address, and `Simd<N>` is laid out as `[u32; N]`.
@@ -80,10 +80,9 @@ pub(super) unsafe fn store(access: Access, words: Words) {
 
 /// [`Gpu::atomic_update`](super::Gpu::atomic_update), under the same contract.
 pub(super) unsafe fn atomic_update(access: Access, update: Update<u64>, is_signed: bool) -> u64 {
-    // SAFETY: the caller vouches for the address.
-    if access.wanted {
-        unsafe { update.apply(pointer(access), access.bytes, is_signed) }
-    } else {
-        0
+    if !access.wanted {
+        return 0;
     }
+    // SAFETY: the caller vouches for the address.
+    unsafe { update.apply(pointer(access), access.bytes, is_signed) }
 }

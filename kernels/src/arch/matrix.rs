@@ -48,6 +48,9 @@ pub trait MatrixCores: Copy {
         absent()
     }
 
+    /// Ends a run of 16-bit MFMAs with the wait states that gfx950 needs. LLVM leaves one fewer.
+    fn end_mfmas(self) {}
+
     /// AMD's WMMA: adds a 16x16x16 product to `acc`. A fragment is 8 words on RDNA3, and 4 on
     /// RDNA4.
     #[track_caller]

@@ -169,7 +169,7 @@ pub trait Gpu: MatrixCores + AsyncCopy + Converter {
     unsafe fn load_or(self, access: Access, fill: Words) -> Words {
         // SAFETY: by the caller.
         let words = unsafe { self.load(access) };
-        if access.wanted { words } else { fill }
+        or_fill(access, words, fill)
     }
 
     /// `address + count * bytes`, worked out where it is written. LLVM would otherwise keep each of a
@@ -195,10 +195,6 @@ pub trait Gpu: MatrixCores + AsyncCopy + Converter {
     #[doc(hidden)]
     #[track_caller]
     unsafe fn store(self, access: Access, words: Words);
-
-    #[doc(hidden)]
-    #[track_caller]
-    unsafe fn store_cs(self, access: Access, words: Words) { unsafe { self.store(access, words) } }
 
     /// Atomically adds an f32 or an f64, by the size of the access, to global memory.
     ///
@@ -228,4 +224,10 @@ pub trait Gpu: MatrixCores + AsyncCopy + Converter {
     fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
         float::f64::mul_add(a, b, c)
     }
+}
+
+/// A choice between whole arrays would be one between their addresses, which takes a stack.
+#[inline]
+fn or_fill(access: Access, words: Words, fill: Words) -> Words {
+    core::array::from_fn(|i| core::hint::select_unpredictable(access.wanted, words[i], fill[i]))
 }

@@ -1,6 +1,6 @@
 //! Polynomials, the constant term first. `coefficients.py` writes this file.
 
-#![allow(clippy::approx_constant)]
+#![allow(clippy::approx_constant, clippy::excessive_precision)]
 
 use super::floating::Polynomial;
 

@@ -87,15 +87,18 @@ fn multiply_by_shuffles(gpu: impl Gpu, a: [u32; 8], b: [u32; 8], mut acc: [f32; 
     let (lane, term) =
         (gpu.thread() % 32, |word: u32, nth| cast(bf16((word >> (16 * nth)) as u16)));
     // Every lane takes the pairs along K in the same order, from the lanes that hold them.
-    for step in 0..8 {
-        let (holder, word) = (step as u32 % 4, step / 4);
+    // Unrolled, a whole tile of these would spill, so LLVM is kept from seeing the 4.
+    for holder in 0..gpu.advance(0, 4, 1) as u32 {
         let from = |row: u32| row * 4 + holder;
-        let rows = [gpu.shuffle(a[word], from(lane / 4)), gpu.shuffle(a[2 + word], from(lane / 4))];
-        for j in 0..4 {
-            let column = gpu.shuffle(b[j / 2 * 2 + word], from(lane % 4 * 2 + j as u32 % 2));
-            for i in 0..2 {
-                let sum = fma(term(rows[i], 0), term(column, 0), acc[4 * i + j]);
-                acc[4 * i + j] = fma(term(rows[i], 1), term(column, 1), sum);
+        for word in 0..2 {
+            let rows =
+                [gpu.shuffle(a[word], from(lane / 4)), gpu.shuffle(a[2 + word], from(lane / 4))];
+            for j in 0..4 {
+                let column = gpu.shuffle(b[j / 2 * 2 + word], from(lane % 4 * 2 + j as u32 % 2));
+                for i in 0..2 {
+                    let sum = fma(term(rows[i], 0), term(column, 0), acc[4 * i + j]);
+                    acc[4 * i + j] = fma(term(rows[i], 1), term(column, 1), sum);
+                }
             }
         }
     }

@@ -51,10 +51,14 @@ const fn has(axes: &[usize], axis: usize) -> bool {
     matches!(axes, [first, rest @ ..] if *first == axis || has(rest, axis))
 }
 
-/// Panics unless the blocks of a kernel have separate parts of each output.
+/// Panics unless each stride has an axis of its own, and blocks have separate parts of each output.
 const fn check(Signature { axes, mut tensors, .. }: Signature) {
     while let [tensor, others @ ..] = tensors {
-        let mut axis = 0;
+        let (mut axis, mut own) = (0, tensor.axes);
+        while let [first, rest @ ..] = own {
+            assert!(!has(rest, *first), "a tensor has an axis twice; give each its own name");
+            own = rest;
+        }
         while axis < axes.len() {
             assert!(
                 !tensor.is_output || !axes[axis].is_in_grid || has(tensor.axes, axis),
@@ -90,9 +94,7 @@ impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Ker
             return Self::run_with::<_, Cdna>(gpu, args);
         }
         match gpu.arch() {
-            Arch::Sm75 if const { HAS_NVIDIA } => {
-                Self::run_with::<_, Nvidia<false>>(gpu, args)
-            }
+            Arch::Sm75 if const { HAS_NVIDIA } => Self::run_with::<_, Nvidia<false>>(gpu, args),
             Arch::Sm80 | Arch::Sm90a if const { HAS_NVIDIA } => {
                 Self::run_with::<_, Nvidia<true>>(gpu, args)
             }
@@ -225,8 +227,10 @@ impl<'a, S: Setup, D: Definition<A, T, N>, const A: usize, const T: usize, const
             marker: PhantomData,
         };
         for axis in 0..A {
-            view.address =
-                view.address.wrapping_add_signed(self.origin[axis] * tensor.strides[axis]);
+            if axes[0] != Some(axis) && axes[1] != Some(axis) {
+                view.address =
+                    view.address.wrapping_add_signed(self.origin[axis] * tensor.strides[axis]);
+            }
         }
         for i in 0..2 {
             if let Some(axis) = axes[i] {

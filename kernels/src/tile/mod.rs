@@ -46,6 +46,7 @@ mod distribution;
 mod product;
 mod registers;
 mod shared;
+mod stash;
 mod tensor;
 mod transfer;
 mod view;

@@ -2,7 +2,7 @@
 
 use super::distribution::{ColumnLanes, RowLanes, WavesM, fragment};
 use super::{Accumulator, Block, Distribution, Half, PerRow, Setup, SharedTile, Tile};
-use crate::arch::{Access, Gpu, MatrixCores, Space, Words};
+use crate::arch::{Access, Arch, Gpu, MatrixCores, Space, Words};
 use crate::element::{pack, unpack};
 use crate::instance::{Const, Extent, Over};
 use crate::mma::wave::WaveAtom;
@@ -143,6 +143,9 @@ impl<S: Setup, M: Extent, N: Extent> Tile<f32, Accumulator<S, M, N>> {
                     }
                 }
             }
+        }
+        if gpu.arch() == Arch::Gfx942 {
+            gpu.end_mfmas();
         }
         self
     }

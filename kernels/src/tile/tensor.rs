@@ -1,5 +1,7 @@
 //! A tensor of any rank and strides as a matrix, for the shipped kernels.
 
+use core::hint::cold_path;
+
 use super::transfer::{Places, Runs};
 use super::{Distribution, Tile};
 use crate::arch::{Gpu, Space};
@@ -22,7 +24,6 @@ pub struct Tensor<I> {
     pub address: u64,
     /// Its rows and its columns.
     pub axes: [Axes<I>; 2],
-    pub cs: u32,
 }
 
 /// A side of a [`Tensor`] must be a single axis for a thread to hold more runs of it than this.
@@ -31,7 +32,7 @@ pub const MOST_DIVIDED: usize = 8;
 impl<I: Index> Tensor<I> {
     /// Stands for an optional operand that is left out.
     pub fn absent() -> Self {
-        Self { address: 0, axes: [Axes::empty(); 2], cs: 0 }
+        Self { address: 0, axes: [Axes::empty(); 2] }
     }
 
     /// Whether it has any rows.
@@ -79,9 +80,7 @@ impl<I: Index> Tensor<I> {
     #[track_caller]
     pub(crate) fn store<T: Element, D: Distribution>(&self, origin: (I, I), tile: Tile<T, D>) {
         // SAFETY: as in `load`.
-        let places = self.places::<T, D>(tile.distribution, origin);
-        if Tile::<T,D>::VECTOR * size_of::<T>() == 16 && self.cs != 0 { return unsafe { tile.write(&Places { space: Space::Input, ..places }) }; }
-        unsafe { tile.write(&places) }
+        unsafe { tile.write(&self.places::<T, D>(tile.distribution, origin)) }
     }
 
     /// Whether each column of the tile at `origin` is in bounds.
@@ -111,13 +110,19 @@ impl<I: Index> Tensor<I> {
         let columns = self.offsets::<D::OwnColumns, D>(distribution, origin.1, 1);
         let is_linear = D::OwnColumns::LENGTH / D::RUNS[1] > MOST_DIVIDED;
         let first = if is_linear { columns[0] } else { I::ZERO };
-        let starts = D::OwnRows::array(|i| self.address.wrapping_add_signed((rows[i] + first).get().wrapping_mul(size as i64)));
+        let starts = D::OwnRows::array(|i| {
+            self.address.wrapping_add_signed((rows[i] + first).get().wrapping_mul(size as i64))
+        });
         let step = I::of(distribution.spreads()[1].step.into()) * self.axes[1].fastest().0;
-        let (down, across) = (self.runs_inside(distribution, origin.0, 0), self.runs_inside(distribution, origin.1, 1));
+        let (down, across) = (
+            self.runs_inside(distribution, origin.0, 0),
+            self.runs_inside(distribution, origin.1, 1),
+        );
         // Each access then takes one multiply-add for its address, and one comparison.
         let at = move |i: usize, j: usize| {
             let address = match is_linear {
-                true => advance(starts[i], step, j / D::RUNS[1]).wrapping_add((j % D::RUNS[1] * size) as u64),
+                true => advance(starts[i], step, j / D::RUNS[1])
+                    .wrapping_add((j % D::RUNS[1] * size) as u64),
                 false => advance(starts[i], columns[j], 1),
             };
             let inside = if I::count(i / D::RUNS[0]) < down { across } else { I::ZERO };
@@ -147,12 +152,13 @@ impl<I: Index> Tensor<I> {
         // The first elements of this are those of the runs.
         let mut offsets = Own::array(|nth| first * stride + I::count(nth) * (step * stride));
         if Own::LENGTH / run <= MOST_DIVIDED && !is_alone {
-            core::hint::cold_path();
+            cold_path();
             // Dividing all the positions at once would take more registers than the tile does.
             const BATCH: usize = 4;
             for batch in 0..(Own::LENGTH / run).div_ceil(BATCH) {
                 let (start, count) = (batch * BATCH, BATCH.min(Own::LENGTH / run));
-                let mut positions = Const::<BATCH>::array(|nth| first + I::count(start + nth) * step);
+                let mut positions =
+                    Const::<BATCH>::array(|nth| first + I::count(start + nth) * step);
                 axes.offsets(&mut positions[..count], &mut offsets.as_mut()[start..]);
             }
         }

@@ -142,7 +142,6 @@ impl<T: Element, D: Distribution> Tile<T, D> {
             let access =
                 places.access(Self::nth_register(vector * width), width * size_of::<T>(), is_first);
             // SAFETY: by the caller.
-            if access.bytes == 16 && places.space == Space::Input { unsafe { gpu.store_cs(access, pack(&values[..width])) }; continue; }
             unsafe { gpu.store(access, pack(&values[..width])) };
         }
     }

@@ -20,7 +20,7 @@ pub type Out<S, T, Rows, Columns> = TileView<S, T, Rows, Columns, Output>;
 #[derive(Clone, Copy)]
 pub struct TileView<S: Setup, T, Rows, Columns, M> {
     pub(super) block: Block<S>,
-    /// Of the tile's first element.
+    /// Of the tensor's first row and column, in the block's matrix of a batch.
     pub(super) address: u64,
     /// In bytes.
     pub(super) strides: [i64; 2],
@@ -86,9 +86,7 @@ impl<S: Setup, T: Element, R: Axis, C: Axis, M: Memory> TileView<S, T, R, C, M> 
     /// The origin only grows, and stops at the end, so the view stays within the block's part.
     #[inline]
     fn moved(mut self, axis: usize, tiles: i64) -> Self {
-        let distance = tiles * Self::TILE[axis];
-        self.address = self.address.wrapping_add_signed(distance.wrapping_mul(self.strides[axis]));
-        self.origin[axis] = (self.origin[axis] + distance).min(self.ends[axis]);
+        self.origin[axis] = (self.origin[axis] + tiles * Self::TILE[axis]).min(self.ends[axis]);
         self
     }
 
@@ -162,9 +160,10 @@ impl<S: Setup, T: Element, R: Axis, C: Axis, M: Memory> TileView<S, T, R, C, M> 
             let (row, column) = (along(0, i), along(1, j));
             // A constant stride folds into the instructions.
             let stride = if has_vectors { size_of::<T>() as i64 } else { self.strides[1] };
-            let offset = i64::from(row)
+            // Counted from the origin, the offsets would stay in registers through a whole loop.
+            let offset = (self.origin[0] + i64::from(row))
                 .wrapping_mul(self.strides[0])
-                .wrapping_add(i64::from(column).wrapping_mul(stride));
+                .wrapping_add((self.origin[1] + i64::from(column)).wrapping_mul(stride));
             (self.address.wrapping_add_signed(offset), (row < left[0]) & (column < left[1]))
         };
         Places {

@@ -28,7 +28,7 @@ pub fn softmax<T: Float>(block: Block, x: In<T, M, N>, y: Out<T, M, N>) {
 }
 
 /// `c = a b`, on the matrix cores.
-#[kernel(grid(M = 128, N = 128), loops(K = 64), threads = 256, vector = 8, waves_n = 2)]
+#[kernel(grid(M = 128, N = 128), loops(K = 32), threads = 256, vector = 8, waves_n = 2)]
 pub fn matmul<T: Half>(
     block: Block,
     a: In<T, M, K>,

@@ -134,8 +134,19 @@ unsafe impl Implements<Norm> for norm_rows::Instance {
         schedule.candidate(context, |chunks| {
             let [x, y, weight, bias, residual, sum] =
                 std::array::from_fn(|nth| schedule.matrix.tensor::<I>(nth));
-            let args =
-                Args { chunks, is_centred, is_affine_by_row, epsilon, count, x, y, weight, bias, residual, sum };
+            let args = Args {
+                chunks,
+                is_centred,
+                is_affine_by_row,
+                epsilon,
+                count,
+                x,
+                y,
+                weight,
+                bias,
+                residual,
+                sum,
+            };
             context.launch_listed(chunks.blocks.grid, args, |args, binding| {
                 let Args { chunks, x, y, weight, bias, residual, sum, .. } = args;
                 rows::bind(chunks, [x, y, weight, bias, residual, sum], binding);

@@ -79,23 +79,51 @@ impl<'a> Model<'a> {
     }
 
     pub fn dump(&self, s: &Schedule<'_>, name: &str) {
-        if std::env::var("TK_SEED").is_err() { return }
+        if std::env::var("TK_SEED").is_err() {
+            return;
+        }
         let [w, _] = self.warp(s);
-        println!("{{\"f\":\"{name}\",\"len\":{:?},\"eb\":{},\"threads\":{:?},\"slice\":{:?},\"width\":{:?},\"res\":{},\"cm\":{},\"chunks\":{},\"chunk\":{},\"batch\":{},\"sharing\":{},\"middle\":{},\"axes\":{:?},\"s64\":{},\"s128\":{},\"s32\":{},\"wsec\":{},\"wline\":{},\"pe\":{}}}",
-          self.lengths, self.element_bytes, s.threads, [s.tiling.slice_rows, s.tiling.slice_columns], [s.tiling.cross_vector, s.tiling.vector], self.resident, s.is_column_major, s.chunks, s.chunk(), self.lengths[0], s.matrix.sharing, s.has_middle_launch(), [self.axes[0].len(), self.axes[1].len()],
-          self.spread(s.tile(), 64.0, 16.0), self.spread(s.tile(), 128.0, 0.0), self.spread(s.tile(), 32.0, 0.0), self.spread(w, 32.0, 0.0), self.spread(w, 128.0, 0.0), self.work.per_element);
+        println!(
+            "{{\"f\":\"{name}\",\"len\":{:?},\"eb\":{},\"threads\":{:?},\"slice\":{:?},\"width\":{:?},\"res\":{},\"cm\":{},\"chunks\":{},\"chunk\":{},\"batch\":{},\"sharing\":{},\"middle\":{},\"axes\":{:?},\"s64\":{},\"s128\":{},\"s32\":{},\"wsec\":{},\"wline\":{},\"pe\":{}}}",
+            self.lengths,
+            self.element_bytes,
+            s.threads,
+            [s.tiling.slice_rows, s.tiling.slice_columns],
+            [s.tiling.cross_vector, s.tiling.vector],
+            self.resident,
+            s.is_column_major,
+            s.chunks,
+            s.chunk(s.chunks),
+            self.lengths[0],
+            s.matrix.sharing,
+            format!(
+                "{},\"pf\":[{},{}],\"kept\":{}",
+                s.last_chunks.unwrap_or(0),
+                s.prefetches(s.chunks),
+                s.prefetches(s.last_chunks.unwrap_or(s.chunks)),
+                s.tiling.kept_tiles(self.element_bytes as usize)
+            ),
+            [self.axes[0].len(), self.axes[1].len()],
+            self.spread(s.tile(), 64.0, 16.0),
+            self.spread(s.tile(), 128.0, 0.0),
+            self.spread(s.tile(), 32.0, 0.0),
+            self.spread(w, 32.0, 0.0),
+            self.spread(w, 128.0, 0.0),
+            self.work.per_element
+        );
     }
 
     pub fn cost(&self, schedule: &Schedule<'_>) -> f64 {
         let ([rows, columns], tile) = (self.lengths, schedule.tile());
         let bytes = rows as f64 * columns as f64 * self.element_bytes;
         let blocks = tiles(rows, tile[0]) as f64 * schedule.chunks as f64;
-        let steps = (schedule.chunk() / tile[1] as i64) as f64;
+        let steps = (schedule.chunk(schedule.chunks) / tile[1] as i64) as f64;
         let is_split = schedule.partials() > 1;
 
         let at_once = self.blocks_at_once() as f64;
         let footprint =
             self.reads * bytes * if is_split { 1.0 } else { (at_once / blocks).min(1.0) };
+        let footprint = (footprint - at_once * schedule.tiling.kept as f64 * 1024.0).max(1.0);
         let again = 1.0 - (1.0 - CACHED_COST) * (CACHED_BYTES / footprint).min(1.0);
         let is_reloaded = self.work.rewrites && (is_split || steps > 1.0);
         let reloads =
@@ -120,13 +148,22 @@ impl<'a> Model<'a> {
             |blocks: f64| if blocks > 0.0 { (blocks.powi(3) + enough.powi(3)).cbrt() } else { 0.0 };
         let idling = ((blocks / at_once).floor() * wave(at_once) + wave(blocks % at_once)) / blocks;
 
-        let launches = f64::from(u8::from(is_split) + u8::from(schedule.has_middle_launch()));
+        let launches = f64::from(u8::from(is_split) + u8::from(schedule.last_chunks.is_some()));
         let partials = if is_split {
             (rows * schedule.chunks) as f64 * 4.0 * SECTOR_BYTES as f64
         } else {
             0.0
         };
-        overlapped(memory * idling, instructions) + launches * LAUNCH + partials
+        let short = schedule.last_chunks.is_some_and(|it| schedule.prefetches(it));
+        let many = if is_split && self.work.rewrites && schedule.last_chunks.is_none() {
+            (schedule.partials() / schedule.threads[1] as i64) as f64 * 1e6
+        } else {
+            0.0
+        };
+        overlapped(memory * idling * if short { 0.93 } else { 1.0 }, instructions)
+            + launches * LAUNCH
+            + partials
+            + many
     }
 
     /// The rows and the columns that one access of a warp reaches, and those of one thread's.
@@ -148,8 +185,7 @@ impl<'a> Model<'a> {
         let (Tiling { slice_rows, slice_columns, threads, .. }, tile) =
             (*schedule.tiling, schedule.tile());
         let lengths = self.lengths;
-        let slots =
-            (0..2).map(|side| lengths[side] as f64 * waste(lengths[side], tile[side]));
+        let slots = (0..2).map(|side| lengths[side] as f64 * waste(lengths[side], tile[side]));
         let own = [slice_rows / width[0], slice_columns / width[1]].map(|count| count as f64);
         let divided: f64 =
             (0..2).filter(|&side| self.axes[side].len() > 1).map(|side| own[side]).sum();

@@ -75,6 +75,16 @@ impl Matrix {
         self.axes.each_ref().map(|axes| merge(axes.iter().map(own), &[0]))
     }
 
+    /// Those of the input.
+    pub fn element_bytes(&self) -> i64 {
+        self.desc(0).map_or(1, |x| x.dtype().bytes() as i64)
+    }
+
+    /// Whether the input has no gaps, and starts at its first element.
+    pub fn is_dense(&self) -> bool {
+        self.desc(0).is_some_and(|x| x.span() == (0..x.len() as i64))
+    }
+
     pub fn fits_32_bits(&self) -> bool {
         let spans = self.descs.iter().flatten().map(|desc| desc.span().end - desc.span().start);
         spans.chain(self.lengths()).all(|count| count <= INDEX_32_LIMIT)
@@ -119,7 +129,7 @@ impl Matrix {
     pub fn tensor<I: Index>(&self, operand: usize) -> Tensor<I> {
         let side = |axes: Own| if volume(&axes) == 0 { Axes::empty() } else { Axes::new(axes) };
         match self.desc(operand) {
-            Some(_) => Tensor { address: 0, axes: self.axes(operand).map(side), cs: std::env::var("TK_CS").is_ok() as u32 },
+            Some(_) => Tensor { address: 0, axes: self.axes(operand).map(side) },
             None => Tensor::absent(),
         }
     }

@@ -1,6 +1,7 @@
 //! The launches of one instance: how its threads are arranged, and into how many chunks rows are cut.
 
 use arrayvec::ArrayVec;
+use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::chunks::{Ahead, Chunks, Partials, Tiling};
 use tilekit_kernels::layout::{Divisor, Strided};
@@ -20,14 +21,16 @@ const NUMBERS: i64 = 3;
 const SLOT_BYTES: i64 = 8;
 /// A block counts its columns in 32 bits.
 const LONGEST_CHUNK: i64 = 1 << 30;
-/// A launch of its own combines partial results, where each thread would otherwise take more.
-const MOST_PARTIALS: i64 = 4;
+/// How far ahead blocks prefetch. It covers the latency of DRAM, and is little of the L2.
+const LEAD_BYTES: i64 = 2 << 20;
+/// A block that reads more than this keeps DRAM busy by itself.
+const MOST_PREFETCHED: i64 = 64 << 10;
 
 structures! {
-    [I: Index] Tensor<I> { address, axes, cs }
-    [] Ahead { start, share, blocks }
+    [I: Index] Tensor<I> { address, axes }
+    [] Ahead { start, step, blocks }
     [] Partials { view, sharing }
-    [I: Index] Chunks<I> { blocks, prefetching, ahead, distances, columns, thread_bits, is_column_major, earlier, later }
+    [I: Index] Chunks<I> { blocks, prefetching, ahead, columns, thread_bits, is_column_major, earlier, later }
 }
 
 /// One way to run a matrix.
@@ -40,6 +43,9 @@ pub struct Schedule<'a> {
     pub is_column_major: bool,
     /// Those of a row.
     pub chunks: i64,
+    /// Where a launch between the first and the last combines the partial results, the chunks of a
+    /// row in the last.
+    pub last_chunks: Option<i64>,
     work: &'a Work,
     cost: f64,
 }
@@ -69,23 +75,40 @@ impl<'a> Schedule<'a> {
         )?;
 
         let runs = [tiling.slice_rows / tiling.cross_vector, tiling.slice_columns / tiling.vector];
-        let can_divide = |matrix: &&Matrix| (0..2).all(|side| runs[side] <= MOST_DIVIDED || matrix.is_linear(side));
+        let can_divide = |matrix: &&Matrix| {
+            (0..2).all(|side| runs[side] <= MOST_DIVIDED || matrix.is_linear(side))
+        };
         let mut suited = suited.filter(can_divide).peekable();
         require(suited.peek().is_some(), "the reduced axes do not merge into one")?;
 
         let mut best = None::<Self>;
         let seed: u64 = std::env::var("TK_SEED").map_or(0, |s| s.parse().unwrap());
-        let mut rng = seed.wrapping_mul(0x9E3779B97F4A7C15) ^ (tiling.slice_columns * 7 + tiling.slice_rows * 131) as u64 ^ matrices[0].lengths()[0] as u64;
+        let mut rng = seed.wrapping_mul(0x9E3779B97F4A7C15)
+            ^ (tiling.slice_columns * 7 + tiling.slice_rows * 131) as u64
+            ^ matrices[0].lengths()[0] as u64;
         for matrix in suited {
             let (model, [_, columns]) =
                 (Model::new(matrix, tiling, work, &context.card), matrix.lengths());
             let is_column_major = if width > 1 { side == 0 } else { matrix.is_column_major() };
             for across in (0..=tiling.threads.ilog2()).map(|power| 1 << power) {
                 let threads = [tiling.threads / across, across];
-                let one = Self { matrix, tiling, threads, is_column_major, chunks: 1, work, cost: 0.0 };
+                let one = Self {
+                    matrix,
+                    tiling,
+                    threads,
+                    is_column_major,
+                    chunks: 1,
+                    last_chunks: None,
+                    work,
+                    cost: 0.0,
+                };
                 for one in one.cuts(&model) {
                     rng = rng.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-                    let noise = if seed > 0 { 1.0 + 0.4 * (rng >> 40) as f64 / (1 << 24) as f64 } else { 1.0 };
+                    let noise = if seed > 0 {
+                        1.0 + 0.25 * (seed % 4) as f64 * (rng >> 40) as f64 / (1 << 24) as f64
+                    } else {
+                        1.0
+                    };
                     let cost = model.cost(&one) * noise;
                     if one.workspace_bytes() <= Stream::WORKSPACE_BYTES
                         && best.is_none_or(|best| cost < best.cost)
@@ -98,20 +121,31 @@ impl<'a> Schedule<'a> {
                 }
             }
         }
-        if let Some(best) = &best { Model::new(best.matrix, tiling, work, &context.card).dump(best, &context.instance.name()); }
+        if let Some(best) = &best {
+            Model::new(best.matrix, tiling, work, &context.card)
+                .dump(best, &context.instance.name());
+        }
         best.ok_or("its partial results need too much workspace")
     }
 
     /// The ways worth pricing to cut its rows into chunks.
-    fn cuts(self, model: &Model<'_>) -> ArrayVec<Self, 4> {
-        let ([rows, columns], mut all) = (self.matrix.lengths(), ArrayVec::<Self, 4>::new());
+    fn cuts(self, model: &Model<'_>) -> ArrayVec<Self, 16> {
+        let ([rows, columns], mut all) = (self.matrix.lengths(), ArrayVec::<Self, 16>::new());
+        let fewest = |chunks: i64| tiles(columns, self.chunk(chunks.max(1)) as usize).max(1);
         // Whole waves of blocks leave no multiprocessor idle at the end.
         for waves in [0, 1, 2, 4] {
             let filling = waves * model.blocks_at_once() / tiles(rows.max(1), self.tile()[0]);
-            let chunks = filling.max(tiles(columns, LONGEST_CHUNK as usize)).max(1);
-            let chunks = tiles(columns, Self { chunks, ..self }.chunk() as usize).max(1);
-            if all.last().is_none_or(|last| last.chunks != chunks) {
-                all.push(Self { chunks, ..self });
+            let chunks = fewest(filling.max(tiles(columns, LONGEST_CHUNK as usize)));
+            if all.last().is_some_and(|last| last.chunks == chunks) {
+                continue;
+            }
+            let one = Self { chunks, ..self };
+            all.push(one);
+            if self.work.rewrites && one.partials() > 1 {
+                let short = [1, 4].map(|steps| fewest(tiles(columns, steps * self.tile()[1])));
+                all.extend(
+                    [short[0], short[1], chunks].map(|it| Self { last_chunks: Some(it), ..one }),
+                );
             }
         }
         all
@@ -122,20 +156,15 @@ impl<'a> Schedule<'a> {
         [self.threads[0] * self.tiling.slice_rows, self.threads[1] * self.tiling.slice_columns]
     }
 
-    /// The columns of a chunk.
-    pub fn chunk(&self) -> i64 {
+    /// The columns of each of that many `chunks` of a row.
+    pub fn chunk(&self, chunks: i64) -> i64 {
         let (columns, width) = (self.matrix.lengths()[1].max(1), self.tile()[1]);
-        tiles(tiles(columns, width), self.chunks as usize) * width as i64
+        tiles(tiles(columns, width), chunks as usize) * width as i64
     }
 
     /// The partial results of each reduction, which is one where there is a single launch.
     pub fn partials(&self) -> i64 {
         self.chunks * self.matrix.sharing
-    }
-
-    /// Whether a launch between the first and the last combines the partial results.
-    pub fn has_middle_launch(&self) -> bool {
-        self.work.rewrites && self.partials() > MOST_PARTIALS * self.threads[1] as i64
     }
 
     fn workspace_bytes(&self) -> usize {
@@ -159,16 +188,23 @@ impl<'a> Schedule<'a> {
 
     fn share_outs<I: Index>(&self, context: &Context) -> Result<Vec<Chunks<I>>, Refusal> {
         let ([rows, columns], sharing) = (self.matrix.lengths(), self.matrix.sharing);
-        let whole = self.share_out::<I>(self.threads, rows, self.chunks, [columns, self.chunk()])?;
-        let at_once = (context.card.multiprocessors * self.tiling.resident) as i64;
-        let first = Chunks { prefetching: I::of(at_once), ahead: self.ahead(whole.blocks.total().get()), ..whole };
+        let cut =
+            |chunks| self.share_out::<I>(self.threads, rows, chunks, [columns, self.chunk(chunks)]);
+        let (whole, at_once) =
+            (cut(self.chunks)?, context.card.multiprocessors * self.tiling.resident);
+        let first = Chunks {
+            prefetching: I::of(at_once as i64),
+            ahead: self.ahead(self.chunks, 1),
+            ..whole
+        };
         if self.partials() == 1 {
             return Ok(vec![first]);
         }
 
         // Those that start `first` slots into the workspace, with `count` for each `unit` of rows.
         let partials = |first: i64, unit: i64, count: i64, sharing| {
-            let layout = Strided::new([NUMBERS, rows / unit, count], [rows / unit * count, count, 1]);
+            let layout =
+                Strided::new([NUMBERS, rows / unit, count], [rows / unit * count, count, 1]);
             Partials { view: View::new(first * SLOT_BYTES, layout), sharing: Divisor::new(sharing) }
         };
         let (count, past) = (self.partials(), NUMBERS * rows * self.chunks);
@@ -180,9 +216,10 @@ impl<'a> Schedule<'a> {
             ..self.share_out(threads, rows / sharing, 1, [0, 0])?
         };
         let first = Chunks { later: partials(0, 1, self.chunks, 1), ..first };
-        Ok(if self.has_middle_launch() {
+        Ok(if let Some(chunks) = self.last_chunks {
             let middle = Chunks { later: partials(past, sharing, 1, 1), ..combining };
-            vec![first, middle, Chunks { earlier: partials(past, sharing, 1, sharing), ..whole }]
+            let (earlier, ahead) = (partials(past, sharing, 1, sharing), self.ahead(chunks, -1));
+            vec![first, middle, Chunks { earlier, ahead, ..cut(chunks)? }]
         } else if self.work.rewrites {
             vec![first, Chunks { earlier: partials(0, sharing, count, sharing), ..whole }]
         } else {
@@ -190,13 +227,35 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    fn ahead(&self, blocks: i64) -> Ahead {
-        let lead: i64 = std::env::var("TK_LEAD").map_or(0, |s| s.parse().unwrap());
-        let ([rows, columns], x) = (self.matrix.lengths(), self.matrix.desc(0).unwrap());
-        let row = columns * x.dtype().bytes() as i64;
-        let share = (rows * row / blocks.max(1) + 15) / 16 * 16;
-        if lead == 0 || share > 66000 || share == 0 { return Ahead::default() }
-        Ahead { start: lead as u64, share: share as u32, blocks: ((rows * row - lead) / share).max(0) as u32 }
+    /// Whether the blocks of a launch with that many `chunks` are short, and go through the input in
+    /// the order of memory.
+    pub fn prefetches(&self, chunks: i64) -> bool {
+        let (columns, bytes) = (self.matrix.lengths()[1], self.matrix.element_bytes());
+        let steps = self.matrix.axes(0)[1]
+            .iter()
+            .map(|(length, stride)| (length - 1) * stride)
+            .sum::<i64>();
+        let row = 1 + steps;
+        self.work.rewrites
+            && self.matrix.is_dense()
+            && self.tile()[0] as i64 * self.chunk(chunks).min(columns) * bytes <= MOST_PREFETCHED
+            && (row == columns || (chunks == 1 && row * bytes <= LEAD_BYTES / 2))
+    }
+
+    /// What such a launch prefetches, as it goes up (1) or down (-1) the input.
+    fn ahead(&self, chunks: i64, direction: i64) -> Ahead {
+        let lead: i64 = std::env::var("TK_LEAD").map_or(LEAD_BYTES, |s| s.parse().unwrap());
+        let [rows, columns] = self.matrix.lengths();
+        let (bytes, vector) = (rows * columns * self.matrix.element_bytes(), WIDEST_ACCESS as i64);
+        if bytes < 2 * lead || !self.prefetches(chunks) {
+            return Ahead::default();
+        }
+        let share = tiles(bytes, (tiles(rows, self.tile()[0]) * chunks * vector) as usize) * vector;
+        Ahead {
+            start: if direction > 0 { lead } else { bytes - lead - share },
+            step: (direction * share) as i32,
+            blocks: u32::try_from((bytes - lead - vector) / share).unwrap_or(0),
+        }
     }
 
     /// One with no partial results.
@@ -212,10 +271,10 @@ impl<'a> Schedule<'a> {
         if is_column_major {
             counts.reverse();
         }
-        let none = Partials { view: View::new(0, Strided::new([0; 3], [0; 3])), sharing: Divisor::new(1) };
+        let none =
+            Partials { view: View::new(0, Strided::new([0; 3], [0; 3])), sharing: Divisor::new(1) };
         Ok(Chunks {
             blocks: Tiles::new(counts, [1, 1]).ok_or(TOO_MANY_BLOCKS)?,
-            distances: ["TK_D1", "TK_D2"].map(|n| std::env::var(n).map_or(1 << 30, |s| s.parse().unwrap())),
             prefetching: I::ZERO,
             ahead: Ahead::default(),
             columns: columns.map(I::of),

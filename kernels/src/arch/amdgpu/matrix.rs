@@ -37,6 +37,11 @@ unsafe extern "unadjusted" {
         _: u32,
     ) -> Accumulator<4>;
 
+    #[link_name = "llvm.amdgcn.sched.barrier"]
+    safe fn sched_barrier(may_cross: u32);
+    #[link_name = "llvm.amdgcn.s.nop"]
+    safe fn s_nop(more_wait_states: u16);
+
     #[link_name = "llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v16f16"]
     safe fn rdna3_f16(a: Simd<16, f16>, b: Simd<16, f16>, c: Accumulator<8>) -> Accumulator<8>;
     #[link_name = "llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v16i16"]
@@ -71,6 +76,12 @@ impl MatrixCores for Device {
         };
         // SAFETY: both are four numbers of 32 bits.
         unsafe { transmute::<Accumulator<4>, [u32; 4]>(narrow) }.map(u64::from)
+    }
+
+    fn end_mfmas(self) {
+        sched_barrier(0);
+        s_nop(7);
+        sched_barrier(0);
     }
 
     fn wmma(self, format: Format, a: &[u32], b: &[u32], acc: [f32; 8]) -> [f32; 8] {

@@ -62,12 +62,7 @@ impl Gpu for Device {
 
     unsafe fn load(self, access: Access) -> Words {
         // SAFETY: the same contract.
-        unsafe { device::load(access, [0; 4]) }
-    }
-
-    unsafe fn load_or(self, access: Access, fill: Words) -> Words {
-        // SAFETY: the same contract.
-        unsafe { device::load(access, fill) }
+        unsafe { device::load(access) }
     }
 
     unsafe fn store(self, access: Access, words: Words) {

@@ -129,7 +129,7 @@ impl Gpu for Device {
             match access.space {
                 Space::Input => load!(access, "ld.global.nc", fill),
                 Space::Output => load!(access, "ld.global", fill),
-                Space::Shared => device::load(access, fill),
+                Space::Shared => super::or_fill(access, device::load(access), fill),
             }
         }
     }
@@ -142,12 +142,6 @@ impl Gpu for Device {
                 in(reg32) bytes, in(reg64) address, options(nomem));
         }
         result
-    }
-
-    unsafe fn store_cs(self, access: Access, words: Words) {
-        let [a, b, c, d] = words;
-        unsafe { predicated!(access, "st.global.cs.v4.b32 [{at}], {{{a}, {b}, {c}, {d}}}",
-                    a = in(reg32) a, b = in(reg32) b, c = in(reg32) c, d = in(reg32) d) }
     }
 
     fn prefetch_l2(self, access: Access) {

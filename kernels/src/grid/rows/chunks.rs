@@ -6,11 +6,11 @@
 use core::hint::cold_path;
 use core::marker::PhantomData;
 
-use crate::arch::{Access, Gpu, Space};
+use crate::arch::{Access, Arch, Gpu, Space, WIDEST_ACCESS};
 use crate::collective::scratch_bytes;
 use crate::element::Element;
 use crate::grid::Tiles;
-use crate::instance::{Extent, Extents, tiling};
+use crate::instance::{Extent, Extents, Tiled, tiling};
 use crate::layout::{Divisor, I32, Index, Strided};
 use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Tensor, Tile};
 use crate::view::{Destination, Output, Source, View};
@@ -28,6 +28,8 @@ tiling! {
         cross_vector: usize = 1,
         /// Those of a block.
         threads: usize = 256,
+        /// The KiB of shared memory in which a long row's first tiles wait for the second pass.
+        kept: usize = 0,
         /// The blocks that a multiprocessor holds, which caps their registers.
         resident: usize = 1,
     }
@@ -40,9 +42,19 @@ impl Tiling {
         0
     }
 
-    /// The shared memory that its reductions take.
+    /// The shared memory that its reductions and its kept tiles take.
     pub const fn shared_bytes(&self) -> usize {
-        scratch_bytes(self.threads)
+        scratch_bytes(self.threads) + (self.kept << 10)
+    }
+
+    /// The tiles that it keeps, of elements of that size.
+    pub const fn kept_tiles(&self, element_bytes: usize) -> usize {
+        (self.kept << 10) / (self.threads * self.slice_rows * self.slice_columns * element_bytes)
+    }
+
+    /// Only Hopper has enough shared memory to keep a long row.
+    pub(super) const fn archs(&self) -> &'static [Arch] {
+        if self.kept > 0 { &[Arch::Sm90a] } else { Arch::ALL }
     }
 
     /// Panics, with the reason, if it cannot work.
@@ -75,7 +87,6 @@ pub struct Chunks<I> {
     pub prefetching: I,
     /// What each block prefetches for those that come after it.
     pub ahead: Ahead,
-    pub distances: [u32; 2],
     /// The columns of the matrix, and those of a chunk, which is whole tiles.
     pub columns: [I; 2],
     /// A block's threads along the rows and along the columns, as powers of two.
@@ -95,9 +106,9 @@ pub struct Chunks<I> {
 #[repr(C)]
 pub struct Ahead {
     /// Where the first block's share starts.
-    pub start: u64,
-    /// The bytes of a share.
-    pub share: u32,
+    pub start: i64,
+    /// From each share to the next, in whole vectors.
+    pub step: i32,
     /// The blocks that have one.
     pub blocks: u32,
 }
@@ -138,6 +149,8 @@ pub(super) struct Chunk<'a, T, I, D> {
     /// The columns of a tile, and how many tiles it has.
     width: I,
     tiles: u32,
+    /// Those that it keeps in shared memory.
+    kept: u32,
 }
 
 impl<I: Index> Chunks<I> {
@@ -149,7 +162,7 @@ impl<I: Index> Chunks<I> {
 
     /// This block's part of the matrix `x` of `T`, once the launches before have ended.
     #[inline]
-    pub(super) fn own<'a, T: Element, C: Extents, G: Gpu>(
+    pub(super) fn own<'a, T: Element, C: Tiled<Tiling> + Extents, G: Gpu>(
         &'a self,
         gpu: G,
         x: &'a Tensor<I>,
@@ -174,11 +187,12 @@ impl<I: Index> Chunks<I> {
             x.prefetch::<T, _>(distribution, origin);
         }
         gpu.await_earlier_launches();
-        let Ahead { start, share, blocks } = self.ahead;
+        let Ahead { start, step, blocks } = self.ahead;
+        let address = x.address.wrapping_add_signed(start + number.get() * i64::from(step));
         gpu.prefetch_l2_bulk(Access {
             space: Space::Input,
-            address: (x.address + start + number.get() as u64 * u64::from(share)) & !15,
-            bytes: share as usize,
+            address: address & !(WIDEST_ACCESS as u64 - 1),
+            bytes: step.unsigned_abs() as usize,
             wanted: (gpu.thread() == 0) & (number.get() < blocks.into()),
         });
         Chunk {
@@ -189,6 +203,7 @@ impl<I: Index> Chunks<I> {
             number: number_in_row,
             width: I::of(width.into()),
             tiles: (length.get() as u32 + width - 1) >> width.trailing_zeros(),
+            kept: const { C::TILING.kept_tiles(size_of::<T>()) } as u32,
         }
     }
 
@@ -209,7 +224,7 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     #[inline]
     pub fn tiles(&self) -> impl Iterator<Item = (I, I)> {
         let count = if self.all.earlier.is_given() { 0 } else { self.tiles };
-        self.walk(self.origin.1 - self.width, self.width, count, self.all.distances[0])
+        self.walk(self.origin.1 - self.width, self.width, count)
     }
 
     /// The origin of each tile, the last first. In this order the tiles that are loaded again are the
@@ -217,7 +232,7 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     #[inline]
     pub fn tiles_again(&self) -> impl Iterator<Item = (I, I)> {
         let end = self.origin.1 + I::of(self.tiles.into()) * self.width;
-        self.walk(end, I::ZERO - self.width, self.tiles, self.all.distances[1])
+        self.walk(end, I::ZERO - self.width, self.tiles)
     }
 
     /// Whether the first of [`tiles_again`](Self::tiles_again) has just been reduced.
@@ -226,17 +241,55 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
         !self.all.earlier.is_given()
     }
 
-    /// The origins of `count` tiles, each a `step` on. It prefetches the one that is `distance` ahead.
     #[inline]
-    fn walk(&self, mut column: I, step: I, count: u32, distance: u32) -> impl Iterator<Item = (I, I)> {
-        (0..count).map(move |nth| {
+    fn walk(&self, mut column: I, step: I, count: u32) -> impl Iterator<Item = (I, I)> {
+        (0..count).map(move |_| {
             column = column + step;
-            if nth + distance < count {
-                let ahead = (self.origin.0, column + I::of(distance.into()) * step);
-                self.x.0.prefetch::<X, _>(self.distribution, ahead);
-            }
             (self.origin.0, column)
         })
+    }
+
+    /// One of [`tiles`](Self::tiles), with `fill` past the end.
+    #[inline]
+    #[track_caller]
+    pub fn load(&self, at: (I, I), fill: X) -> Tile<X, D> {
+        let tile = self.x.0.load(self.distribution, at, fill);
+        if self.slot(at) < self.kept && self.tiles > 1 {
+            tile.stash(self.slot(at));
+        }
+        tile
+    }
+
+    /// The same for one of [`tiles_again`](Self::tiles_again).
+    #[inline]
+    #[track_caller]
+    pub fn load_again(&self, at: (I, I), fill: X) -> Tile<X, D> {
+        match self.slot(at) < self.kept && self.tiles > 1 && self.holds_a_tile() {
+            true => Tile::unstash(self.distribution, self.slot(at)),
+            false => self.x.0.load(self.distribution, at, fill),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, at: (I, I)) -> u32 {
+        (at.1 - self.origin.1).get() as u32 >> self.width.get().trailing_zeros()
+    }
+
+    /// Combines what the threads of each row have found. If a launch before has done so, each has
+    /// the whole result.
+    #[inline(always)]
+    #[track_caller]
+    pub fn combine<T: Element>(
+        &self,
+        values: Tile<T, PerRow<D>>,
+        combine: impl Fn(T, T) -> T,
+    ) -> Tile<T, PerRow<D>> {
+        if self.is_combined() { values } else { values.across_threads(combine) }
+    }
+
+    #[inline]
+    fn is_combined(&self) -> bool {
+        self.all.earlier.chunks() == 1
     }
 
     /// How far a thread's `nth` row (0) or column (1) is from its first.
@@ -248,7 +301,8 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     /// The chunks whose earlier partial results are this thread's to combine.
     #[inline]
     pub fn earlier(&self) -> impl Iterator<Item = u32> {
-        let mut next = self.distribution.coordinate(1, 0) / D::RUNS[1] as u32;
+        let own = self.distribution.coordinate(1, 0) / D::RUNS[1] as u32;
+        let mut next = if self.is_combined() { 0 } else { own };
         core::iter::from_fn(move || {
             let chunk = next;
             next += self.all.threads()[1];

@@ -9,7 +9,7 @@ use core::mem;
 
 use super::chunks::Chunks;
 pub use super::chunks::Tiling;
-use crate::arch::Gpu;
+use crate::arch::{Arch, Gpu};
 use crate::element::{Element, Float, Real};
 use crate::instance::{Extents, Kernel, Template, Tiled};
 use crate::layout::Index;
@@ -70,6 +70,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
     const SHARED_BYTES: usize = C::TILING.shared_bytes();
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
     const STARTS_EARLY: bool = true;
+    const ARCHS: &'static [Arch] = C::TILING.archs();
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         if args.chunks.is_spare(gpu) {
@@ -77,12 +78,14 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         }
         let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
         let (distribution, zero) = (chunk.distribution, T::Sum::zero());
-        let load = |at| {
-            let of = |tensor: &Tensor<_>| tensor.load(distribution, at, T::zero());
+        let load = |at, is_again| {
+            let x = || {
+                if is_again { chunk.load_again(at, T::zero()) } else { chunk.load(at, T::zero()) }
+            };
             match args.residual.is_given() {
-                true => of(&args.x)
-                    .zip(of(&args.residual), |x: T, more: T| x.widen(gpu) + more.widen(gpu)),
-                false => of(&args.x).cast::<T::Sum>(),
+                true => (args.residual.load(distribution, at, T::zero()))
+                    .zip(x(), |more: T, x: T| x.widen(gpu) + more.widen(gpu)),
+                false => x().cast::<T::Sum>(),
             }
         };
         let zeros = chunk.per_row(zero);
@@ -91,7 +94,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
             Tile::splat(distribution, zero),
         );
         for at in chunk.tiles() {
-            x = load(at);
+            x = load(at, false);
             let is_inside = args.x.contains(distribution, at);
             let count = is_inside.map(u32::from).fold_own_rows(Number::sum).cast();
             let mean =
@@ -108,16 +111,16 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         let count = if is_last {
             chunk.per_row(T::Sum::of(args.count))
         } else {
-            own.count.across_threads(Number::sum)
+            chunk.combine(own.count, Number::sum)
         };
         let share = inverse(count);
         let mean = if args.is_centred {
-            (own.mean * own.count).across_threads(Number::sum) / count
+            chunk.combine(own.mean * own.count, Number::sum) / count
         } else {
             zeros
         };
         let gap = own.mean - mean;
-        let squares = (gap * own.count).mul_add(gap, own.squares).across_threads(Number::sum);
+        let squares = chunk.combine((gap * own.count).mul_add(gap, own.squares), Number::sum);
         if !is_last {
             chunk.store_partial(0, count);
             chunk.store_partial(1, mean);
@@ -134,7 +137,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
             shift = of(&args.bias).cast();
         }
         for at in chunk.tiles_again() {
-            x = if mem::take(&mut is_held) { x } else { load(at) };
+            x = if mem::take(&mut is_held) { x } else { load(at, true) };
             if args.sum.is_given() {
                 args.sum.store(at, x.cast::<T>());
             }

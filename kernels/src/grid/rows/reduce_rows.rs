@@ -34,6 +34,8 @@ reducible! {
     u8, i8, i16, u32, i32, i64 => i64;
 }
 
+type ForRows<T, D> = Tile<T, PerRow<D>>;
+
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -71,7 +73,7 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
         }
         let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
         let (mut values, positions) = match args.is_sum {
-            true => (sum(args, &chunk), chunk.per_row(0)),
+            true => (sum(&chunk), chunk.per_row(0)),
             false => maximum(args, &chunk),
         };
         if args.chunks.later.is_given() {
@@ -94,17 +96,10 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
 }
 
 #[inline]
-fn sum<T: Reducible, I: Index, D: Distribution>(
-    args: &Args<I>,
-    chunk: &Chunk<'_, T, I, D>,
-) -> Tile<T::Wide, PerRow<D>> {
+fn sum<T: Reducible, I: Index, D: Distribution>(chunk: &Chunk<'_, T, I, D>) -> ForRows<T::Wide, D> {
     let mut sum = chunk.per_row(T::Wide::zero());
     for at in chunk.tiles() {
-        sum += args
-            .x
-            .load(chunk.distribution, at, T::zero())
-            .cast::<T::Wide>()
-            .fold_own_rows(Number::sum);
+        sum += chunk.load(at, T::zero()).cast::<T::Wide>().fold_own_rows(Number::sum);
     }
     for earlier in chunk.earlier() {
         sum += chunk.load_partial::<T::Wide>(0, earlier);
@@ -123,7 +118,7 @@ fn reaches<T: Number>(value: T, maximum: T) -> bool {
 fn maximum<T: Reducible, I: Index, D: Distribution>(
     args: &Args<I>,
     chunk: &Chunk<'_, T, I, D>,
-) -> (Tile<T::Wide, PerRow<D>>, Tile<i64, PerRow<D>>) {
+) -> (ForRows<T::Wide, D>, ForRows<i64, D>) {
     let distribution = chunk.distribution;
     // A thread that finds nothing above the lowest value has that at its first position.
     let first = if args.chunks.earlier.is_given() { 0 } else { chunk.origin.1.get() };
@@ -134,7 +129,7 @@ fn maximum<T: Reducible, I: Index, D: Distribution>(
         (max, positions) = (new, positions.select(max.zip(new, reaches), at));
     };
     for at in chunk.tiles() {
-        let x = args.x.load(distribution, at, T::from_bits(args.identity)).cast::<T::Wide>();
+        let x = chunk.load(at, T::from_bits(args.identity)).cast::<T::Wide>();
         let own = match args.is_mirrored {
             true => x.fold_own_rows(math::min),
             false => x.fold_own_rows(math::max),

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 
 use super::chunks::Chunks;
 pub use super::chunks::Tiling;
-use crate::arch::Gpu;
+use crate::arch::{Arch, Gpu};
 use crate::element::{Element, Float, cast};
 use crate::instance::{Extents, Kernel, Template, Tiled};
 use crate::math::{self, Floating, Number, fast};
@@ -33,20 +33,20 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
     const SHARED_BYTES: usize = C::TILING.shared_bytes();
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
     const STARTS_EARLY: bool = true;
+    const ARCHS: &'static [Arch] = C::TILING.archs();
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         if args.chunks.is_spare(gpu) {
             return;
         }
         let chunk = args.chunks.own::<T, C, _>(gpu, &args.x);
-        let load =
-            |at| args.x.load(chunk.distribution, at, cast::<T>(T::Sum::LOWEST)).cast::<T::Sum>();
+        let fill = cast::<T>(T::Sum::LOWEST);
         // The maximum starts at the lowest finite number, so that no infinity is taken from another.
         let mut max = chunk.per_row(T::Sum::from_bits(T::Sum::LOWEST.to_bits() - 1));
         let mut sum = chunk.per_row(T::Sum::zero());
         let mut terms = Tile::splat(chunk.distribution, T::Sum::zero());
         for at in chunk.tiles() {
-            let x = load(at);
+            let x = chunk.load(at, fill).cast::<T::Sum>();
             let new = max.max(x.fold_own_rows(math::max));
             terms = (x - new).map(fast::exp);
             sum = sum.mul_add((max - new).map(fast::exp), terms.fold_own_rows(Number::sum));
@@ -58,9 +58,9 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
             let more = its_sum * (its_max - new).map(fast::exp);
             (max, sum) = (new, sum.mul_add((max - new).map(fast::exp), more));
         }
-        let row_max = max.across_threads(math::max);
+        let row_max = chunk.combine(max, math::max);
         let correction = (max - row_max).map(fast::exp);
-        let row_sum = (sum * correction).across_threads(Number::sum);
+        let row_sum = chunk.combine(sum * correction, Number::sum);
         if args.chunks.later.is_given() {
             chunk.store_partial(0, row_max);
             return chunk.store_partial(1, row_sum);
@@ -68,11 +68,14 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
 
         let scale = if args.is_log { row_sum.log() } else { row_sum.map(fast::recip) };
         let mut tiles = chunk.tiles_again();
-        if chunk.holds_a_tile() && !args.is_log && let Some(at) = tiles.next() {
+        if chunk.holds_a_tile()
+            && !args.is_log
+            && let Some(at) = tiles.next()
+        {
             args.y.store(at, (terms * (correction * scale)).cast::<T>());
         }
         for at in tiles {
-            let x = load(at) - row_max;
+            let x = chunk.load_again(at, fill).cast::<T::Sum>() - row_max;
             let y = if args.is_log { x - scale } else { x.map(fast::exp) * scale };
             args.y.store(at, y.cast::<T>());
         }
