@@ -47,6 +47,7 @@ pub fn check(job: &Job, archs: &[Arch]) -> Result<()> {
         archs: Arch::ALL,
         threads: 256,
         resident: None,
+        resident_archs: Arch::ALL,
         resident_on: Vec::new(),
         cluster: 1,
         shared_bytes: 1024,

@@ -68,7 +68,7 @@ fn check_occupancy(notes: &str, arch: Arch, entry: &Entry) -> Result<()> {
         _ => (512, 8, 8, 64 << 10),
     };
     let own = entry.resident_on.iter().find(|own| own.0 == arch).map(|own| own.1);
-    let declared = own.or(entry.resident).unwrap_or(1);
+    let declared = own.or(entry.resident(arch)).unwrap_or(1);
     let registers = number_after(notes, ".vgpr_count:").context("it has no register count")?;
     let waves = SIMDS * (file / registers.max(1).next_multiple_of(granule)).min(most_waves);
     let bytes = entry.shared_bytes;

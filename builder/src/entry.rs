@@ -63,6 +63,7 @@ pub struct Entry {
     pub archs: &'static [Arch],
     pub threads: usize,
     pub resident: Option<usize>,
+    pub resident_archs: &'static [Arch],
     /// What the line declares in its place, for some architectures.
     pub resident_on: Vec<(Arch, usize)>,
     pub cluster: usize,
@@ -73,6 +74,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The blocks that a multiprocessor of `arch` must hold.
+    pub fn resident(&self, arch: Arch) -> Option<usize> {
+        self.resident.filter(|_| self.resident_archs.contains(&arch))
+    }
+
     /// What an error calls it.
     pub fn title(&self) -> String {
         self.site.map_or(self.name.clone(), |site| format!("{} at {site}", self.name))
@@ -115,6 +121,7 @@ impl Visitor for Collector {
             archs: K::ARCHS,
             threads: K::THREADS,
             resident: K::RESIDENT,
+            resident_archs: K::RESIDENT_ARCHS,
             resident_on: Vec::new(),
             cluster: K::CLUSTER,
             shared_bytes: K::SHARED_BYTES,

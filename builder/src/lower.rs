@@ -69,7 +69,7 @@ pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry], folder: &Path) 
 /// Rust's own kernel ABI passes a struct as a pointer on AMD, so entry points are written here.
 fn entry_point(arch: Arch, entry: &Entry) -> String {
     let Entry { name, threads, args_bytes: bytes, args_alignment: align, .. } = entry;
-    let cap = entry.resident.map_or(String::new(), |n| format!(r#" "nvvm.minctasm"="{n}""#));
+    let cap = entry.resident(arch).map_or(String::new(), |n| format!(r#" "nvvm.minctasm"="{n}""#));
     let cluster = Some(entry.cluster).filter(|&blocks| blocks > 1);
     let cluster = cluster.map_or(String::new(), |n| format!(r#" "nvvm.cluster_dim"="{n},1,1""#));
     let (signature, args) = match arch.vendor() {
@@ -144,7 +144,7 @@ pub fn lower(job: &Job, arch: Arch, ir: &Path, entry: &Entry) -> Result<PathBuf>
             // Told the block size, ptxas spills a little to fit one more block. A block of up to
             // 256 threads fits whatever it uses, so only LLVM, which folds indices with it, is
             // told.
-            let is_capped = entry.threads > 256 || entry.resident.is_some();
+            let is_capped = entry.threads > 256 || entry.resident(arch).is_some();
             fs::write(file("ptx"), if is_capped { ptx } else { edit::drop_block_size(&ptx)? })?;
             Ok(file("ptx"))
         }

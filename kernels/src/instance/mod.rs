@@ -38,6 +38,9 @@ pub trait Kernel {
     /// registers. On AMD the build fails unless the registers and the LDS allow it.
     #[doc(alias = "occupancy")]
     const RESIDENT: Option<usize> = None;
+    /// The architectures on which [`RESIDENT`](Self::RESIDENT) binds. Elsewhere it is an estimate.
+    #[doc(hidden)]
+    const RESIDENT_ARCHS: &'static [Arch] = Arch::ALL;
     /// The blocks of a Hopper thread block cluster, which reach each other's shared memory.
     const CLUSTER: usize = 1;
     /// Whether it uses programmatic dependent launch on Hopper: its blocks may start while the

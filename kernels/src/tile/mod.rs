@@ -58,6 +58,7 @@ pub use distribution::{Accumulator, Axis, Blocked, Distribution, Fixed, PerColum
 pub use product::OperandA;
 pub use registers::{Operand, Tile};
 pub use shared::SharedTile;
+pub(crate) use tensor::Rows;
 #[doc(hidden)]
 pub use tensor::{MOST_DIVIDED, Tensor};
 pub use view::{Fills, In, Out, TileView};

@@ -14,9 +14,6 @@ use crate::layout::{Axes, Index};
 /// The host promises what it does for a [`View`](crate::view::View), and that the tensor has vectors
 /// wherever a kernel's distribution has runs. Loads are of the kind that programmatic dependent
 /// launch and in-place operation allow.
-///
-/// A tile's `origin` is the row and the column of this thread's first element. If that is what a loop
-/// steps, the compiler finds nothing for each of the thread's elements to keep in a register.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Tensor<I> {
@@ -41,94 +38,15 @@ impl<I: Index> Tensor<I> {
         self.axes[0].total() != I::ZERO
     }
 
-    /// The tile at `origin`, with `fill` past the end.
+    /// The rows that this thread holds of some tiles, from its `first` on.
     #[inline]
-    #[track_caller]
-    pub(crate) fn load<T: Element, D: Distribution>(
-        &self,
-        distribution: D,
-        origin: (I, I),
-        fill: T,
-    ) -> Tile<T, D> {
-        // SAFETY: the launch vouches for the tensor and for its vectors.
-        unsafe { Tile::read(distribution, &self.places::<T, D>(distribution, origin), fill) }
-    }
-
-    /// The same with zeros, and for a tensor that may instead have a stride of 0 along the runs.
-    #[inline]
-    #[track_caller]
-    pub(crate) fn load_broadcast<T: Element, D: Distribution>(
-        &self,
-        distribution: D,
-        origin: (I, I),
-    ) -> Tile<T, D> {
-        let repeats = |axis: usize| D::RUNS[axis] > 1 && self.axes[axis].fastest().0 == I::ZERO;
-        let runs = if repeats(0) || repeats(1) { Runs::Repeats } else { Runs::Vectors };
-        let places = Places { runs, ..self.places::<T, D>(distribution, origin) };
-        // SAFETY: as in `load`.
-        unsafe { Tile::read(distribution, &places, T::zero()) }
-    }
-
-    /// Starts bringing the tile at `origin` into the L2.
-    #[inline]
-    pub(crate) fn prefetch<T: Element, D: Distribution>(&self, distribution: D, origin: (I, I)) {
-        Tile::<T, D>::prefetch(distribution, &self.places::<T, D>(distribution, origin));
-    }
-
-    /// Stores the part of `tile` that is in bounds at `origin`.
-    #[inline]
-    #[track_caller]
-    pub(crate) fn store<T: Element, D: Distribution>(&self, origin: (I, I), tile: Tile<T, D>) {
-        // SAFETY: as in `load`.
-        unsafe { tile.write(&self.places::<T, D>(tile.distribution, origin)) }
-    }
-
-    /// Whether each column of the tile at `origin` is in bounds.
-    #[inline]
-    pub(crate) fn contains<D: Distribution>(
-        &self,
-        distribution: D,
-        origin: (I, I),
-    ) -> Tile<bool, D> {
-        let inside = self.runs_inside(distribution, origin.1, 1);
-        Tile::from_registers(distribution, |_, j| I::count(j / D::RUNS[1]) < inside)
-    }
-
-    #[inline]
-    fn places<T, D: Distribution>(
-        &self,
-        distribution: D,
-        origin: (I, I),
-    ) -> Places<impl Fn(usize, usize) -> (u64, bool)> {
-        let (gpu, size) = (distribution.block().gpu, size_of::<T>());
-        let advance = move |address: u64, count: I, elements: usize| match (I::BITS, elements) {
-            (_, 0) => address,
-            (32, _) => gpu.advance(address, count.get() as i32, (elements * size) as i32),
-            _ => address.wrapping_add_signed((count * I::count(elements * size)).get()),
-        };
-        let rows = self.offsets::<D::OwnRows, D>(distribution, origin.0, 0);
-        let columns = self.offsets::<D::OwnColumns, D>(distribution, origin.1, 1);
-        let is_linear = D::OwnColumns::LENGTH / D::RUNS[1] > MOST_DIVIDED;
-        let first = if is_linear { columns[0] } else { I::ZERO };
-        let starts = D::OwnRows::array(|i| {
-            self.address.wrapping_add_signed((rows[i] + first).get().wrapping_mul(size as i64))
-        });
-        let step = I::of(distribution.spreads()[1].step.into()) * self.axes[1].fastest().0;
-        let (down, across) = (
-            self.runs_inside(distribution, origin.0, 0),
-            self.runs_inside(distribution, origin.1, 1),
-        );
-        // Each access then takes one multiply-add for its address, and one comparison.
-        let at = move |i: usize, j: usize| {
-            let address = match is_linear {
-                true => advance(starts[i], step, j / D::RUNS[1])
-                    .wrapping_add((j % D::RUNS[1] * size) as u64),
-                false => advance(starts[i], columns[j], 1),
-            };
-            let inside = if I::count(i / D::RUNS[0]) < down { across } else { I::ZERO };
-            (address, I::count(j / D::RUNS[1]) < inside)
-        };
-        Places { space: Space::Output, runs: Runs::Vectors, at }
+    pub(crate) fn rows<D: Distribution>(&self, distribution: D, first: I) -> Rows<'_, I, D> {
+        Rows {
+            tensor: self,
+            distribution,
+            offsets: self.offsets::<D::OwnRows, D>(distribution, first, 0),
+            inside: self.runs_inside(distribution, first, 0),
+        }
     }
 
     /// How many of a thread's runs of rows (0) or columns (1) are in bounds. It may be negative.
@@ -163,5 +81,92 @@ impl<I: Index> Tensor<I> {
             }
         }
         Own::array(|nth| offsets[nth / run] + I::count(nth % run))
+    }
+}
+
+/// One thread's rows of a [`Tensor`].
+///
+/// A tile is named by the `column` of this thread's first element. If that is what a loop steps, the
+/// compiler finds nothing for each of the thread's elements to keep in a register.
+pub(crate) struct Rows<'a, I: Index, D: Distribution> {
+    tensor: &'a Tensor<I>,
+    distribution: D,
+    offsets: <D::OwnRows as Extent>::Array<I>,
+    /// The runs of them that are in bounds.
+    inside: I,
+}
+
+impl<I: Index, D: Distribution> Rows<'_, I, D> {
+    /// A tile, with `fill` past the end.
+    #[inline]
+    #[track_caller]
+    pub fn load<T: Element>(&self, column: I, fill: T) -> Tile<T, D> {
+        // SAFETY: the launch vouches for the tensor and for its vectors.
+        unsafe { Tile::read(self.distribution, &self.places::<T>(column), fill) }
+    }
+
+    /// The same with zeros, and for a tensor that may instead have a stride of 0 along the runs.
+    #[inline]
+    #[track_caller]
+    pub fn load_broadcast<T: Element>(&self, column: I) -> Tile<T, D> {
+        let repeats =
+            |axis: usize| D::RUNS[axis] > 1 && self.tensor.axes[axis].fastest().0 == I::ZERO;
+        let runs = if repeats(0) || repeats(1) { Runs::Repeats } else { Runs::Vectors };
+        let places = Places { runs, ..self.places::<T>(column) };
+        // SAFETY: as in `load`.
+        unsafe { Tile::read(self.distribution, &places, T::zero()) }
+    }
+
+    /// Starts bringing a tile into the L2.
+    #[inline]
+    pub fn prefetch<T: Element>(&self, column: I) {
+        Tile::<T, D>::prefetch(self.distribution, &self.places::<T>(column));
+    }
+
+    /// Stores the part of `tile` that is in bounds.
+    #[inline]
+    #[track_caller]
+    pub fn store<T: Element>(&self, column: I, tile: Tile<T, D>) {
+        // SAFETY: as in `load`.
+        unsafe { tile.write(&self.places::<T>(column)) }
+    }
+
+    /// Whether each column of a tile is in bounds.
+    #[inline]
+    pub fn contains(&self, column: I) -> Tile<bool, D> {
+        let inside = self.tensor.runs_inside(self.distribution, column, 1);
+        Tile::from_registers(self.distribution, |_, j| I::count(j / D::RUNS[1]) < inside)
+    }
+
+    #[inline]
+    fn places<T>(&self, column: I) -> Places<impl Fn(usize, usize) -> (u64, bool)> {
+        let &Self { tensor, distribution, inside: down, .. } = self;
+        let (gpu, size) = (distribution.block().gpu, size_of::<T>());
+        let advance = move |address: u64, count: I, elements: usize| match (I::BITS, elements) {
+            (_, 0) => address,
+            (32, _) => gpu.advance(address, count.get() as i32, (elements * size) as i32),
+            _ => address.wrapping_add_signed((count * I::count(elements * size)).get()),
+        };
+        let columns = tensor.offsets::<D::OwnColumns, D>(distribution, column, 1);
+        let is_linear = D::OwnColumns::LENGTH / D::RUNS[1] > MOST_DIVIDED;
+        let first = if is_linear { columns[0] } else { I::ZERO };
+        let starts = D::OwnRows::array(|i| {
+            tensor
+                .address
+                .wrapping_add_signed((self.offsets[i] + first).get().wrapping_mul(size as i64))
+        });
+        let step = I::of(distribution.spreads()[1].step.into()) * tensor.axes[1].fastest().0;
+        let across = tensor.runs_inside(distribution, column, 1);
+        // Each access then takes one multiply-add for its address, and one comparison.
+        let at = move |i: usize, j: usize| {
+            let address = match is_linear {
+                true => advance(starts[i], step, j / D::RUNS[1])
+                    .wrapping_add((j % D::RUNS[1] * size) as u64),
+                false => advance(starts[i], columns[j], 1),
+            };
+            let inside = if I::count(i / D::RUNS[0]) < down { across } else { I::ZERO };
+            (address, I::count(j / D::RUNS[1]) < inside)
+        };
+        Places { space: Space::Output, runs: Runs::Vectors, at }
     }
 }

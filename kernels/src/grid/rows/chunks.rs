@@ -12,7 +12,7 @@ use crate::element::Element;
 use crate::grid::Tiles;
 use crate::instance::{Extent, Extents, Tiled, tiling};
 use crate::layout::{Divisor, I32, Index, Strided};
-use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Tensor, Tile};
+use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Rows, Tensor, Tile};
 use crate::view::{Destination, Output, Source, View};
 
 tiling! {
@@ -30,7 +30,7 @@ tiling! {
         threads: usize = 256,
         /// The KiB of shared memory in which a long row's first tiles wait for the second pass.
         kept: usize = 0,
-        /// The blocks that a multiprocessor holds, which caps their registers.
+        /// The blocks that a multiprocessor holds. On Hopper it caps their registers.
         resident: usize = 1,
     }
     extents(threads, slice_rows, slice_columns, cross_vector, vector);
@@ -137,10 +137,11 @@ impl Partials {
 }
 
 /// One block's part.
-pub(super) struct Chunk<'a, T, I, D> {
+pub(super) struct Chunk<'a, T, I: Index, D: Distribution> {
     all: &'a Chunks<I>,
-    /// The matrix, whose elements are `T`.
-    x: (&'a Tensor<I>, PhantomData<T>),
+    /// This thread's rows of the matrix, whose elements are `T`.
+    pub x: Rows<'a, I, D>,
+    element: PhantomData<T>,
     pub distribution: D,
     /// The first row and the first column that this thread has of it.
     pub origin: (I, I),
@@ -181,10 +182,12 @@ impl<I: Index> Chunks<I> {
         let (row, column) = (rows * I::of(height.into()), number_in_row * chunk);
         let (origin, length) = ((row + first(0), column + first(1)), (columns - column).min(chunk));
 
+        let own_rows = x.rows(distribution, origin.0);
+
         gpu.admit_next_launch();
         if number < self.prefetching {
             cold_path();
-            x.prefetch::<T, _>(distribution, origin);
+            own_rows.prefetch::<T>(origin.1);
         }
         gpu.await_earlier_launches();
         let Ahead { start, step, blocks } = self.ahead;
@@ -197,7 +200,8 @@ impl<I: Index> Chunks<I> {
         });
         Chunk {
             all: self,
-            x: (x, PhantomData),
+            x: own_rows,
+            element: PhantomData,
             distribution,
             origin,
             number: number_in_row,
@@ -220,17 +224,29 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
         Tile::splat(PerRow(self.distribution), value)
     }
 
-    /// The origin of each tile to reduce. There are none if there are earlier partial results.
+    /// This thread's rows of another tensor.
     #[inline]
-    pub fn tiles(&self) -> impl Iterator<Item = (I, I)> {
+    pub fn rows<'t>(&self, tensor: &'t Tensor<I>) -> Rows<'t, I, D> {
+        tensor.rows(self.distribution, self.origin.0)
+    }
+
+    /// The same for its first column alone.
+    #[inline]
+    pub fn column<'t>(&self, tensor: &'t Tensor<I>) -> Rows<'t, I, PerRow<D>> {
+        tensor.rows(PerRow(self.distribution), self.origin.0)
+    }
+
+    /// This thread's first column of each tile to reduce. There are none if there are earlier partial results.
+    #[inline]
+    pub fn tiles(&self) -> impl Iterator<Item = I> {
         let count = if self.all.earlier.is_given() { 0 } else { self.tiles };
         self.walk(self.origin.1 - self.width, self.width, count)
     }
 
-    /// The origin of each tile, the last first. In this order the tiles that are loaded again are the
+    /// The same for every tile, the last first. In this order the tiles that are loaded again are the
     /// likeliest to be in a cache.
     #[inline]
-    pub fn tiles_again(&self) -> impl Iterator<Item = (I, I)> {
+    pub fn tiles_again(&self) -> impl Iterator<Item = I> {
         let end = self.origin.1 + I::of(self.tiles.into()) * self.width;
         self.walk(end, I::ZERO - self.width, self.tiles)
     }
@@ -242,18 +258,18 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     }
 
     #[inline]
-    fn walk(&self, mut column: I, step: I, count: u32) -> impl Iterator<Item = (I, I)> {
+    fn walk(&self, mut column: I, step: I, count: u32) -> impl Iterator<Item = I> {
         (0..count).map(move |_| {
             column = column + step;
-            (self.origin.0, column)
+            column
         })
     }
 
     /// One of [`tiles`](Self::tiles), with `fill` past the end.
     #[inline]
     #[track_caller]
-    pub fn load(&self, at: (I, I), fill: X) -> Tile<X, D> {
-        let tile = self.x.0.load(self.distribution, at, fill);
+    pub fn load(&self, at: I, fill: X) -> Tile<X, D> {
+        let tile = self.x.load(at, fill);
         if self.slot(at) < self.kept && self.tiles > 1 {
             tile.stash(self.slot(at));
         }
@@ -263,16 +279,16 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     /// The same for one of [`tiles_again`](Self::tiles_again).
     #[inline]
     #[track_caller]
-    pub fn load_again(&self, at: (I, I), fill: X) -> Tile<X, D> {
+    pub fn load_again(&self, at: I, fill: X) -> Tile<X, D> {
         match self.slot(at) < self.kept && self.tiles > 1 && self.holds_a_tile() {
             true => Tile::unstash(self.distribution, self.slot(at)),
-            false => self.x.0.load(self.distribution, at, fill),
+            false => self.x.load(at, fill),
         }
     }
 
     #[inline]
-    fn slot(&self, at: (I, I)) -> u32 {
-        (at.1 - self.origin.1).get() as u32 >> self.width.get().trailing_zeros()
+    fn slot(&self, at: I) -> u32 {
+        (at - self.origin.1).get() as u32 >> self.width.get().trailing_zeros()
     }
 
     /// Combines what the threads of each row have found. If a launch before has done so, each has

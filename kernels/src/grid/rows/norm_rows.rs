@@ -14,7 +14,7 @@ use crate::element::{Element, Float, Real};
 use crate::instance::{Extents, Kernel, Template, Tiled};
 use crate::layout::Index;
 use crate::math::{Floating, Number, fast};
-use crate::tile::{Distribution, PerRow, Tensor, Tile};
+use crate::tile::{Distribution, Tensor, Tile};
 
 /// The arguments.
 #[derive(Clone, Copy)]
@@ -69,6 +69,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
     const THREADS: usize = C::TILING.threads;
     const SHARED_BYTES: usize = C::TILING.shared_bytes();
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
+    const RESIDENT_ARCHS: &'static [Arch] = &[Arch::Sm90a];
     const STARTS_EARLY: bool = true;
     const ARCHS: &'static [Arch] = C::TILING.archs();
 
@@ -83,7 +84,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
                 if is_again { chunk.load_again(at, T::zero()) } else { chunk.load(at, T::zero()) }
             };
             match args.residual.is_given() {
-                true => (args.residual.load(distribution, at, T::zero()))
+                true => (chunk.rows(&args.residual).load(at, T::zero()))
                     .zip(x(), |more: T, x: T| x.widen(gpu) + more.widen(gpu)),
                 false => x().cast::<T::Sum>(),
             }
@@ -95,7 +96,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         );
         for at in chunk.tiles() {
             x = load(at, false);
-            let is_inside = args.x.contains(distribution, at);
+            let is_inside = chunk.x.contains(at);
             let count = is_inside.map(u32::from).fold_own_rows(Number::sum).cast();
             let mean =
                 if args.is_centred { x.fold_own_rows(Number::sum) * inverse(count) } else { zeros };
@@ -130,25 +131,24 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         let mut scale = squares.mul_add(share, T::Sum::of(args.epsilon)).map(fast::rsqrt);
         let (mut shift, mut is_held) = (zeros, chunk.holds_a_tile());
         if args.is_affine_by_row {
-            let of = |tensor: &Tensor<_>| {
-                tensor.load_broadcast::<T, _>(PerRow(distribution), (chunk.origin.0, Index::ZERO))
-            };
+            let of = |tensor: &Tensor<_>| chunk.column(tensor).load_broadcast::<T>(Index::ZERO);
             scale *= of(&args.weight).cast::<T::Sum>();
             shift = of(&args.bias).cast();
         }
+        let output = chunk.rows(&args.y);
         for at in chunk.tiles_again() {
             x = if mem::take(&mut is_held) { x } else { load(at, true) };
             if args.sum.is_given() {
-                args.sum.store(at, x.cast::<T>());
+                chunk.rows(&args.sum).store(at, x.cast::<T>());
             }
             let mut y = (x - mean).mul_add(scale, shift);
             if args.weight.is_given() && !args.is_affine_by_row {
-                y *= args.weight.load_broadcast::<T, _>(distribution, at).cast::<T::Sum>();
+                y *= chunk.rows(&args.weight).load_broadcast::<T>(at).cast::<T::Sum>();
             }
             if args.bias.is_given() && !args.is_affine_by_row {
-                y += args.bias.load_broadcast::<T, _>(distribution, at).cast::<T::Sum>();
+                y += chunk.rows(&args.bias).load_broadcast::<T>(at).cast::<T::Sum>();
             }
-            args.y.store(at, y.cast::<T>());
+            output.store(at, y.cast::<T>());
         }
     }
 }

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 
 pub use super::chunks::Tiling;
 use super::chunks::{Chunk, Chunks};
-use crate::arch::Gpu;
+use crate::arch::{Arch, Gpu};
 use crate::element::{DType, Element, bf16, cast, f16};
 use crate::instance::{Extent, Extents, Kernel, Template, Tiled};
 use crate::layout::Index;
@@ -65,6 +65,7 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
     const THREADS: usize = C::TILING.threads;
     const SHARED_BYTES: usize = C::TILING.shared_bytes();
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
+    const RESIDENT_ARCHS: &'static [Arch] = &[Arch::Sm90a];
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
@@ -85,12 +86,12 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
         } else if args.divisor != 1.0 && T::DTYPE.is_some_and(DType::is_float) {
             values /= cast::<T::Wide>(args.divisor);
         }
-        let at = (chunk.origin.0, Index::ZERO);
+        let (y, at) = (chunk.column(&args.y), Index::ZERO);
         match (args.gives_position, args.dtype) {
-            (true, DType::U32) => args.y.store(at, positions.cast::<u32>()),
-            (true, _) => args.y.store(at, positions),
-            (_, dtype) if Some(dtype) == T::DTYPE => args.y.store(at, values.cast::<T>()),
-            _ => args.y.store(at, values),
+            (true, DType::U32) => y.store(at, positions.cast::<u32>()),
+            (true, _) => y.store(at, positions),
+            (_, dtype) if Some(dtype) == T::DTYPE => y.store(at, values.cast::<T>()),
+            _ => y.store(at, values),
         }
     }
 }
@@ -140,7 +141,7 @@ fn maximum<T: Reducible, I: Index, D: Distribution>(
                 let j = D::OwnColumns::LENGTH - step;
                 found = if reaches(x.register(i, j), own.register(i, 0)) { j } else { found };
             }
-            at.1.get() + chunk.distance(1, found)
+            at.get() + chunk.distance(1, found)
         };
         update(
             if args.is_mirrored { own.map(Number::mirror) } else { own },

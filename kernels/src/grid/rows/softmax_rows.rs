@@ -32,6 +32,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
     const THREADS: usize = C::TILING.threads;
     const SHARED_BYTES: usize = C::TILING.shared_bytes();
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
+    const RESIDENT_ARCHS: &'static [Arch] = &[Arch::Sm90a];
     const STARTS_EARLY: bool = true;
     const ARCHS: &'static [Arch] = C::TILING.archs();
 
@@ -67,17 +68,17 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         }
 
         let scale = if args.is_log { row_sum.log() } else { row_sum.map(fast::recip) };
-        let mut tiles = chunk.tiles_again();
+        let (mut tiles, output) = (chunk.tiles_again(), chunk.rows(&args.y));
         if chunk.holds_a_tile()
             && !args.is_log
             && let Some(at) = tiles.next()
         {
-            args.y.store(at, (terms * (correction * scale)).cast::<T>());
+            output.store(at, (terms * (correction * scale)).cast::<T>());
         }
         for at in tiles {
             let x = chunk.load_again(at, fill).cast::<T::Sum>() - row_max;
             let y = if args.is_log { x - scale } else { x.map(fast::exp) * scale };
-            args.y.store(at, y.cast::<T>());
+            output.store(at, y.cast::<T>());
         }
     }
 }
