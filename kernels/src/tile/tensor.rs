@@ -127,6 +127,8 @@ impl<I: Index, D: Distribution> Rows<'_, I, D> {
     #[inline]
     #[track_caller]
     pub fn store<T: Element>(&self, column: I, tile: Tile<T, D>) {
+        // The tile's own copy of the distribution would be carried through every branch.
+        let tile = Tile::splat(self.distribution, tile);
         // SAFETY: as in `load`.
         unsafe { tile.write(&self.places::<T>(column)) }
     }

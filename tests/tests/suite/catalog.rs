@@ -192,35 +192,39 @@ fn every_conv_instance_runs() {
 }
 
 /// Each instance must apply to a whole and to a ragged problem, with one launch and with several.
+fn rows_cases(instance: &Instance) -> Vec<String> {
+    let differs = |name, default| instance.tiling().get(name) != Some(&[default]);
+    let is_crossed = differs("cross_vector", 1);
+    // A row that is longer than all that an instance keeps in shared memory.
+    let long = if differs("kept", 0) { [1, 140_000] } else { [16, 4112] };
+    let case = |[rows, columns]: [usize; 2]| {
+        let (shape, axis) = if is_crossed { ([columns, rows], 0) } else { ([rows, columns], 1) };
+        let shape = format!("--shape {}x{}", shape[0], shape[1]);
+        let problem = match instance.kernel() {
+            "softmax_rows" => format!("softmax {shape} --axis {axis}"),
+            "reduce_rows" if rows == 40 => format!("reduce argmin {shape} --axes {axis}"),
+            "reduce_rows" => format!("reduce sum {shape} --axes {axis}"),
+            _ if is_crossed => {
+                format!("norm group --shape 1x{rows}x{columns} --groups 4 --layout nhwc")
+            }
+            _ => format!("norm layer {shape} --residual"),
+        };
+        format!("{problem} --dtype {} --tiling {instance} --repeat 1\n", instance.types()[0])
+    };
+    [[16, 256], [40, 48], long].map(case).into()
+}
+
 #[test]
 fn every_softmax_norm_and_reduction_instance_runs() {
-    let (folder, mut cases) = (Folder::new(), String::new());
-    for instance in instances().iter().filter(|instance| instance.kernel().ends_with("_rows")) {
-        let is_crossed = instance.tiling().get("cross_vector") != Some(&[1]);
-        for [rows, columns] in [[16, 256], [40, 48], [16, 4112]] {
-            let (shape, axis) =
-                if is_crossed { ([columns, rows], 0) } else { ([rows, columns], 1) };
-            let shape = format!("--shape {}x{}", shape[0], shape[1]);
-            let problem = match instance.kernel() {
-                "softmax_rows" => format!("softmax {shape} --axis {axis}"),
-                "reduce_rows" if rows == 40 => format!("reduce argmin {shape} --axes {axis}"),
-                "reduce_rows" => format!("reduce sum {shape} --axes {axis}"),
-                _ if is_crossed => {
-                    format!("norm group --shape 1x{rows}x{columns} --groups 4 --layout nhwc")
-                }
-                _ => format!("norm layer {shape} --residual"),
-            };
-            cases += &format!(
-                "{problem} --dtype {} --tiling {instance} --repeat 1\n",
-                instance.types()[0]
-            );
-        }
-    }
-    folder.write("cases.txt", &cases);
+    let folder = Folder::new();
     for stream in crate::support::streams() {
-        let results =
-            folder.run(&format!("run cases.txt --json --arch {}", stream.device().arch())).json();
-        assert_eq!(results.len(), cases.lines().count());
+        let arch = stream.device().arch();
+        let own =
+            instances().iter().filter(|it| it.kernel().ends_with("_rows") && it.is_built_for(arch));
+        let cases = Vec::from_iter(own.flat_map(rows_cases));
+        folder.write("cases.txt", cases.concat());
+        let results = folder.run(&format!("run cases.txt --json --arch {arch}")).json();
+        assert_eq!(results.len(), cases.len());
     }
 }
 

@@ -23,7 +23,11 @@ fn with_each_instance(kernel: &str, dtype: DType, test: impl Fn(&Stream, Tiling)
     let own = instances().iter().filter(|it: &&Instance| it.kernel() == kernel && it.reads(dtype));
     for stream in streams() {
         test(&stream, Tiling::new()).unwrap();
-        for outcome in own.clone().map(|instance| test(&stream, Tiling::of(instance))) {
+        for outcome in own
+            .clone()
+            .filter(|it| it.is_built_for(stream.device().arch()))
+            .map(|instance| test(&stream, Tiling::of(instance)))
+        {
             assert!(
                 matches!(outcome, Ok(()) | Err(tilekit::Error::TilingDoesNotApply { .. })),
                 "{outcome:?}"

@@ -123,8 +123,7 @@ unsafe impl Implements<Norm> for norm_rows::Instance {
             whole: &[0, 1, 4, 5],
             broadcast: &[2, 3],
             rewrites: true,
-            per_element: 14.0,
-            per_row: 16.0,
+            per_element: [3.0, 13.0],
             reductions: 2.0,
         };
         let schedule = Schedule::best(matrices, tiling, &WORK, context)?;

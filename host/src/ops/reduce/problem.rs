@@ -112,19 +112,22 @@ unsafe impl Implements<Reduce> for reduce_rows::Instance {
         &ReduceProblem { ref matrix, reduction, dtypes: [from, dtype] }: &ReduceProblem,
         context: &Context,
     ) -> Result<Candidate, Refusal> {
-        const SUM: Work = Work {
+        const VALUE: Work = Work {
             whole: &[0],
             broadcast: &[],
             rewrites: false,
-            per_element: 2.0,
-            per_row: 4.0,
+            per_element: [2.5, 0.0],
             reductions: 1.0,
         };
-        const MAXIMUM: Work = Work { per_element: 6.0, per_row: 10.0, reductions: 2.0, ..SUM };
+        const POSITION: Work = Work { per_element: [10.0, 0.0], reductions: 3.0, ..VALUE };
         let (is_sum, gives_position) = (reduction.is_sum(), reduction.gives_position());
         let is_mirrored = matches!(reduction, Reduction::Min | Reduction::ArgMin);
-        let schedule =
-            Schedule::best(matrix, tiling, if is_sum { &SUM } else { &MAXIMUM }, context)?;
+        let schedule = Schedule::best(
+            matrix,
+            tiling,
+            if gives_position { &POSITION } else { &VALUE },
+            context,
+        )?;
         schedule.candidate(context, |chunks| {
             // An integer type's nearest to an infinity is its extreme.
             let extreme = if is_mirrored { f64::INFINITY } else { f64::NEG_INFINITY };

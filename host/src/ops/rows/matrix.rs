@@ -80,9 +80,10 @@ impl Matrix {
         self.desc(0).map_or(1, |x| x.dtype().bytes() as i64)
     }
 
-    /// Whether the input has no gaps, and starts at its first element.
-    pub fn is_dense(&self) -> bool {
-        self.desc(0).is_some_and(|x| x.span() == (0..x.len() as i64))
+    /// The elements that a row of the input spans, if the input has no gaps and no reversed axis.
+    pub fn dense_row(&self) -> Option<i64> {
+        self.desc(0).filter(|x| x.span() == (0..x.len() as i64))?;
+        Some(1 + self.axes(0)[1].iter().map(|(length, stride)| (length - 1) * stride).sum::<i64>())
     }
 
     pub fn fits_32_bits(&self) -> bool {

@@ -2,12 +2,15 @@
 //! reduced, and the launches that share those out.
 
 mod cost;
+mod launches;
 mod matrix;
 mod schedule;
+mod spread;
 
 pub use cost::Work;
+pub use launches::bind;
 pub use matrix::Matrix;
-pub use schedule::{Schedule, bind};
+pub use schedule::Schedule;
 
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::plan::Tolerance;

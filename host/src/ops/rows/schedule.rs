@@ -1,37 +1,26 @@
-//! The launches of one instance: how its threads are arranged, and into how many chunks rows are cut.
+//! How an instance's threads are arranged, and into how many chunks rows are cut.
 
 use arrayvec::ArrayVec;
-use tilekit_kernels::arch::WIDEST_ACCESS;
-use tilekit_kernels::grid::Tiles;
-use tilekit_kernels::grid::chunks::{Ahead, Chunks, Partials, Tiling};
-use tilekit_kernels::layout::{Divisor, Strided};
-use tilekit_kernels::tile::{MOST_DIVIDED, Tensor};
-use tilekit_kernels::view::View;
+use tilekit_kernels::grid::chunks::Tiling;
+use tilekit_kernels::tile::MOST_DIVIDED;
 
 use super::cost::Model;
+use super::spread::Layout;
 use super::{Matrix, Work};
 use crate::ops::cost::tiles;
-use crate::plan::fields::structures;
-use crate::plan::search::{TOO_MANY_BLOCKS, require};
-use crate::plan::{Binding, Candidate, Context, Index, Launch, Refusal, WORKSPACE};
+use crate::plan::search::require;
+use crate::plan::{Card, Context, Refusal};
 use crate::runtime::Stream;
 
 /// The most numbers in a partial result, and the bytes of each.
-const NUMBERS: i64 = 3;
-const SLOT_BYTES: i64 = 8;
+pub const NUMBERS: i64 = 3;
+pub const SLOT_BYTES: i64 = 8;
 /// A block counts its columns in 32 bits.
 const LONGEST_CHUNK: i64 = 1 << 30;
 /// How far ahead blocks prefetch. It covers the latency of DRAM, and is little of the L2.
-const LEAD_BYTES: i64 = 2 << 20;
-/// A block that reads more than this keeps DRAM busy by itself.
-const MOST_PREFETCHED: i64 = 64 << 10;
-
-structures! {
-    [I: Index] Tensor<I> { address, axes }
-    [] Ahead { start, step, blocks }
-    [] Partials { view, sharing }
-    [I: Index] Chunks<I> { blocks, prefetching, ahead, columns, thread_bits, is_column_major, earlier, later }
-}
+pub const LEAD_BYTES: i64 = 1600 << 10;
+/// What the blocks of a multiprocessor may prefetch. More is evicted before they read it.
+const MOST_PREFETCHED: i64 = 96 << 10;
 
 /// One way to run a matrix.
 #[derive(Clone, Copy)]
@@ -46,8 +35,10 @@ pub struct Schedule<'a> {
     /// Where a launch between the first and the last combines the partial results, the chunks of a
     /// row in the last.
     pub last_chunks: Option<i64>,
-    work: &'a Work,
-    cost: f64,
+    pub work: &'a Work,
+    /// The elements that a row spans, if the input is dense.
+    dense_row: Option<i64>,
+    pub cost: f64,
 }
 
 impl<'a> Schedule<'a> {
@@ -82,13 +73,8 @@ impl<'a> Schedule<'a> {
         require(suited.peek().is_some(), "the reduced axes do not merge into one")?;
 
         let mut best = None::<Self>;
-        let seed: u64 = std::env::var("TK_SEED").map_or(0, |s| s.parse().unwrap());
-        let mut rng = seed.wrapping_mul(0x9E3779B97F4A7C15)
-            ^ (tiling.slice_columns * 7 + tiling.slice_rows * 131) as u64
-            ^ matrices[0].lengths()[0] as u64;
         for matrix in suited {
-            let (model, [_, columns]) =
-                (Model::new(matrix, tiling, work, &context.card), matrix.lengths());
+            let (layout, dense_row) = (Layout::of(matrix), matrix.dense_row());
             let is_column_major = if width > 1 { side == 0 } else { matrix.is_column_major() };
             for across in (0..=tiling.threads.ilog2()).map(|power| 1 << power) {
                 let threads = [tiling.threads / across, across];
@@ -100,41 +86,34 @@ impl<'a> Schedule<'a> {
                     chunks: 1,
                     last_chunks: None,
                     work,
+                    dense_row,
                     cost: 0.0,
                 };
-                for one in one.cuts(&model) {
-                    rng = rng.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-                    let noise = if seed > 0 {
-                        1.0 + 0.25 * (seed % 4) as f64 * (rng >> 40) as f64 / (1 << 24) as f64
-                    } else {
-                        1.0
-                    };
-                    let cost = model.cost(&one) * noise;
+                let model = Model::new(&one, &layout, &context.card);
+                for one in one.cuts(&context.card) {
+                    let cost = model.cost(&one);
                     if one.workspace_bytes() <= Stream::WORKSPACE_BYTES
                         && best.is_none_or(|best| cost < best.cost)
                     {
                         best = Some(Self { cost, ..one });
                     }
                 }
-                if one.tile()[1] as i64 >= columns {
+                if one.tile()[1] as i64 >= matrix.lengths()[1] {
                     break;
                 }
             }
-        }
-        if let Some(best) = &best {
-            Model::new(best.matrix, tiling, work, &context.card)
-                .dump(best, &context.instance.name());
         }
         best.ok_or("its partial results need too much workspace")
     }
 
     /// The ways worth pricing to cut its rows into chunks.
-    fn cuts(self, model: &Model<'_>) -> ArrayVec<Self, 16> {
+    fn cuts(self, card: &Card) -> ArrayVec<Self, 16> {
         let ([rows, columns], mut all) = (self.matrix.lengths(), ArrayVec::<Self, 16>::new());
         let fewest = |chunks: i64| tiles(columns, self.chunk(chunks.max(1)) as usize).max(1);
-        // Whole waves of blocks leave no multiprocessor idle at the end.
-        for waves in [0, 1, 2, 4] {
-            let filling = waves * model.blocks_at_once() / tiles(rows.max(1), self.tile()[0]);
+        // Whole waves of blocks leave no multiprocessor idle at the end. Kept tiles need whole rows.
+        for waves in [0, 1, 2, 4].into_iter().take(if self.tiling.kept > 0 { 1 } else { 4 }) {
+            let filling = waves * (card.multiprocessors * self.tiling.resident) as i64
+                / tiles(rows.max(1), self.tile()[0]);
             let chunks = fewest(filling.max(tiles(columns, LONGEST_CHUNK as usize)));
             if all.last().is_some_and(|last| last.chunks == chunks) {
                 continue;
@@ -167,132 +146,20 @@ impl<'a> Schedule<'a> {
         self.chunks * self.matrix.sharing
     }
 
-    fn workspace_bytes(&self) -> usize {
+    pub fn workspace_bytes(&self) -> usize {
         let slots =
             self.matrix.lengths()[0].saturating_mul((self.chunks + 1) * NUMBERS * SLOT_BYTES);
         if self.partials() > 1 { slots as usize } else { 0 }
-    }
-
-    /// The candidate whose launches `launch` makes, each from its share-out.
-    pub fn candidate<I: Index>(
-        &self,
-        context: &Context,
-        launch: impl Fn(Chunks<I>) -> Launch,
-    ) -> Result<Candidate, Refusal> {
-        if context.is_estimate {
-            return Ok(Candidate::new(self.cost, []));
-        }
-        let all = self.share_outs(context)?.into_iter();
-        Ok(Candidate::new(self.cost, all.map(|it| launch(it).workspace(self.workspace_bytes()))))
-    }
-
-    fn share_outs<I: Index>(&self, context: &Context) -> Result<Vec<Chunks<I>>, Refusal> {
-        let ([rows, columns], sharing) = (self.matrix.lengths(), self.matrix.sharing);
-        let cut =
-            |chunks| self.share_out::<I>(self.threads, rows, chunks, [columns, self.chunk(chunks)]);
-        let (whole, at_once) =
-            (cut(self.chunks)?, context.card.multiprocessors * self.tiling.resident);
-        let first = Chunks {
-            prefetching: I::of(at_once as i64),
-            ahead: self.ahead(self.chunks, 1),
-            ..whole
-        };
-        if self.partials() == 1 {
-            return Ok(vec![first]);
-        }
-
-        // Those that start `first` slots into the workspace, with `count` for each `unit` of rows.
-        let partials = |first: i64, unit: i64, count: i64, sharing| {
-            let layout =
-                Strided::new([NUMBERS, rows / unit, count], [rows / unit * count, count, 1]);
-            Partials { view: View::new(first * SLOT_BYTES, layout), sharing: Divisor::new(sharing) }
-        };
-        let (count, past) = (self.partials(), NUMBERS * rows * self.chunks);
-        // Few rows have as many threads as they have partial results, and many rows a few each.
-        let across = (count as usize).next_power_of_two().min(self.tiling.threads);
-        let threads = [self.tiling.threads / across, across];
-        let combining = Chunks {
-            earlier: partials(0, sharing, count, 1),
-            ..self.share_out(threads, rows / sharing, 1, [0, 0])?
-        };
-        let first = Chunks { later: partials(0, 1, self.chunks, 1), ..first };
-        Ok(if let Some(chunks) = self.last_chunks {
-            let middle = Chunks { later: partials(past, sharing, 1, 1), ..combining };
-            let (earlier, ahead) = (partials(past, sharing, 1, sharing), self.ahead(chunks, -1));
-            vec![first, middle, Chunks { earlier, ahead, ..cut(chunks)? }]
-        } else if self.work.rewrites {
-            vec![first, Chunks { earlier: partials(0, sharing, count, sharing), ..whole }]
-        } else {
-            vec![first, combining]
-        })
     }
 
     /// Whether the blocks of a launch with that many `chunks` are short, and go through the input in
     /// the order of memory.
     pub fn prefetches(&self, chunks: i64) -> bool {
         let (columns, bytes) = (self.matrix.lengths()[1], self.matrix.element_bytes());
-        let steps = self.matrix.axes(0)[1]
-            .iter()
-            .map(|(length, stride)| (length - 1) * stride)
-            .sum::<i64>();
-        let row = 1 + steps;
+        let block = (self.tile()[0] as i64 * bytes).saturating_mul(self.chunk(chunks).min(columns));
+        let is_in_order = |row: i64| row == columns || (chunks == 1 && row * bytes <= LEAD_BYTES);
         self.work.rewrites
-            && self.matrix.is_dense()
-            && self.tile()[0] as i64 * self.chunk(chunks).min(columns) * bytes <= MOST_PREFETCHED
-            && (row == columns || (chunks == 1 && row * bytes <= LEAD_BYTES / 2))
+            && block <= MOST_PREFETCHED / self.tiling.resident as i64
+            && self.dense_row.is_some_and(is_in_order)
     }
-
-    /// What such a launch prefetches, as it goes up (1) or down (-1) the input.
-    fn ahead(&self, chunks: i64, direction: i64) -> Ahead {
-        let lead: i64 = std::env::var("TK_LEAD").map_or(LEAD_BYTES, |s| s.parse().unwrap());
-        let [rows, columns] = self.matrix.lengths();
-        let (bytes, vector) = (rows * columns * self.matrix.element_bytes(), WIDEST_ACCESS as i64);
-        if bytes < 2 * lead || !self.prefetches(chunks) {
-            return Ahead::default();
-        }
-        let share = tiles(bytes, (tiles(rows, self.tile()[0]) * chunks * vector) as usize) * vector;
-        Ahead {
-            start: if direction > 0 { lead } else { bytes - lead - share },
-            step: (direction * share) as i32,
-            blocks: u32::try_from((bytes - lead - vector) / share).unwrap_or(0),
-        }
-    }
-
-    /// One with no partial results.
-    fn share_out<I: Index>(
-        &self,
-        threads: [usize; 2],
-        rows: i64,
-        chunks: i64,
-        columns: [i64; 2],
-    ) -> Result<Chunks<I>, Refusal> {
-        let is_column_major = self.is_column_major && columns[1] > 0;
-        let mut counts = [tiles(rows, threads[0] * self.tiling.slice_rows), chunks];
-        if is_column_major {
-            counts.reverse();
-        }
-        let none =
-            Partials { view: View::new(0, Strided::new([0; 3], [0; 3])), sharing: Divisor::new(1) };
-        Ok(Chunks {
-            blocks: Tiles::new(counts, [1, 1]).ok_or(TOO_MANY_BLOCKS)?,
-            prefetching: I::ZERO,
-            ahead: Ahead::default(),
-            columns: columns.map(I::of),
-            thread_bits: threads.map(usize::ilog2),
-            is_column_major,
-            earlier: none,
-            later: none,
-        })
-    }
-}
-
-/// Gives a launch's arguments their addresses. The `tensors` are the operands, in order.
-pub fn bind<I, const N: usize>(
-    chunks: &mut Chunks<I>,
-    tensors: [&mut Tensor<I>; N],
-    binding: &Binding<'_>,
-) {
-    chunks.earlier.view.bind(binding.address(WORKSPACE));
-    chunks.later.view.bind(binding.address(WORKSPACE));
-    tensors.into_iter().enumerate().for_each(|(nth, one)| one.address = binding.address(nth));
 }

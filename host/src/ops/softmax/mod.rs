@@ -17,7 +17,7 @@ use crate::runtime::{Instance, Stream, Tensor, Tiling};
 /// `exp(x) / sum(exp(x))` along one axis, or the logarithm of that.
 ///
 /// Its operands are `x` and `y`, of one shape and in f16, bf16, f32 or f64. `y` may be `x` itself.
-/// Except in f64, a result under 2^-126 is 0. A row that is all negative infinity gives NaN.
+/// Except in f64, a result under 2^-126 may be 0. A row that is all negative infinity gives NaN.
 ///
 /// ```
 /// use tilekit::{Device, Softmax, ndarray::array};
@@ -128,8 +128,7 @@ unsafe impl Implements<Softmax> for softmax_rows::Instance {
             whole: &[0, 1],
             broadcast: &[],
             rewrites: true,
-            per_element: 11.0,
-            per_row: 8.0,
+            per_element: [9.3, 3.8],
             reductions: 2.0,
         };
         Schedule::best(matrix, tiling, &WORK, context)?.candidate(context, |chunks| {

@@ -15,7 +15,7 @@ crate::catalog! {
     softmax_rows::<f16> { slice_rows: 4, slice_columns: 8, cross_vector: 4, resident: 2 }
     softmax_rows::<f16> { slice_rows: 2, slice_columns: 16, cross_vector: 2, resident: 3 }
     softmax_rows::<f16> { slice_columns: 16, resident: 4 }
-    softmax_rows::<f16> { slice_rows: 8, slice_columns: 2, resident: 3 }
+    softmax_rows::<f16> { slice_rows: 8, slice_columns: 2, resident: 2 }
     softmax_rows::<f16> { slice_columns: 16, vector: 8, index: 64 }
     softmax_rows::<f16> { slice_columns: 8, index: 64 }
 
@@ -26,7 +26,7 @@ crate::catalog! {
     softmax_rows::<bf16> { slice_rows: 4, slice_columns: 8, cross_vector: 4, resident: 2 }
     softmax_rows::<bf16> { slice_rows: 2, slice_columns: 16, cross_vector: 2, resident: 3 }
     softmax_rows::<bf16> { slice_columns: 16, resident: 4 }
-    softmax_rows::<bf16> { slice_rows: 8, slice_columns: 2, resident: 3 }
+    softmax_rows::<bf16> { slice_rows: 8, slice_columns: 2, resident: 2 }
     softmax_rows::<bf16> { slice_columns: 16, vector: 8, index: 64 }
     softmax_rows::<bf16> { slice_columns: 8, index: 64 }
 
@@ -35,14 +35,13 @@ crate::catalog! {
     softmax_rows::<f32> { slice_rows: 4, slice_columns: 8, cross_vector: 4, resident: 2 }
     softmax_rows::<f32> { slice_columns: 32, resident: 3 }
     softmax_rows::<f32> { slice_columns: 16, resident: 4 }
-    softmax_rows::<f32> { slice_rows: 8, slice_columns: 2, resident: 3 }
+    softmax_rows::<f32> { slice_rows: 8, slice_columns: 2, resident: 2 }
     softmax_rows::<f32> { slice_columns: 8, index: 64 }
 
     softmax_rows::<f64> { slice_columns: 8, resident: 2 }
     softmax_rows::<f64> { slice_rows: 4, slice_columns: 2, resident: 2 }
     softmax_rows::<f64> { slice_columns: 8, index: 64 }
 
-    norm_rows::<f16> { slice_columns: 32, vector: 8, resident: 2 }
     norm_rows::<f16> { slice_columns: 16, vector: 8, resident: 4 }
     norm_rows::<f16> { slice_columns: 16, vector: 8, threads: 512, kept: 96, resident: 2 }
     norm_rows::<f16> { slice_columns: 16, vector: 8, threads: 1024, kept: 192 }
@@ -55,7 +54,6 @@ crate::catalog! {
     norm_rows::<f16> { slice_columns: 16, vector: 8, index: 64 }
     norm_rows::<f16> { slice_columns: 8, index: 64 }
 
-    norm_rows::<bf16> { slice_columns: 32, vector: 8, resident: 2 }
     norm_rows::<bf16> { slice_columns: 16, vector: 8, resident: 4 }
     norm_rows::<bf16> { slice_columns: 16, vector: 8, threads: 512, kept: 96, resident: 2 }
     norm_rows::<bf16> { slice_columns: 16, vector: 8, threads: 1024, kept: 192 }
@@ -86,7 +84,7 @@ crate::catalog! {
     reduce_rows::<f16> { slice_columns: 16, vector: 8, resident: 6 }
     reduce_rows::<f16> { slice_rows: 4, slice_columns: 8, cross_vector: 4, resident: 3 }
     reduce_rows::<f16> { slice_rows: 2, slice_columns: 16, cross_vector: 2, resident: 4 }
-    reduce_rows::<f16> { slice_columns: 16, resident: 6 }
+    reduce_rows::<f16> { slice_columns: 8, resident: 6 }
     reduce_rows::<f16> { slice_rows: 4, slice_columns: 8, resident: 3 }
     reduce_rows::<f16> { slice_columns: 16, vector: 8, index: 64 }
     reduce_rows::<f16> { slice_columns: 8, index: 64 }
@@ -95,7 +93,7 @@ crate::catalog! {
     reduce_rows::<bf16> { slice_columns: 16, vector: 8, resident: 6 }
     reduce_rows::<bf16> { slice_rows: 4, slice_columns: 8, cross_vector: 4, resident: 3 }
     reduce_rows::<bf16> { slice_rows: 2, slice_columns: 16, cross_vector: 2, resident: 4 }
-    reduce_rows::<bf16> { slice_columns: 16, resident: 6 }
+    reduce_rows::<bf16> { slice_columns: 8, resident: 6 }
     reduce_rows::<bf16> { slice_rows: 4, slice_columns: 8, resident: 3 }
     reduce_rows::<bf16> { slice_columns: 16, vector: 8, index: 64 }
     reduce_rows::<bf16> { slice_columns: 8, index: 64 }

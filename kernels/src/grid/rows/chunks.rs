@@ -52,9 +52,15 @@ impl Tiling {
         (self.kept << 10) / (self.threads * self.slice_rows * self.slice_columns * element_bytes)
     }
 
-    /// Only Hopper has enough shared memory to keep a long row.
+    /// Only Hopper has enough shared memory to keep a long row. AMD has too few scalar registers for
+    /// the predicates of many accesses.
     pub(super) const fn archs(&self) -> &'static [Arch] {
-        if self.kept > 0 { &[Arch::Sm90a] } else { Arch::ALL }
+        let accesses = self.slice_rows * self.slice_columns / (self.vector * self.cross_vector);
+        match (self.kept, accesses) {
+            (1.., _) => &[Arch::Sm90a],
+            (_, 17..) => &[Arch::Sm75, Arch::Sm80, Arch::Sm90a],
+            _ => Arch::ALL,
+        }
     }
 
     /// Panics, with the reason, if it cannot work.
@@ -236,7 +242,7 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
         tensor.rows(PerRow(self.distribution), self.origin.0)
     }
 
-    /// This thread's first column of each tile to reduce. There are none if there are earlier partial results.
+    /// This thread's first column of each tile to reduce. Earlier partial results leave none.
     #[inline]
     pub fn tiles(&self) -> impl Iterator<Item = I> {
         let count = if self.all.earlier.is_given() { 0 } else { self.tiles };

@@ -67,6 +67,7 @@ impl<T: Reducible, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
     const RESIDENT_ARCHS: &'static [Arch] = &[Arch::Sm90a];
     const STARTS_EARLY: bool = true;
+    const ARCHS: &'static [Arch] = C::TILING.archs();
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         if args.chunks.is_spare(gpu) {

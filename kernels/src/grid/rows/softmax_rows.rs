@@ -68,6 +68,7 @@ impl<T: Float<Sum: Floating>, C: Tiled<Tiling> + Extents> Kernel for Instance<T,
         }
 
         let scale = if args.is_log { row_sum.log() } else { row_sum.map(fast::recip) };
+        // A logarithm loads even the last tile again: keeping its exponents too would take registers.
         let (mut tiles, output) = (chunk.tiles_again(), chunk.rows(&args.y));
         if chunk.holds_a_tile()
             && !args.is_log
