@@ -176,7 +176,9 @@ fn nothing_sums_to_zero_and_has_no_maximum() {
     let reduce =
         |x, reduction, axes: &[_]| reduced(&stream, x, &Reduce::new(reduction, axes), DType::F32);
     assert_eq!(download::<f32>(&stream, &reduce(&none, Reduction::Sum, &[1]).unwrap()), [0.0; 2]);
-    assert!(get(&stream, &reduce(&none, Reduction::Mean, &[1]).unwrap()).is_all_nan());
+    assert!(
+        get(&stream, &reduce(&none, Reduction::Mean, &[1]).unwrap()).iter().all(|it| it.is_nan())
+    );
     refused(reduce(&none, Reduction::Max, &[1]), "max has no result over an axis of length 0");
     assert_eq!(reduce(&none, Reduction::Max, &[0]).unwrap().shape(), [1, 0]);
     assert_eq!(download::<f32>(&stream, &reduce(&scalar, Reduction::Mean, &[]).unwrap()), [3.0]);
