@@ -40,6 +40,14 @@ pub fn drop_processor(ir: &str, processor: &str) -> Result<String> {
     each_line(ir, |line| line.contains(r#""target-cpu""#), |line| replace(line, &attribute, ""))
 }
 
+/// Drops each load's promise that its pointer is not null. LLVM would turn one into an assumption
+/// about the address of a local, which on AMD it cannot fold, and so keep that local on the stack.
+pub fn drop_nonnull(ir: &str) -> String {
+    let mut parts = ir.split(", !nonnull !");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, part| all + part.trim_start_matches(|c: char| c.is_ascii_digit()))
+}
+
 /// Marks as convergent each inline assembly statement that threads must reach together, which PTX
 /// spells `.sync`, and each on a barrier. LLVM cannot see into them, and rustc gives their call
 /// sites no attributes.

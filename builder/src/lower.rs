@@ -42,7 +42,7 @@ const TUNING: [&str; 7] = [
 pub fn link(job: &Job, arch: Arch, ir: &str, entries: &[&Entry], folder: &Path) -> Result<PathBuf> {
     let ir = edit::mark_functions(&match arch.vendor() {
         Vendor::Nvidia => edit::mark_assembly(&edit::shorten_shared_pointers(ir)?)?,
-        Vendor::Amd => edit::drop_processor(ir, arch.processor())?,
+        Vendor::Amd => edit::drop_processor(&edit::drop_nonnull(ir), arch.processor())?,
     })?;
     let mut prelude: String =
         ir.lines().filter(|line| line.starts_with("target ")).flat_map(|l| [l, "\n"]).collect();

@@ -52,8 +52,8 @@ impl Tiling {
         (self.kept << 10) / (self.threads * self.slice_rows * self.slice_columns * element_bytes)
     }
 
-    /// Only Hopper has enough shared memory to keep a long row. AMD has too few scalar registers for
-    /// the predicates of many accesses.
+    /// Only Hopper has enough shared memory to keep a long row. Many narrow accesses pay only on
+    /// NVIDIA, which predicates them: on AMD each is a branch.
     pub(super) const fn archs(&self) -> &'static [Arch] {
         let accesses = self.slice_rows * self.slice_columns / (self.vector * self.cross_vector);
         match (self.kept, accesses) {
