@@ -1,6 +1,7 @@
 """Checks tilekit against PyTorch on seeded random problems, through --input and --output."""
 
 import argparse
+import math
 import random
 import subprocess
 import tempfile
@@ -101,11 +102,16 @@ def rows(rng: random.Random) -> Problem:
     axes = sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape))))
     groups = rng.choice([n for n in range(1, 33) if shape[1] % n == 0])
     reduction = rng.choice(["sum", "mean", "max", "min", "argmax", "argmin"])
+    # A short row may have no variance. A small epsilon would then magnify the mean's rounding.
+    layer_eps, group_eps = (
+        1e-5 if length >= 32 else 0.25
+        for length in (math.prod(shape[axes[0] :]), math.prod(shape[1:]) // groups)
+    )
     line = rng.choice(
         [
             f"softmax --axis {axes[0]} {rng.choice(['', '--log'])}",
-            f"norm {rng.choice(['layer', 'rms'])} --axis {axes[0]}",
-            f"norm group --groups {groups}",
+            f"norm {rng.choice(['layer', 'rms'])} --axis {axes[0]} --eps {layer_eps}",
+            f"norm group --groups {groups} --eps {group_eps}",
             *[f"reduce {reduction} --axes {','.join(map(str, axes))}"] * 2,
         ]
     )
@@ -163,9 +169,10 @@ def main() -> None:
             lines.append(f"{line} {given} --output {outputs[-1]}\n")
         command = [args.tilekit, "run", "-"]
         table = subprocess.check_output(command, input="".join(lines), text=True)
-        for (line, _, expected), output in zip(problems, outputs, strict=True):
-            if not agrees(line, load(output), expected):
-                raise SystemExit(f"tilekit and PyTorch differ on: {line}")
+        each = zip(problems, outputs, strict=True)
+        wrong = [line for (line, _, expected), at in each if not agrees(line, load(at), expected)]
+    if wrong:
+        raise SystemExit("\n".join(["tilekit and PyTorch differ on:", *wrong]))
     print(f"{len(problems)} results agree with PyTorch's; {table.splitlines()[0]}")
 
 

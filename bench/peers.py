@@ -68,6 +68,7 @@ def parse(line: str) -> argparse.Namespace:
     parser.add_argument("--pass", dest="gives", default="forward")
     parser.add_argument("--groups", type=int, default=1)
     parser.add_argument("--axis", type=int, default=-1)
+    parser.add_argument("--eps", type=float, default=1e-5)
     return parser.parse_args(line.split())
 
 
@@ -143,9 +144,9 @@ def softmax(case: argparse.Namespace) -> Callable[..., torch.Tensor]:
 
 def norm(case: argparse.Namespace) -> Callable[..., torch.Tensor]:
     if case.variant == "group":
-        return lambda x, *affine: F.group_norm(x, case.groups, *affine)
+        return lambda x, *affine: F.group_norm(x, case.groups, *affine, eps=case.eps)
     function = F.rms_norm if case.variant == "rms" else F.layer_norm
-    return lambda x, *affine: function(x, case.shape[case.axis :], *affine, eps=1e-5)
+    return lambda x, *affine: function(x, case.shape[case.axis :], *affine, eps=case.eps)
 
 
 def reduce(case: argparse.Namespace) -> Callable[..., torch.Tensor]:
