@@ -75,7 +75,8 @@ def shortest(value: float, bits: int) -> str:
 
 def main() -> None:
     text = "//! Polynomials, the constant term first. `coefficients.py` writes this file.\n\n"
-    text += "#![allow(clippy::approx_constant, clippy::excessive_precision)]\n\nuse super::floating::Polynomial;\n"
+    text += "#![allow(clippy::approx_constant, clippy::excessive_precision)]\n\n"
+    text += "use super::floating::Polynomial;\n"
     for single, double in zip(fits(24), fits(53), strict=True):
         text += f"\n/// `{single.meaning}`.\npub const {single.name}: Polynomial = Polynomial {{"
         for name, fit, bits in (("single", single, 24), ("double", double, 53)):
