@@ -132,7 +132,9 @@ def agrees(line: str, found: torch.Tensor, expected: torch.Tensor) -> bool:
         return bool(torch.equal(found.double(), expected.double()))
     own, work = torch.finfo(found.dtype), min(torch.finfo(found.dtype).eps, 2**-23)
     floor = 8 * 32 * work if "norm" in line or "--log" in line else own.eps * own.tiny
-    return bool(torch.allclose(found.double(), expected.double(), own.eps + 32 * work, floor))
+    # Along an outer axis PyTorch adds one term at a time, and each can cost it a rounding of f64.
+    share = own.eps + 32 * work + (max(found.shape) * 2**-53 if "softmax" in line else 0)
+    return bool(torch.allclose(found.double(), expected.double(), share, floor))
 
 
 def save(tensor: torch.Tensor, stem: Path, rng: random.Random) -> Path:

@@ -49,14 +49,16 @@ fn copy(rank: usize, chain: &str, vector: usize) -> String {
         pub struct Idle;
         impl MatrixCores for Idle {{}}
         impl AsyncCopy for Idle {{}}
+        impl Converter for Idle {{}}
         impl Gpu for Idle {{
             fn thread(self) -> u32 {{ 0 }}
             fn block(self) -> [u32; 2] {{ [0; 2] }}
             fn lanes(self) -> u32 {{ 32 }}
             fn barrier(self) {{}}
             fn shuffle(self, value: u32, _: u32) -> u32 {{ value }}
-            fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {{ a.mul_add(b, c) }}
-            fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {{ a.mul_add(b, c) }}
+            fn arch(self) -> Arch {{ Arch::Sm80 }}
+            fn ballot(self, _: bool) -> u64 {{ 0 }}
+            unsafe fn atomic_update(self, _: Access, _: Update<u64>, _: bool) -> u64 {{ 0 }}
             unsafe fn load(self, _: Access) -> Words {{ [0; 4] }}
             unsafe fn store(self, _: Access, _: Words) {{}}
             unsafe fn atomic_add(self, _: Access, _: Words) {{}}

@@ -160,7 +160,7 @@ pub fn expand(tiling: &Tiling, mut body: ItemFn) -> Result<TokenStream> {
         }
 
         const _: () = {
-            #[allow(clippy::too_many_arguments, unused_parens)]
+            #[allow(clippy::too_many_arguments, clippy::extra_unused_type_parameters, unused_parens)]
             #[inline]
             #body
 

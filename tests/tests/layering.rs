@@ -44,8 +44,10 @@ fn files(layer: &str) -> Vec<(PathBuf, Vec<String>)> {
 fn each_layer_names_only_those_before_it() {
     for (nth, layer) in LAYERS.iter().enumerate() {
         for (path, tokens) in files(layer) {
-            for path_start in tokens.windows(4).filter(|it| it[..3] == ["crate", ":", ":"]) {
-                let module = &*path_start[3];
+            // An exported macro's `$crate` is expanded in the caller's crate.
+            let is_path = |it: &&[String]| it[0] != "$" && it[1..4] == ["crate", ":", ":"];
+            for path_start in tokens.windows(5).filter(is_path) {
+                let module = &*path_start[4];
                 assert!(LAYERS[..=nth].contains(&module), "{path:?} uses crate::{module}");
             }
         }

@@ -89,8 +89,7 @@ fn a_tma_load_is_read_only_behind_its_mbarrier_in_each_block() {
         }
         m.load(m.word(Space::Shared, thread));
     }
-    let early =
-        "block 1, thread 0: its read of 4 bytes at shared address 0x0 comes before the wait";
+    let early = "its read of 4 bytes at shared address 0x0 comes before the wait";
     check(2, kernel::<0>, &[(kernel::<1>, early), (kernel::<2>, "it waits for ever at")]);
 }
 

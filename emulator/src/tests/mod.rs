@@ -193,7 +193,7 @@ fn a_race_between_blocks() {
         0 => m.add(m.word(Space::Output, 0)),
         _ => _ = m.load(m.word(Space::Output, 0)),
     };
-    stops(2, add_then_read, "block 1, thread 0", "races with the atomic add by block 0");
+    stops(2, add_then_read, "block 1, thread 0", "races with the atomic update by block 0");
 }
 
 #[test]
@@ -239,6 +239,6 @@ fn a_panic_is_a_fault() {
         1,
         |_, _, thread| assert!(thread != 3, "planted"),
         "block 0, thread 3",
-        "it panicked: planted",
+        concat!("it panicked at ", file!()),
     );
 }

@@ -100,8 +100,9 @@ impl Commands for Command {
         draw.word(format!("norm {kind}"));
         let shape = draw.shape(if kind == "group" { 2 } else { 1 });
         if kind == "group" {
-            let groups =
-                Vec::from_iter((1..=shape[1].max(1)).filter(|count| shape[1] % count == 0));
+            let groups = Vec::from_iter(
+                (1..=shape[1].max(1)).filter(|&count| shape[1].is_multiple_of(count)),
+            );
             let groups = draw.rng.pick(&groups);
             draw.option("groups", groups);
         } else {
