@@ -70,7 +70,7 @@ pub fn cast(source: &Tensor, dtype: DType) -> Result<Tensor> {
     source.apply_op1(Op::new(Unary::Cast(dtype), source.dims()))
 }
 
-/// `[..., m, k]` times `[..., k, n]`, with up to three batch axes, which broadcast.
+/// `[..., m, k]` times `[..., k, n]`. The batch axes broadcast, and must merge into three or fewer.
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (Some((left, &[m, _])), Some((right, &[_, n]))) =
         (a.dims().split_last_chunk(), b.dims().split_last_chunk())

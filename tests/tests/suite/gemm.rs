@@ -89,6 +89,15 @@ fn every_instance_takes_a_batch_and_the_whole_epilogue() {
     }
 }
 
+#[test]
+fn batch_axes_that_merge_count_as_one() {
+    let mut product = Product::new(DType::F32, [0; 3]);
+    product.shapes =
+        [vec![2, 3, 1, 1, 2, 2, 5, 7], vec![2, 2, 2, 2, 7, 3], vec![2, 3, 2, 2, 2, 2, 5, 3]];
+    product.addends[0] = Some(vec![2, 2, 1, 3]);
+    product.run(&stream(), &Gemm::new()).unwrap();
+}
+
 /// The views are packed, so the poison that surrounds them is NaN just past each operand.
 #[test]
 fn no_stage_too_many_is_read() {

@@ -61,7 +61,8 @@ fn shapes_and_types_that_do_not_fit_are_refused() {
     refused(plan(Gemm::new(), [&[2, 3], &[5, 4], &[2, 4]]), "A [2, 3] times B [5, 4] cannot give");
     refused(plan(Gemm::new(), [&[3], &[3, 4], &[1, 4]]), "at least two axes");
     refused(plan(Gemm::new(), [&[2, 2, 3], &[3, 4], &[3, 2, 4]]), "broadcast");
-    refused(plan(Gemm::new(), [&[2, 3], &[3, 4], &[1, 1, 1, 1, 2, 4]]), "at most three batch axes");
+    let unmergeable: [&[usize]; 3] = [&[2, 1, 2, 1, 2, 3], &[3, 4], &[2, 2, 2, 2, 2, 4]];
+    refused(plan(Gemm::new(), unmergeable), "at most three batch axes");
     refused(plan(Gemm::new().bias(&desc(&[2])), right), "the bias [2] does not broadcast to");
 
     let typed = |types: [DType; 3]| {

@@ -31,7 +31,7 @@ pub struct GemmArgs {
     /// Adds this multiple of C
     #[arg(long, default_value = "0", allow_hyphen_values = true)]
     beta: f64,
-    /// The number of products, or up to three batch axes [default: the files', or none]
+    /// The number of products, or the batch axes [default: the files', or none]
     #[arg(long, value_name = "N", value_parser = list)]
     batch: Option<List>,
     /// Where A, B and C start in their buffers, in elements

@@ -28,8 +28,9 @@ pub(super) static KERNELS: Kernels = family!(gemm, tilekit_images_gemm);
 /// A `[..., m, k]` times B `[..., k, n]` into C `[..., m, n]`, through an [`Epilogue`].
 ///
 /// A and B are both f32, f64, f16 or bf16. C is of their type, or f32 if they are 16-bit.
-/// Transpositions, leading dimensions and offsets are all in the views. C has up to three batch
-/// axes, and those of A and B broadcast to them. A plan gives the same bits on every run.
+/// Transpositions, leading dimensions and offsets are all in the views. The batch axes of A and B
+/// broadcast to C's. There may be three, not counting those that merge with a neighbour in every
+/// tensor. A plan gives the same bits on every run.
 ///
 /// ```
 /// use tilekit::{Device, Epilogue, Gemm, ndarray::array};

@@ -4,12 +4,48 @@ use std::array::from_fn;
 
 use super::size::GemmSize;
 use crate::base::{DType, Error, Result, TensorDesc};
-use crate::ops::axes::merge;
+use crate::ops::axes::{Axis, merge};
 use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend};
 use crate::plan::Descs;
 use crate::plan::search::INDEX_32_LIMIT;
 
 const BATCH_AXES: usize = 3;
+/// A, B, C, the bias and the residual.
+const TENSORS: [usize; 5] = [0, 1, 2, 3, 4];
+
+#[derive(Clone, Copy)]
+struct BatchAxis {
+    length: i64,
+    strides: [i64; TENSORS.len()],
+}
+
+impl Axis for BatchAxis {
+    fn length(&self) -> i64 {
+        self.length
+    }
+
+    fn with_length(self, length: i64) -> Self {
+        Self { length, ..self }
+    }
+
+    fn stride(&self, tensor: usize) -> i64 {
+        self.strides[tensor]
+    }
+}
+
+impl BatchAxis {
+    /// The batch axes of tensors of one rank, merged, if there are then few enough.
+    fn merged(batch: &[usize], tensors: &[Option<TensorDesc>]) -> Option<[Self; BATCH_AXES]> {
+        let own = |(axis, &length): (usize, &usize)| {
+            let stride = |tensor: usize| Some(tensors[tensor].as_ref()?.axes().nth(axis)?.1);
+            Self { length: length as i64, strides: TENSORS.map(|it| stride(it).unwrap_or(0)) }
+        };
+        let axes = merge(batch.iter().enumerate().rev().map(own), &TENSORS);
+        let unit = Self { length: 1, strides: [0; TENSORS.len()] };
+        (axes.len() <= BATCH_AXES)
+            .then(|| from_fn(|axis| *axes.get(BATCH_AXES - 1 - axis).unwrap_or(&unit)))
+    }
+}
 
 /// A batch of matrices.
 #[derive(Clone, Copy, Debug)]
@@ -21,14 +57,13 @@ pub struct BatchedMatrix {
 }
 
 impl BatchedMatrix {
-    /// From a tensor of rank 2 to 5.
-    fn new(operand: usize, desc: &TensorDesc) -> Self {
-        let mut axes = [(1, 0); BATCH_AXES + 2];
-        axes.iter_mut().rev().zip(desc.axes().rev()).for_each(|(to, axis)| *to = axis);
-        let [.., rows, columns] = axes;
+    /// From the last two axes of `desc`.
+    fn new(operand: usize, desc: &TensorDesc, batch: [BatchAxis; BATCH_AXES]) -> Self {
+        let mut axes = desc.axes().rev();
+        let [columns, rows] = from_fn(|_| axes.next().expect("it is a matrix"));
         Self {
             placement: Placement::of(desc, operand),
-            batch_strides: from_fn(|axis| axes[axis].1),
+            batch_strides: batch.map(|axis| axis.strides[operand]),
             lengths: [rows.0, columns.0],
             strides: [rows.1, columns.1],
         }
@@ -106,8 +141,6 @@ impl Product {
         };
         if (k, m, n) != (k_of_b, *rows, *columns) {
             return Err(refuse("the shapes are [..., m, k], [..., k, n] and [..., m, n]"));
-        } else if batch.len() > BATCH_AXES {
-            return Err(refuse("there are at most three batch axes"));
         }
         if !matches!(a.dtype(), DType::F32 | DType::F64 | DType::F16 | DType::Bf16) {
             return Err(Error::UnsupportedType { operation: "GEMM", dtype: a.dtype() });
@@ -117,24 +150,26 @@ impl Product {
             Error::check_type("matrix C", a.dtype(), c.dtype())?;
         }
 
-        let matrix_of = |operand, desc: &TensorDesc, matrix: [usize; 2]| {
+        let operand = |desc: &TensorDesc, matrix: [usize; 2]| {
             let whole = desc.broadcast(&[batch, &matrix].concat());
-            let whole = whole.map_err(|_| refuse("the batch axes of A and B broadcast to C's"));
-            whole.map(|whole| BatchedMatrix::new(operand, &whole))
+            whole.map(Some).map_err(|_| refuse("the batch axes of A and B broadcast to C's"))
         };
         let addend = |which: usize| {
-            let whole =
-                descs.get(FIRST_ADDEND + which).map(|desc| broadcast_addend(which, desc, c));
-            whole.map(|whole| Ok(BatchedMatrix::new(FIRST_ADDEND + which, &whole?))).transpose()
+            descs.get(FIRST_ADDEND + which).map(|desc| broadcast_addend(which, desc, c)).transpose()
         };
-        let mut lengths = [1; BATCH_AXES];
-        lengths.iter_mut().rev().zip(batch.iter().rev()).for_each(|(to, &n)| *to = n as i64);
+        let tensors =
+            [operand(a, [m, k])?, operand(b, [k, n])?, Some(c.clone()), addend(0)?, addend(1)?];
+        let batch = BatchAxis::merged(batch, &tensors).ok_or_else(|| {
+            refuse("there are at most three batch axes, once those whose strides nest are merged")
+        })?;
+        let matrix = |nth: usize| Some(BatchedMatrix::new(nth, tensors[nth].as_ref()?, batch));
+        let [a_matrix, b_matrix, output] = [0, 1, RESULT].map(|nth| matrix(nth).expect("given"));
         let product = Self {
             dtype: a.dtype(),
-            batch: lengths,
-            operands: [matrix_of(0, a, [m, k])?, matrix_of(1, b, [k, n])?.transposed()],
-            output: BatchedMatrix::new(RESULT, c),
-            addends: [addend(0)?, addend(1)?],
+            batch: batch.map(|axis| axis.length),
+            operands: [a_matrix, b_matrix.transposed()],
+            output,
+            addends: from_fn(|which| matrix(FIRST_ADDEND + which)),
         };
         Ok(product.simplified())
     }
