@@ -54,7 +54,7 @@ def parse(line: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="a case")
     parser.add_argument("op")
     parser.add_argument("variant", nargs="?", help="a geometry, or a kind of norm or reduction")
-    for name in ("image", "shape", "permute", "axes"):
+    for name in ("image", "shape", "permute", "axes", "size", "batch"):
         parser.add_argument("--" + name, type=dims)
     for name, default in (("filter", "1"), ("stride", "1"), ("dilation", "1"), ("pad", "0")):
         parser.add_argument("--" + name, type=pair, default=pair(default))
@@ -62,7 +62,7 @@ def parse(line: str) -> argparse.Namespace:
     # PyTorch runs a case without these. Its column order and algorithm stand in for the others.
     for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets", "precision"):
         parser.add_argument("--" + name)
-    for name in ("bias", "residual", "relu", "log"):
+    for name in ("bias", "residual", "relu", "log", "transpose-a", "transpose-b"):
         parser.add_argument("--" + name, action="store_true")
     parser.add_argument("--out-channels", type=int)
     parser.add_argument("--pass", dest="gives", default="forward")
@@ -86,21 +86,41 @@ def copy(case: argparse.Namespace) -> Peer:
     )
 
 
-def gemm(case: argparse.Namespace) -> Peer:
-    g = {key: int(value) for key, value in re.findall(r"([a-zA-Z]+)(\d+)_", case.variant)}
-    m, n, k, dtype = g["m"], g["n"], g["k"], TYPES[case.variant.rsplit("_", 1)[1]]
+def matrices(case: argparse.Namespace) -> list[tuple[int, int, bool, int]]:
+    """The rows and columns of A, B and C, whether each is column-major, and its pitch."""
+    if case.variant:
+        g = {key: int(value) for key, value in re.findall(r"([a-zA-Z]+)(\d+)_", case.variant)}
+        axes = {"A": ("m", "k"), "B": ("k", "n"), "C": ("m", "n")}
+        return [
+            (g[rows], g[columns], g["t" + name] != g["colMaj"], g["ld" + name.lower()])
+            for name, (rows, columns) in axes.items()
+        ]
+    m, n, k = (case.size * 3)[:3]
+    packed = [(m, k, case.transpose_a), (k, n, case.transpose_b), (m, n, False)]
+    return [(rows, columns, t, rows if t else columns) for rows, columns, t in packed]
 
-    def matrix(rows: int, columns: int, name: str) -> torch.Tensor:
-        pitch = g["ld" + name.lower()]
-        if g["t" + name] != g["colMaj"]:
-            return rand((columns, pitch), dtype)[:, :rows].t()
-        return rand((rows, pitch), dtype)[:, :columns]
+
+def gemm(case: argparse.Namespace) -> Peer:
+    dtype = TYPES[case.variant.rsplit("_", 1)[1] if case.variant else case.dtype]
+    batch, all_three = case.batch or (), matrices(case)
+    (m, k, *_), (_, n, *_), _ = all_three
+
+    def matrix(rows: int, columns: int, is_column_major: bool, pitch: int) -> torch.Tensor:
+        if is_column_major:
+            return rand((*batch, columns, pitch), dtype)[..., :rows].mT
+        return rand((*batch, rows, pitch), dtype)[..., :columns]
+
+    def multiply(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+        torch.backends.cuda.matmul.allow_tf32 = case.precision == "tf32"
+        torch.matmul(a, b, out=out)
+        torch.backends.cuda.matmul.allow_tf32 = False
+        return out
 
     return Peer(
-        lambda a, b, out: torch.mm(a, b, out=out),
-        lambda: (matrix(m, k, "A"), matrix(k, n, "B"), matrix(m, n, "C")),
-        (m * k + k * n + m * n) * dtype.itemsize,
-        2 * m * n * k,
+        multiply,
+        lambda: tuple(matrix(*each) for each in all_three),
+        math.prod(batch) * (m * k + k * n + m * n) * dtype.itemsize,
+        2 * math.prod(batch) * m * n * k,
     )
 
 
