@@ -24,6 +24,9 @@ crate::catalog! {
     gemm_tma::<f16, f16> { tile: [64, 128] }
     gemm_tma::<f16, f16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<f16, f16> { tile: [64, 64] }
+    gemm_tma::<f16, f16> { tile: [64, 192] }
+    gemm_tma::<f16, f16> { tile: [64, 256] }
+    gemm_tma::<f16, f16> { tile: [192, 128], cluster: 2 }
     gemm_tma::<f16, f16> { tile: [128, 128], index: 64 }
     gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 256] }
@@ -34,16 +37,27 @@ crate::catalog! {
     gemm_tma::<bf16, bf16> { tile: [64, 128] }
     gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<bf16, bf16> { tile: [64, 64] }
+    gemm_tma::<bf16, bf16> { tile: [64, 192] }
+    gemm_tma::<bf16, bf16> { tile: [64, 256] }
+    gemm_tma::<bf16, bf16> { tile: [192, 128], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 128], index: 64 }
     gemm_tma::<f32, tf32> { tile: [128, 256], cluster: 2 }
+    gemm_tma::<f32, tf32> { tile: [128, 128], cluster: 2 }
+    gemm_shallow::<f16, f16> { tile: [64, 64] }
+    gemm_shallow::<f16, f16> { tile: [64, 128] }
+    gemm_shallow::<bf16, bf16> { tile: [64, 64] }
+    gemm_shallow::<bf16, bf16> { tile: [64, 128] }
     gemm_split::<f32, bf16> { vector: 4 }
     gemm_split::<f32, bf16> { vector: 1 }
 
-    // GEMM on the tensor cores of Ampere and later.
+    // GEMM on the tensor cores of Ampere and later. An A100 holds one block of the first, and two
+    // of the second.
     gemm_async::<f16> { tile: [128, 128] }
+    gemm_async::<f16> { tile: [128, 128], stages: 2 }
     gemm_async::<f16> { tile: [64, 64], rows: 16, resident: 4 }
     gemm_async::<f16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
     gemm_async::<bf16> { tile: [128, 128] }
+    gemm_async::<bf16> { tile: [128, 128], stages: 2 }
     gemm_async::<bf16> { tile: [64, 64], rows: 16, resident: 4 }
     gemm_async::<bf16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
     gemm_mma::<f32, tf32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }
@@ -101,6 +115,12 @@ crate::catalog! {
     gemm_outer::<f64> { cluster: [2, 128] }
     gemm_outer::<f16> { cluster: [2, 128] }
     gemm_outer::<bf16> { cluster: [2, 128] }
+
+    // Batches of tiny matrices.
+    gemm_tiny::<f32> { threads: 128 }
+    gemm_tiny::<f64> { threads: 128 }
+    gemm_tiny::<f16> { threads: 128 }
+    gemm_tiny::<bf16> { threads: 128 }
 
     // The reduction of a split-K.
     gemm_sum::<f32> { lines: 1, parts: 16 }

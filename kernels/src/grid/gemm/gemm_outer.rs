@@ -3,18 +3,14 @@
 
 use core::marker::PhantomData;
 
+use super::column::{self, ROWS};
 #[doc(hidden)]
 pub use super::product::Args;
 use super::scheduler::WorkTile;
 use crate::arch::Gpu;
 use crate::block;
-use crate::element::{Element, Float, Real};
+use crate::element::Float;
 use crate::instance::{Kernel, Template, Tiled, tiling};
-use crate::layout::Index;
-use crate::view::Source;
-
-/// The rows of the output that a thread takes, in one column.
-const ROWS: usize = 8;
 
 tiling! {
     /// A block's tile. A's rows are the output's rows.
@@ -52,25 +48,10 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         let tiling = C::TILING.block();
-        let Some(WorkTile { batch, corner, k_range }) = args.scheduler.own(gpu, tiling.tile) else {
-            return;
-        };
-        let [row, column] = tiling.own_slice(gpu, corner);
-        let entry = |ab: usize, row, k| {
-            let (operand, mut entry) = (&args.operands[ab], [T::zero()]);
-            operand.source.member(batch).read(gpu, operand.at(row, k), &mut entry);
-            entry[0].widen(gpu)
-        };
-
+        let Some(work) = args.scheduler.own(gpu, tiling.tile) else { return };
+        let corner = tiling.own_slice(gpu, work.corner);
         gpu.await_earlier_launches();
         gpu.admit_next_launch();
-        let mut acc = [T::Sum::zero(); ROWS];
-        for k in k_range.end.steps_of(1) {
-            let b = entry(1, column, k);
-            for i in 0..ROWS {
-                acc[i] = acc[i].plus_product(gpu, entry(0, row + Index::count(i), k), b);
-            }
-        }
-        args.epilogue.write(gpu, batch, [row, column], &mut acc);
+        column::multiply(gpu, args, WorkTile { corner, ..work });
     }
 }

@@ -1,6 +1,7 @@
 //! GEMM, and the main loops that convolution shares.
 
 mod catalog;
+mod column;
 pub mod gemm_async;
 pub mod gemm_fma;
 pub mod gemm_mfma;
@@ -8,8 +9,10 @@ pub mod gemm_mma;
 pub mod gemm_outer;
 pub mod gemm_rdna3;
 pub mod gemm_rdna4;
+pub mod gemm_shallow;
 pub mod gemm_split;
 pub mod gemm_sum;
+pub mod gemm_tiny;
 pub mod gemm_tma;
 pub mod gemm_vector;
 #[doc(hidden)]
