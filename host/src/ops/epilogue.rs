@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use arrayvec::ArrayVec;
+use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::layout::Batched;
 use tilekit_kernels::thread::{self, Scaling};
 use tilekit_kernels::view::View;
@@ -133,6 +134,18 @@ pub struct Placement {
 impl Placement {
     pub fn of(desc: &TensorDesc, operand: usize) -> Self {
         Self { operand, start: 0, alignment: desc.alignment(), element_bytes: desc.dtype().bytes() }
+    }
+
+    /// `start` is a multiple of 16.
+    pub fn in_workspace(start: usize, element_bytes: usize) -> Self {
+        Self { operand: WORKSPACE, start: start as i64, alignment: WIDEST_ACCESS, element_bytes }
+    }
+
+    /// Moves it on by that many elements.
+    pub fn advance(&mut self, elements: i64) {
+        let bytes = elements * self.element_bytes as i64;
+        self.start += bytes;
+        self.alignment = 1 << (self.alignment as i64 | bytes).trailing_zeros();
     }
 
     /// A batch of `member`s from here on. `strides` are of three batch axes and a split, in elements.

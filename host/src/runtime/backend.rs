@@ -56,13 +56,30 @@ pub struct Card {
     pub multiprocessors: usize,
     /// Whether f64 runs at a quarter of the rate of f32 or better.
     pub has_fast_f64: bool,
+    /// The shared memory of each SM, or the LDS of what HIP counts as a CU.
+    pub(crate) shared_bytes: usize,
     /// The most blocks that a persistent kernel is given, however many would fit.
     pub(crate) most_blocks: usize,
 }
 
 impl Card {
+    /// With the shared memory of the architecture's first cards.
     pub(crate) fn new(arch: Arch, multiprocessors: usize, has_fast_f64: bool) -> Self {
-        Self { arch, multiprocessors, has_fast_f64, most_blocks: usize::MAX }
+        let kilobytes = match arch {
+            Arch::Sm80 => 164,
+            Arch::Sm90a => 228,
+            Arch::Gfx1100 | Arch::Gfx1201 => 128,
+            _ => 64,
+        };
+        let (shared_bytes, most_blocks) = (kilobytes << 10, usize::MAX);
+        Self { arch, multiprocessors, has_fast_f64, shared_bytes, most_blocks }
+    }
+
+    /// How many blocks with that much shared memory an SM holds, or 1 if that is none.
+    pub(crate) fn blocks_that_fit(&self, shared_bytes: usize) -> usize {
+        // From Ampere on, the driver keeps 1 KB for each block.
+        let reserved = if matches!(self.arch, Arch::Sm80 | Arch::Sm90a) { 1 << 10 } else { 0 };
+        self.shared_bytes.checked_div(shared_bytes + reserved).unwrap_or(usize::MAX).max(1)
     }
 }
 

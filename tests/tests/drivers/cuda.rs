@@ -77,3 +77,15 @@ fn f32_takes_the_f64_units_only_on_a_hopper_that_has_them_all() {
         );
     }
 }
+
+#[test]
+fn a_product_takes_the_tiling_that_suits_the_cards_shared_memory() {
+    // An A100 holds two blocks only with two stages. A consumer card holds one either way.
+    for (card, instance) in
+        [("8.0 8.0", "gemm_async_bf16_t128x128_s2"), ("8.9 8.9", "gemm_async_bf16_t128x128")]
+    {
+        let case = "explain gemm --size 4096 --dtype bf16";
+        let (ran, _) = CUDA.run(case, &[("CARDS", card)]);
+        assert!(ran.passes().contains(&format!("instance:  {instance},")), "{card}");
+    }
+}

@@ -128,6 +128,8 @@ calls! {
         let card = setting("CARDS").remove(device as usize);
         *value = match which {
             75 | 76 => card.split('.').nth(which as usize - 75).unwrap().parse().unwrap(),
+            // Shared memory: a consumer card's, unless the minor version is 0.
+            81 => (if card.ends_with(".0") { 164 } else { 100 }) << 10,
             // f64 runs at half the rate of f32.
             87 => 2,
             115 => (!is("no-pool")).into(),

@@ -60,6 +60,8 @@ fn products(instance: &Instance, dtype: DType, ragged: bool) -> Vec<Product> {
         // These have a block for each column, or work for each term.
         ("gemm_vector", false) => &[[128, 2, 1024]],
         ("gemm_vector", true) => &[[131, 3, 43], [136, 2, 264]],
+        ("gemm_tiny", false) => &[[16, 32, 16]],
+        ("gemm_tiny", true) => &[[19, 13, 7]],
         ("gemm_outer", false) => &[[32, 256, 2]],
         ("gemm_outer", true) => &[[19, 131, 3]],
         (_, false) => &[[128, 256, 128]],

@@ -202,8 +202,8 @@ fn a_message_names_the_true_cause() {
             "2^31 elements",
         ),
         (
-            "gemm --size 256 --dtype bf16 --device emulator --arch sm_90a --tiling tile=64x256",
-            "gemm_tma::<bf16, bf16> { tile: [64, 256]",
+            "gemm --size 256 --dtype bf16 --device emulator --arch sm_90a --tiling tile=192x64",
+            "gemm_tma::<bf16, bf16> { tile: [192, 64]",
         ),
     ] {
         folder.run(arguments).fails(2, message);

@@ -254,6 +254,7 @@ fn the_shape_of_a_product_decides_its_kernel() {
     };
     assert_eq!(kernel([&[4000, 4000], &[4000, 1], &[4000, 1]]).kernel(), "gemm_vector");
     assert_eq!(kernel([&[4000, 1], &[1, 4000], &[4000, 4000]]).kernel(), "gemm_outer");
+    assert_eq!(kernel([&[50000, 8, 8], &[50000, 8, 8], &[50000, 8, 8]]).kernel(), "gemm_tiny");
     // A batch of single rows times one matrix is one product of many rows.
     let whole = kernel([&[2048, 512], &[512, 2048], &[2048, 2048]]);
     assert_eq!(kernel([&[2048, 1, 512], &[512, 2048], &[2048, 1, 2048]]).name(), whole.name());

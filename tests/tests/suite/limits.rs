@@ -20,7 +20,7 @@ fn input_past_each_limit_is_refused_within_a_second_and_a_gigabyte() {
         ("copy --shape 1 --tuning huge.json".into(), "at most 16777216 bytes"),
         (format!("copy --shape {}", ones(9)), "at most 8 axes"),
         (format!("explain copy --shape {0} --permute {0}", ones(50_000)), "at most 8 axes"),
-        (format!("gemm --size 1 --batch {}", ones(4)), "at most three batch axes"),
+        ("gemm --size 2 --batch 2x2x2x2 --views 1".into(), "at most three batch axes"),
         (format!("conv --image {} --filter 1 --out-channels 1", ones(6)), "1 to 3"),
         ("copy --shape 2147483648x2147483648".into(), "under 2^62"),
         ("gemm --size 4000000000".into(), "under 2^62"),

@@ -18,6 +18,7 @@ mod gemm;
 mod gemm_cli;
 mod gemm_errors;
 mod gemm_precision;
+mod gemm_repacking;
 mod gemm_threads;
 mod host_time;
 mod huge;

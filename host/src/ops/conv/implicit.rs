@@ -17,7 +17,7 @@ use super::output::Spare;
 use super::phase::Phase;
 use super::problem::ConvKernel;
 use crate::ops::epilogue::EpilogueScalars;
-use crate::ops::gemm::cost::{self, CostTerms};
+use crate::ops::gemm::cost::{CostModel, CostTerms};
 use crate::ops::gemm::launches::{self, Sources};
 use crate::ops::gemm::persistent;
 use crate::ops::gemm::size::{GemmSize, MOST_SPLITS, Schedule};
@@ -190,9 +190,9 @@ impl<K: ImplicitKernel> ConvKernel for K {
         let lengths = lengths.filter(|&length| !must_split || size.splits(length) > 1);
         let k_major = loadings.map(|one| one.k_major);
         let whole = Schedule { tile, k_major, cluster: [1, 1], split_length: 0 };
-        let (time, schedule) =
-            cost::best_split(&size, (whole, &terms), lengths, &context.card, context.limit)
-                .ok_or("the output's columns are not evenly spaced")?;
+        let (time, schedule) = terms
+            .best_split(&size, whole, lengths, &context.card, context.limit)
+            .ok_or("the output's columns are not evenly spaced")?;
         let (uses_tma, splits) =
             (loadings.map(|one| one.uses_tma), size.splits(schedule.split_length));
         Ok((

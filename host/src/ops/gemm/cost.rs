@@ -5,17 +5,15 @@ use tilekit_kernels::arch::Format;
 use tilekit_kernels::grid::gemm::product as tiled;
 use tilekit_kernels::grid::{gemm_async, gemm_outer, gemm_split, gemm_sum, gemm_vector};
 use tilekit_kernels::instance::Math;
-use tilekit_kernels::layout::KTile;
 
 use super::persistent::clusters;
-use super::product::Product;
 use super::size::{GemmSize, Schedule};
-use crate::base::{Arch, DType};
+use crate::base::DType;
 use crate::ops::cost::tiles;
 use crate::plan::{Card, Context};
 
 /// The H100's boost clock.
-const CLOCKS_PER_MICROSECOND: f64 = 1980.0;
+pub const CLOCKS_PER_MICROSECOND: f64 = 1980.0;
 /// What DRAM and L2 deliver to each SM.
 const BYTES_PER_CLOCK: f64 = 10.0;
 const CACHED_BYTES_PER_CLOCK: f64 = 55.0;
@@ -25,6 +23,20 @@ pub const SLOW_F64: f64 = 2.0;
 const LATENCY: f64 = 1725.0;
 /// The fixed cost of a split-K's reduction, in clocks.
 const REDUCTION_LAUNCH: f64 = 3700.0;
+
+/// What an instance's schedule costs.
+pub trait CostModel {
+    /// The cheapest of `split_lengths` for `schedule`, and its time in microseconds, unless that is
+    /// over `limit`. The longest comes first.
+    fn best_split(
+        &self,
+        size: &GemmSize,
+        schedule: Schedule,
+        split_lengths: impl Iterator<Item = i64>,
+        card: &Card,
+        limit: f64,
+    ) -> Option<(f64, Schedule)>;
+}
 
 /// The cost terms of one block, in its SM's clocks.
 pub struct CostTerms {
@@ -52,6 +64,10 @@ impl CostTerms {
         l2_filling: 0.0,
     };
 
+    /// Those of one thread of `gemm_tiny`. Most of its loads hit L1, which stands in for stages.
+    pub const TINY: Self =
+        Self { per_k_tile: 2.0, epilogue: 1.5, blocks_per_sm: 1024.0, stages: 2.0, ..Self::ALONE };
+
     pub fn tiled(tiling: &tiled::Tiling, dtype: DType, context: &Context) -> Self {
         let ([rows, columns, k_tile], card) =
             (tiling.tile.map(|length| length as f64), context.card);
@@ -69,51 +85,23 @@ impl CostTerms {
         };
         let reads = rows / tiling.vector[0] as f64 + columns / tiling.vector[1] as f64;
         let fragments = rows * tiling.waves[1] as f64 + columns * tiling.waves[0] as f64;
-        // CDNA's 64 KB of LDS hold fewer blocks than some tilings count on.
-        let is_cdna = matches!(card.arch, Arch::Gfx90a | Arch::Gfx942);
-        let fitting = if is_cdna { (64 << 10) / context.instance.shared_bytes } else { usize::MAX };
         Self {
             per_k_tile: k_tile
                 * (rows * columns / products_per_clock + 0.073 * reads + 0.034 * fragments),
             // Nothing overlaps the first K tile's load.
             epilogue: 0.43 * rows * columns + 13.0 * k_tile,
-            blocks_per_sm: tiling.resident.min(fitting) as f64,
+            blocks_per_sm: occupancy(tiling.resident, context),
             ..Self::ALONE
         }
     }
 
-    pub fn tma(product: &Product, schedule: &Schedule) -> Self {
-        let [rows, columns, _] = schedule.tile.map(|length| length as f64);
-        let [down, across] = schedule.cluster.map(|blocks| blocks as f64);
-        let (mut loading, mut cached_bytes) = (0.0, 0.0);
-        for (ab, multicast) in [across, down].into_iter().enumerate() {
-            let (operand, box_rows) = (product.operands[ab], schedule.tile[ab] as f64 / multicast);
-            // TMA is slower over a row that is out of bounds than over one it loads.
-            loading +=
-                0.15 * box_rows + 4.0 * (box_rows - operand.lengths[0] as f64 / multicast).max(0.0);
-            // A row that starts within a 128-byte cache line reads two of them.
-            let pitch = operand.strides[usize::from(!schedule.k_major[ab])] as usize;
-            let is_aligned =
-                (pitch * operand.placement.element_bytes).is_multiple_of(KTile::ROW_BYTES);
-            cached_bytes += box_rows * if is_aligned { 128.0 } else { 256.0 };
-        }
-        let lockstep = if down * across > 2.0 { 1.03 } else { 1.0 };
-        let storing = if product.output_map(1).is_some() { 0.08 } else { 0.2 };
-        Self {
-            per_k_tile: lockstep * (rows * columns / 27.0).max(2.3 * (rows + columns)) + loading,
-            epilogue: storing * rows * columns + 500.0 * (down * across - 1.0),
-            stages: 16.0,
-            cached_bytes,
-            ..Self::ALONE
-        }
-    }
-
-    pub fn multistage(tiling: &gemm_async::Tiling) -> Self {
+    pub fn multistage(tiling: &gemm_async::Tiling, context: &Context) -> Self {
         let [rows, columns] = tiling.tile.map(|length| length as f64);
+        let per_row = if tiling.vector == 1 { 11.5 } else { 9.0 / tiling.vector as f64 };
         Self {
-            per_k_tile: rows * columns / 22.0 + (rows + columns) * (9.0 / tiling.vector as f64),
+            per_k_tile: rows * columns / 22.0 + (rows + columns) * per_row,
             epilogue: 0.2 * rows * columns,
-            blocks_per_sm: tiling.resident as f64,
+            blocks_per_sm: occupancy(tiling.resident, context),
             stages: tiling.stages as f64,
             ..Self::ALONE
         }
@@ -146,54 +134,59 @@ impl CostTerms {
     }
 }
 
-/// The cheapest of `split_lengths` for `schedule`, and its time in microseconds, unless that is
-/// over `limit`. The longest comes first.
-pub fn best_split(
-    size: &GemmSize,
-    (schedule, terms): (Schedule, &CostTerms),
-    split_lengths: impl Iterator<Item = i64>,
-    card: &Card,
-    limit: f64,
-) -> Option<(f64, Schedule)> {
-    let Schedule { tile, cluster, .. } = schedule;
-    let ([down, across], blocks) = (size.tiles(&schedule), cluster[0] * cluster[1]);
-    let (output_tiles, at_once) =
-        ((size.members() * down * across) as f64, clusters(card, blocks) as f64);
-    let moving = moving(size, card);
-    // However it is split, every K tile is multiplied and memory is read.
-    let least =
-        moving.max(output_tiles / at_once * tiles(size.k, tile[2]) as f64 * terms.per_k_tile);
+/// The blocks on each SM: those that the registers are limited for, if their shared memory fits.
+fn occupancy(resident: usize, Context { instance, card, .. }: &Context) -> f64 {
+    card.blocks_that_fit(instance.shared_bytes).min(resident) as f64
+}
 
-    let (mut best, mut lowest) = (None, limit);
-    for split_length in split_lengths {
-        let splits = size.splits(split_length);
-        let (work_tiles, k_tiles) =
-            (output_tiles * splits as f64, (split_length / tile[2] as i64) as f64);
-        let reduction_clocks = reduction_clocks(size, splits, card);
-        if (least + reduction_clocks) / CLOCKS_PER_MICROSECOND > lowest {
-            break;
+impl CostModel for CostTerms {
+    fn best_split(
+        &self,
+        size: &GemmSize,
+        schedule: Schedule,
+        split_lengths: impl Iterator<Item = i64>,
+        card: &Card,
+        limit: f64,
+    ) -> Option<(f64, Schedule)> {
+        let Schedule { tile, cluster, .. } = schedule;
+        let ([down, across], blocks) = (size.tiles(&schedule), cluster[0] * cluster[1]);
+        let (output_tiles, at_once) =
+            ((size.members() * down * across) as f64, clusters(card, blocks) as f64);
+        let moving = moving(size, card);
+        // However it is split, every K tile is multiplied and memory is read.
+        let least =
+            moving.max(output_tiles / at_once * tiles(size.k, tile[2]) as f64 * self.per_k_tile);
+
+        let (mut best, mut lowest) = (None, limit);
+        for split_length in split_lengths {
+            let splits = size.splits(split_length);
+            let (work_tiles, k_tiles) =
+                (output_tiles * splits as f64, (split_length / tile[2] as i64) as f64);
+            let reduction_clocks = reduction_clocks(size, splits, card);
+            if (least + reduction_clocks) / CLOCKS_PER_MICROSECOND > lowest {
+                break;
+            }
+            let each = (work_tiles / at_once).ceil();
+            let loading = work_tiles * blocks as f64 * k_tiles * self.cached_bytes
+                / CACHED_BYTES_PER_CLOCK
+                / card.multiprocessors as f64;
+            let busy = (each * k_tiles * self.per_k_tile).max(loading + self.l2_filling * moving)
+                + each * self.epilogue;
+            let waiting =
+                (each / self.blocks_per_sm).ceil() * k_tiles * (LATENCY + 0.84 * self.per_k_tile)
+                    / self.stages;
+            let time = overall(size, splits, [busy, waiting], card, lowest);
+            if time < lowest || (best.is_none() && time == lowest) {
+                (best, lowest) = (Some((time, Schedule { split_length, ..schedule })), time);
+            }
         }
-        let each = (work_tiles / at_once).ceil();
-        let loading = work_tiles * blocks as f64 * k_tiles * terms.cached_bytes
-            / CACHED_BYTES_PER_CLOCK
-            / card.multiprocessors as f64;
-        let busy = (each * k_tiles * terms.per_k_tile).max(loading + terms.l2_filling * moving)
-            + each * terms.epilogue;
-        let waiting =
-            (each / terms.blocks_per_sm).ceil() * k_tiles * (LATENCY + 0.84 * terms.per_k_tile)
-                / terms.stages;
-        let time = overall(size, splits, [busy, waiting], card, lowest);
-        if time < lowest || (best.is_none() && time == lowest) {
-            (best, lowest) = (Some((time, Schedule { split_length, ..schedule })), time);
-        }
+        best
     }
-    best
 }
 
 /// The clocks that memory takes over the operands and the result.
 fn moving(size: &GemmSize, card: &Card) -> f64 {
-    let bytes = (size.read + size.len() as f64) * size.dtype.bytes() as f64;
-    bytes / (BYTES_PER_CLOCK * card.multiprocessors as f64)
+    size.bytes() / (BYTES_PER_CLOCK * card.multiprocessors as f64)
 }
 
 /// The time in microseconds of a launch that keeps each SM `busy` and `waiting` for those clocks,

@@ -2,29 +2,42 @@
 
 use tilekit_kernels::grid::gemm::product;
 use tilekit_kernels::grid::gemm::tiled::{self, Matrices};
-use tilekit_kernels::grid::{gemm_async, gemm_outer, gemm_split, gemm_sum, gemm_tma, gemm_vector};
+use tilekit_kernels::grid::{
+    Grid, gemm_async, gemm_outer, gemm_shallow, gemm_split, gemm_sum, gemm_tiny, gemm_tma,
+    gemm_vector,
+};
 use tilekit_kernels::layout::KTile;
 use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
-use super::cost::{CostTerms, SLOW_F64};
-use super::problem::{GemmProblem, NO_SPLIT, Schedules};
+use super::cost::{CostModel, CostTerms, SLOW_F64};
+use super::cost_tma::TmaCost;
+use super::problem::{GemmProblem, NO_SPLIT};
 use super::product::Product;
 use super::size::Schedule;
 use super::{Gemm, KERNELS, launches};
 use crate::base::DType;
+use crate::ops::cost::tiles;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::precision::Precision;
 use crate::plan::search::{cheapest_launches, require};
 use crate::plan::{Candidate, Context, Implements, Index, Launch, Refusal, Search};
 use crate::runtime::Tiling;
 
+const NO_VECTORS: Refusal =
+    "its vectors need rows that are contiguous and aligned, in whole vectors";
+
+/// The schedules that an instance allows, with K not yet split, each with its cost.
+type Schedules<C = CostTerms> = Result<arrayvec::ArrayVec<(Schedule, C), 3>, Refusal>;
+
 pub fn search(problem: &GemmProblem, search: &mut Search<'_, Gemm>) {
     search.kernel::<gemm_tma::Instance>(&KERNELS);
+    search.kernel::<gemm_shallow::Instance>(&KERNELS);
     search.kernel::<gemm_split::Instance>(&KERNELS);
     search.kernel::<gemm_async::Instance>(&KERNELS);
     search.kernel::<tiled::Instance<Matrices>>(&KERNELS);
     search.kernel::<gemm_vector::Instance>(&KERNELS);
     search.kernel::<gemm_outer::Instance>(&KERNELS);
+    search.kernel::<gemm_tiny::Instance>(&KERNELS);
     if problem.has_tiling {
         search.kernel::<gemm_sum::Instance>(&KERNELS);
     }
@@ -33,9 +46,19 @@ pub fn search(problem: &GemmProblem, search: &mut Search<'_, Gemm>) {
 /// A kernel that multiplies.
 pub trait GemmKernel: 'static {
     type Tiling: 'static;
+    type Cost: CostModel;
     const CAN_SPLIT: bool = true;
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules;
+    /// Refuses A (0) or B (1) if it cannot load that as it lies. A plan may then repack it.
+    fn check_operand(_: &Self::Tiling, _: &Product, _ab: usize) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Schedules<Self::Cost>;
 
     /// By default there is a block for each work tile.
     fn launch<I: Index>(
@@ -47,7 +70,8 @@ pub trait GemmKernel: 'static {
     }
 }
 
-// SAFETY: the views are those of the product, and `schedules` checks what its kernel needs of them.
+// SAFETY: the views are those of the product or of its copies in the workspace, and `check_operand`
+// and `schedules` check what the kernel needs of them.
 unsafe impl<K: GemmKernel> Implements<Gemm> for K {
     type Tiling = K::Tiling;
 
@@ -56,12 +80,7 @@ unsafe impl<K: GemmKernel> Implements<Gemm> for K {
         problem: &GemmProblem,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
-        problem.candidate(
-            context,
-            K::CAN_SPLIT && I::BITS == 32,
-            |product| K::schedules(tiling, product, context),
-            |product, schedule| K::launch::<I>(product, schedule, context),
-        )
+        problem.candidate::<K, I>(tiling, context)
     }
 }
 
@@ -84,30 +103,44 @@ unsafe impl Implements<Gemm> for gemm_sum::Instance {
 
 impl GemmKernel for tiled::Instance<Matrices> {
     type Tiling = product::Tiling;
+    type Cost = CostTerms;
+
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        product.check_vectors(ab, tiling.vector[ab])
+    }
 
     fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
-        let schedule = product.schedule(tiling.tile);
-        product.check_vectors(tiling.vector, schedule.k_major)?;
-        only(schedule, CostTerms::tiled(tiling, product.dtype, context))
+        only(product.schedule(tiling.tile), CostTerms::tiled(tiling, product.dtype, context))
     }
 }
 
-impl GemmKernel for gemm_tma::Instance {
+impl<const RESIDENT: usize> GemmKernel for gemm_tma::Instance<(), (), (), RESIDENT> {
     type Tiling = gemm_tma::Tiling;
+    type Cost = TmaCost;
 
-    /// One for each shape of its cluster.
-    fn schedules(tiling: &Self::Tiling, product: &Product, _: &Context) -> Schedules {
-        product.check_row_major_output()?;
-        let ([rows, columns], bytes) = (tiling.tile, product.dtype.bytes());
-        let alone = product.schedule([rows, columns, KTile::ROW_BYTES / bytes]);
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        let alone = product.tma_schedule(tiling);
         require(
-            (0..2).all(|ab| product.operand_map(&alone, ab).is_some()),
+            product.operand_map(&alone, ab).is_some(),
             "TMA needs contiguous rows, aligned to 16 bytes and in rising order",
         )?;
-        require(bytes == 2 || alone.k_major == [true; 2], "in tf32 it needs A and B both K-major")?;
+        require(
+            product.dtype.bytes() == 2 || alone.k_major[ab],
+            "in tf32 it needs A and B both K-major",
+        )
+    }
+
+    /// One for each shape of its cluster.
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Schedules<TmaCost> {
+        product.check_row_major_output()?;
+        let alone = product.tma_schedule(tiling);
         let shaped = |down: usize| {
             let schedule = Schedule { cluster: [down, tiling.cluster / down], ..alone };
-            (schedule, CostTerms::tma(product, &schedule))
+            (schedule, TmaCost::new(product, &schedule, RESIDENT, context))
         };
         Ok((0..=tiling.cluster.ilog2()).map(|log2| shaped(1 << log2)).collect())
     }
@@ -123,11 +156,15 @@ impl GemmKernel for gemm_tma::Instance {
 
 impl GemmKernel for gemm_split::Instance {
     type Tiling = gemm_split::Tiling;
+    type Cost = CostTerms;
+
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        product.check_vectors(ab, tiling.vector)
+    }
 
     fn schedules(tiling: &Self::Tiling, product: &Product, _: &Context) -> Schedules {
         product.check_row_major_output()?;
         let schedule = product.schedule([gemm_split::ROWS, gemm_split::ROWS, ATOM_SIZE]);
-        product.check_vectors([tiling.vector; 2], schedule.k_major)?;
         only(schedule, CostTerms::split(tiling))
     }
 
@@ -142,21 +179,27 @@ impl GemmKernel for gemm_split::Instance {
 
 impl GemmKernel for gemm_async::Instance {
     type Tiling = gemm_async::Tiling;
+    type Cost = CostTerms;
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, _: &Context) -> Schedules {
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        product.check_vectors(ab, tiling.vector)
+    }
+
+    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
         product.check_row_major_output()?;
         let schedule = product.schedule([tiling.tile[0], tiling.tile[1], ATOM_SIZE]);
-        product.check_vectors([tiling.vector; 2], schedule.k_major)?;
-        only(schedule, CostTerms::multistage(tiling))
+        only(schedule, CostTerms::multistage(tiling, context))
     }
 }
 
 impl GemmKernel for gemm_vector::Instance {
     type Tiling = gemm_vector::Tiling;
+    type Cost = CostTerms;
 
     fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
         let ([rows, k_tile], k_major) = (tiling.tile(), [tiling.along_depth == 1, true]);
-        product.check_vectors([tiling.vector, 1], k_major)?;
+        let matrix = product.operands[0].transposed_if(!k_major[0]);
+        require(matrix.vectorises(tiling.vector), NO_VECTORS)?;
         let natural = product.schedule([rows, 1, k_tile]);
         let terms =
             CostTerms::vector(tiling, product.dtype.bytes(), k_major[0] == natural.k_major[0]);
@@ -166,6 +209,7 @@ impl GemmKernel for gemm_vector::Instance {
 
 impl GemmKernel for gemm_outer::Instance {
     type Tiling = gemm_outer::Tiling;
+    type Cost = CostTerms;
     const CAN_SPLIT: bool = false;
 
     fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
@@ -173,6 +217,34 @@ impl GemmKernel for gemm_outer::Instance {
         let [rows, columns] = tiling.block().tile;
         let schedule = product.schedule([rows, columns, 1]);
         memory_bound(schedule, CostTerms::outer(tiling), product.dtype, context)
+    }
+}
+
+impl GemmKernel for gemm_tiny::Instance {
+    type Tiling = gemm_tiny::Tiling;
+    type Cost = CostTerms;
+    const CAN_SPLIT: bool = false;
+
+    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+        product.check_row_major_output()?;
+        // Neighbouring threads go down the rows first, which in a taller matrix is not coalesced.
+        require(product.rows()[0] <= 4 * tiling.registers() as i64, "it takes at most 32 rows")?;
+        let schedule = product.schedule([tiling.registers(), 1, 1]);
+        memory_bound(schedule, CostTerms::TINY, product.dtype, context)
+    }
+
+    /// A thread for each work tile, in at most a few waves of blocks.
+    fn launch<I: Index>(
+        product: &Product,
+        schedule: Schedule,
+        context: &Context,
+    ) -> Result<Launch<EpilogueScalars>, Refusal> {
+        let (mut args, sources) = product.arguments::<I>(schedule)?;
+        let (Context { instance, card, .. }, work_tiles) = (context, &mut args.scheduler.tiles);
+        let most = card.most_blocks.min(64 * card.multiprocessors);
+        let blocks = (tiles(work_tiles.total().get(), instance.threads) as usize).min(most);
+        work_tiles.grid = Grid { width: blocks as u32, height: 1 };
+        Ok(launches::launch((args, sources), context))
     }
 }
 
@@ -199,13 +271,14 @@ impl Product {
         Schedule { tile, k_major, cluster: [1, 1], split_length: 0 }
     }
 
-    fn check_vectors(&self, vectors: [usize; 2], k_major: [bool; 2]) -> Result<(), Refusal> {
-        let fits =
-            |ab: usize| self.operands[ab].transposed_if(!k_major[ab]).vectorises(vectors[ab]);
-        require(
-            fits(0) && fits(1),
-            "its vectors need rows that are contiguous and aligned, in whole vectors",
-        )
+    fn tma_schedule(&self, tiling: &gemm_tma::Tiling) -> Schedule {
+        self.schedule([tiling.tile[0], tiling.tile[1], KTile::ROW_BYTES / self.dtype.bytes()])
+    }
+
+    /// Whether an operand can be read along its closer axis in vectors of `width`.
+    fn check_vectors(&self, ab: usize, width: usize) -> Result<(), Refusal> {
+        let operand = self.operands[ab];
+        require(operand.transposed_if(operand.is_column_major()).vectorises(width), NO_VECTORS)
     }
 
     /// The transposed product is then the one to take.

@@ -1,6 +1,7 @@
 //! The general matrix product.
 
 pub(super) mod cost;
+mod cost_tma;
 mod geometry;
 mod kernels;
 pub(super) mod launches;
@@ -8,6 +9,7 @@ pub(super) mod persistent;
 pub(super) mod problem;
 pub(super) mod product;
 pub(super) mod reference;
+mod repack;
 pub(super) mod size;
 pub(super) mod split_k;
 
@@ -83,7 +85,8 @@ impl Gemm {
     }
 
     /// The most workspace that the plan may ask for. With some, a small C with a long k can still
-    /// fill the device, because k is split among blocks.
+    /// fill the device, because k is split among blocks, and an operand with unaligned rows can be
+    /// copied to where the fast kernels read it.
     #[must_use]
     pub fn workspace(self, bytes: usize) -> Self {
         Self { workspace_bytes: bytes, ..self }

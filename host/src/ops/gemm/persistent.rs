@@ -117,7 +117,8 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
         (context, product.scheduler.tiles.grid);
     let work_tiles = width as usize * height as usize;
     let most = (card.most_blocks / instance.cluster).max(1);
-    let clusters = clusters(card, instance.cluster).min(most).min(work_tiles);
+    let resident = card.blocks_that_fit(instance.shared_bytes);
+    let clusters = (resident * clusters(card, instance.cluster)).min(most).min(work_tiles);
     let args = Persistent {
         maps: maps.map(|map| map.unwrap_or_default().0),
         uses_tma: maps.map(|map| map.is_some()),

@@ -1,12 +1,14 @@
 //! A validated GEMM, and the search for an instance's best schedule.
 
-use super::cost::{self, CostTerms};
+use super::cost::CostModel;
+use super::kernels::GemmKernel;
 use super::product::Product;
-use super::size::{MOST_SPLITS, Schedule};
+use super::repack::Repacking;
+use super::size::{GemmSize, MOST_SPLITS, Schedule};
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::precision::{Precision, tolerance_of_sum};
 use crate::plan::search::cheapest;
-use crate::plan::{Candidate, Card, Context, Launch, Problem, Refusal, Tolerance};
+use crate::plan::{Candidate, Card, Context, Index, Launch, Problem, Refusal, Tolerance};
 use crate::runtime::Instance;
 
 pub(super) const NO_SPLIT: Refusal =
@@ -40,47 +42,72 @@ impl Problem for GemmProblem {
     }
 }
 
-/// The schedules that an instance allows, with K not yet split.
-pub(super) type Schedules = Result<arrayvec::ArrayVec<(Schedule, CostTerms), 3>, Refusal>;
-
 impl GemmProblem {
     pub(crate) fn new(product: Product, precision: Precision, workspace_bytes: usize) -> Self {
         Self { product, precision, workspace_bytes, splits: 0, has_tiling: false, reducer: None }
     }
 
-    /// The cheapest of an instance's `schedules`, for A times B or for the transposed product.
-    pub(super) fn candidate(
+    /// The cheapest of an instance's schedules, for A times B or for the transposed product.
+    pub(super) fn candidate<K: GemmKernel, I: Index>(
         &self,
+        tiling: &K::Tiling,
         context: &Context,
-        can_split: bool,
-        schedules: impl Fn(&Product) -> Schedules,
-        launch: impl Fn(&Product, Schedule) -> Result<Launch<EpilogueScalars>, Refusal>,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         self.precision.admits(context.instance)?;
-        let candidate = |product: Product| {
-            let size = product.size();
-            let priced = schedules(&product)?.into_iter().filter_map(|(schedule, terms)| {
-                let lengths = self.split_lengths(schedule.tile[2], can_split);
-                cost::best_split(&size, (schedule, &terms), lengths, &context.card, context.limit)
+        let candidate = |whole: Product| {
+            let check = |product: &Product, ab| K::check_operand(tiling, product, ab);
+            let repacking = Repacking::new(whole, self.workspace_bytes, check)?;
+            let pieces = repacking.count() as f64;
+            let copying: f64 = repacking.pieces(0).map(|piece| piece.microseconds()).sum();
+            let first = repacking.first();
+            let size = first.product.size();
+            let can_split = K::CAN_SPLIT && I::BITS == 32;
+            let spare = if can_split { first.spare(self.workspace_bytes) } else { 0 };
+            let limit = (context.limit - copying) / pieces;
+
+            let schedules = K::schedules(tiling, &first.product, context)?;
+            let priced = schedules.into_iter().filter_map(|(schedule, model)| {
+                let lengths = self.split_lengths(&size, schedule.tile[2], spare);
+                model.best_split(&size, schedule, lengths, &context.card, limit)
             });
-            let (cost, schedule) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
-            if context.is_estimate {
-                return Ok(Candidate::new(cost, []));
+            let (time, schedule) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
+            let mut launches = Vec::new();
+            if !context.is_estimate {
+                let partials = size.workspace_bytes(size.splits(schedule.split_length));
+                for piece in repacking.pieces(partials) {
+                    launches.extend(piece.copies(context)?);
+                    launches.extend(self.launches::<K, I>(&piece.product, schedule, context)?);
+                }
             }
-            let splits = size.splits(schedule.split_length);
-            let first = launch(&product, schedule)?.workspace(size.workspace_bytes(splits));
-            let reduce = || product.reduction(splits).launch(&size, self.reducer, context);
-            let second = (splits > 1).then(reduce).transpose()?;
-            Ok(Candidate::new(cost, [first].into_iter().chain(second)))
+            Ok(Candidate::new(copying + pieces * time, launches))
         };
         let orders = [self.product, self.product.swapped()];
         cheapest(orders.map(candidate), |one| one.cost)
     }
 
-    /// The lengths that a split may have.
-    fn split_lengths(&self, k_tile: usize, can_split: bool) -> impl Iterator<Item = i64> {
-        let size = self.product.size();
-        let most = if can_split { size.most_splits(k_tile, self.workspace_bytes) } else { 1 };
+    /// The launch that multiplies, and the one that reduces a split-K.
+    fn launches<K: GemmKernel, I: Index>(
+        &self,
+        product: &Product,
+        schedule: Schedule,
+        context: &Context,
+    ) -> Result<impl Iterator<Item = Launch<EpilogueScalars>> + use<K, I>, Refusal> {
+        let size = product.size();
+        let splits = size.splits(schedule.split_length);
+        let first = K::launch::<I>(product, schedule, context)?;
+        let reduce = || product.reduction(splits).launch(&size, self.reducer, context);
+        let second = (splits > 1).then(reduce).transpose()?;
+        Ok([first.workspace(size.workspace_bytes(splits))].into_iter().chain(second))
+    }
+
+    /// The lengths that a split may have, with `spare` bytes for the partial sums.
+    fn split_lengths(
+        &self,
+        size: &GemmSize,
+        k_tile: usize,
+        spare: usize,
+    ) -> impl Iterator<Item = i64> {
+        let most = size.most_splits(k_tile, spare);
         let least = if self.reducer.is_some() { 2 } else { 1 };
         let splits = match self.splits.min(most as usize) as i64 {
             0 => least..=most.min(MOST_SPLITS),

@@ -3,7 +3,6 @@
 use std::array::from_fn;
 use std::ops::RangeInclusive;
 
-use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::gemm::scheduler::TileScheduler;
 use tilekit_kernels::layout::Divisor;
@@ -12,7 +11,7 @@ use crate::base::DType;
 use crate::ops::cost::tiles;
 use crate::ops::epilogue::Placement;
 use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
-use crate::plan::{Index, Refusal, WORKSPACE};
+use crate::plan::{Index, Refusal};
 
 /// The most rows in a raster group. The 132 blocks of an H100 then cover about as many rows as
 /// columns.
@@ -54,6 +53,11 @@ impl GemmSize {
         self.members() * self.rows[0] * self.rows[1]
     }
 
+    /// The bytes of the operands and the result.
+    pub fn bytes(&self) -> f64 {
+        (self.read + self.len() as f64) * self.dtype.bytes() as f64
+    }
+
     /// The size of a partial sum.
     pub fn acc_bytes(&self) -> usize {
         self.dtype.bytes().max(4)
@@ -61,8 +65,7 @@ impl GemmSize {
 
     /// Where the partial sums of a split-K are, if they start `start` bytes into the workspace.
     pub fn partials(&self, start: usize) -> Placement {
-        let (start, element_bytes) = (start as i64, self.acc_bytes());
-        Placement { operand: WORKSPACE, start, alignment: WIDEST_ACCESS, element_bytes }
+        Placement::in_workspace(start, self.acc_bytes())
     }
 
     pub fn splits(&self, split_length: i64) -> i64 {

@@ -113,6 +113,7 @@ impl Query<'_> {
         const L2_BYTES: c_int = 38;
         const MAJOR: c_int = 75;
         const MINOR: c_int = 76;
+        const SHARED_BYTES: c_int = 81;
         const F32_PER_F64: c_int = 87;
         const HAS_POOL: c_int = 115;
         const CUDA_12_3: c_int = 12_030;
@@ -129,8 +130,9 @@ impl Query<'_> {
             && !["H100", "H200"].iter().any(|model| self.name.contains(model));
         let has_fast_f64 = self.attribute(F32_PER_F64)? <= 4 && !is_cut;
         let is_pool_off = std::env::var_os("TILEKIT_POOL").is_some_and(|value| value == "0");
+        let card = Card::new(archs[0], self.attribute(MULTIPROCESSORS)?, has_fast_f64);
         Ok(Properties {
-            card: Card::new(archs[0], self.attribute(MULTIPROCESSORS)?, has_fast_f64),
+            card: Card { shared_bytes: self.attribute(SHARED_BYTES)?, ..card },
             archs,
             major: Some(self.attribute(MAJOR)?),
             version: self.version,
