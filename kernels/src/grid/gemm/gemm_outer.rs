@@ -3,7 +3,7 @@
 
 use core::marker::PhantomData;
 
-use super::column::{self, ROWS};
+use super::per_thread::{self, ROWS};
 #[doc(hidden)]
 pub use super::product::Args;
 use super::scheduler::WorkTile;
@@ -52,6 +52,6 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         let corner = tiling.own_slice(gpu, work.corner);
         gpu.await_earlier_launches();
         gpu.admit_next_launch();
-        column::multiply(gpu, args, WorkTile { corner, ..work });
+        per_thread::multiply(gpu, args, WorkTile { corner, ..work });
     }
 }

@@ -1,7 +1,6 @@
 //! GEMM, and the main loops that convolution shares.
 
 mod catalog;
-mod column;
 pub mod gemm_async;
 pub mod gemm_fma;
 pub mod gemm_mfma;
@@ -17,6 +16,7 @@ pub mod gemm_tma;
 pub mod gemm_vector;
 #[doc(hidden)]
 pub mod multistage;
+mod per_thread;
 #[doc(hidden)]
 pub mod persistent;
 #[doc(hidden)]
