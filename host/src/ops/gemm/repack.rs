@@ -259,7 +259,7 @@ fn copy(
     let shape = image_order(from.own_batch(batch), from.lengths).map(|length| length as usize);
     let strides = image_order(from.batch_strides, from.strides).map(|stride| stride as isize);
     let window = Window::new([1; 3]).pad_end([0, 0, (to.lengths[1] - from.lengths[1]) as usize]);
-    let descs = || -> crate::Result<_> {
+    let descs = || -> crate::base::Result<_> {
         let image = TensorDesc::new(dtype, shape)?.with_strides(strides)?;
         let columns = TensorDesc::new(dtype, window.columns_shape(shape)?)?;
         Ok([(image, from.placement), (columns, to.placement)])
