@@ -30,6 +30,10 @@ impl Driver {
     pub fn prefix(&self) -> PathBuf {
         static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
             let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("drivers");
+            // The linker removes a library before it writes it, and the parent's tests load them.
+            if is_child() {
+                return folder;
+            }
             for Driver(name, _) in [CUDA, HIP, HIP_6] {
                 let libraries = folder.join(name).join("lib");
                 std::fs::create_dir_all(&libraries).unwrap();
@@ -64,7 +68,7 @@ impl Driver {
     /// The loader's path is fixed when a program starts, so the calling test is run again in
     /// another process. There, its first call of this function is its last.
     pub fn calls_of(&self, settings: &[(&str, &str)], work: impl FnOnce(Device)) -> Calls {
-        if std::env::var_os("CALLS").is_some() {
+        if is_child() {
             let selector: Selector = std::env::var("TILEKIT_DEVICE").unwrap().parse().unwrap();
             work(Device::open(selector).unwrap());
             std::process::exit(0);
@@ -76,6 +80,11 @@ impl Driver {
         assert!(output.status.success(), "{output:?}");
         Calls::read(&folder.path("calls"))
     }
+}
+
+/// Whether this process is one that [`Driver::calls_of`] started.
+fn is_child() -> bool {
+    std::env::var_os("CALLS").is_some()
 }
 
 /// Within [`Driver::calls_of`], the calls that `work` makes.
