@@ -2,9 +2,13 @@
 
 use tilekit::half::f16;
 use tilekit::ndarray::Array2;
-use tilekit::{Arch, Conv, DType, Device, Epilogue, Gemm, Selector, TensorDesc, Window};
+use tilekit::{
+    Arch, Conv, DType, Device, Epilogue, Gemm, Instance, Kernels, Selector, Stream, TensorDesc,
+    Window, instances,
+};
 
 use crate::support::command::Folder;
+use crate::support::products::{Product, asking_for};
 
 fn emulator(arch: Arch) -> Device {
     Device::open(Selector::Emulator).unwrap().with_arch(arch).unwrap()
@@ -31,6 +35,62 @@ fn large_products_take_the_matrix_cores() {
             assert_eq!(plan.instance().kernel(), format!("conv_{unit}"), "{arch} {dtype}");
         }
     }
+}
+
+// Tilings that a user might add, whose threads divide a K tile otherwise than the shipped ones do.
+tilekit::kernels::catalog! {
+    gemm_mfma::<f16> { tile: [64, 64, 32], waves: [1, 1], vector: [8, 8] }
+    gemm_rdna3::<f16> { tile: [128, 64, 32], waves: [2, 2], vector: [8, 8] }
+}
+
+// SAFETY: the emulator reads no image.
+static OWN: Kernels = unsafe {
+    Kernels::new::<Catalog>(&[("gfx942", "gemm_mfma", &[]), ("gfx1100", "gemm_rdna3", &[])])
+};
+
+/// Calls `test` with each f16 GEMM that loads vectors for the matrix cores, on each kind of those.
+fn each_double_buffered(test: impl Fn(&Stream, Gemm)) {
+    let is_one = |one: &&Instance| {
+        one.kernel().starts_with("gemm") && one.types() == ["f16"] && one.name().ends_with("_v8x8")
+    };
+    for (arch, count) in [(Arch::Gfx942, 3), (Arch::Gfx1100, 2), (Arch::Gfx1201, 1)] {
+        let stream = emulator(arch).with_kernels(&OWN).stream().unwrap();
+        let all = instances().iter().chain(OWN.instances()).filter(is_one);
+        let built = all.filter(|one| one.is_built_for(arch));
+        assert_eq!(built.map(|one| test(&stream, asking_for(one))).count(), count);
+    }
+}
+
+/// NaN fills the gaps, so a load past the end of K spoils the result.
+#[test]
+fn the_double_buffered_loop_takes_every_order_and_direction_with_ragged_edges() {
+    each_double_buffered(|stream, op| {
+        for (nth, k) in [8, 32, 40, 64, 72, 104, 24, 136].into_iter().enumerate() {
+            let column_major = [1, 2, 4].map(|bit| nth & bit != 0);
+            let mut product = Product::new(DType::F16, [264, 136, k]).ordered(column_major);
+            for (ab, layout) in product.layouts[..2].iter_mut().enumerate() {
+                let is_strided = [0, 1].map(|axis| axis == layout.order[0]);
+                layout.gaps = is_strided.map(|is| 8 * usize::from(is)).into();
+                layout.flipped = is_strided.map(|is| is && nth / 4 == ab).into();
+            }
+            product.run(stream, &op).unwrap();
+        }
+    });
+}
+
+#[test]
+fn the_double_buffered_loop_finishes_in_vectors_or_elements_of_both_widths() {
+    each_double_buffered(|stream, op| {
+        for (result, n) in [(DType::F16, 72), (DType::F16, 67), (DType::F32, 72), (DType::F32, 67)]
+        {
+            let plain = Product::new(DType::F16, [83, n, 72]).ordered([false, true, false]);
+            let addends = [Some(vec![n]), Some(vec![83, n])];
+            let product = Product { result, alpha: 2.0, beta: -1.0, relu: true, addends, ..plain };
+            product.run(stream, &op).unwrap();
+            product.run(stream, &op.clone().splits(2).workspace(1 << 20)).unwrap();
+            Product { alpha: 0.0, ..product }.run(stream, &op).unwrap();
+        }
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The GEMM kernels, each with the schedules that it allows.
 
-use tilekit_kernels::grid::gemm::product;
 use tilekit_kernels::grid::gemm::tiled::{self, Matrices};
+use tilekit_kernels::grid::gemm::{double_buffered, product};
 use tilekit_kernels::grid::{
     Grid, gemm_async, gemm_outer, gemm_shallow, gemm_split, gemm_sum, gemm_tiny, gemm_tma,
     gemm_vector,
@@ -34,6 +34,7 @@ pub fn search(problem: &GemmProblem, search: &mut Search<'_, Gemm>) {
     search.kernel::<gemm_shallow::Instance>(&KERNELS);
     search.kernel::<gemm_split::Instance>(&KERNELS);
     search.kernel::<gemm_async::Instance>(&KERNELS);
+    search.kernel::<double_buffered::Instance>(&KERNELS);
     search.kernel::<tiled::Instance<Matrices>>(&KERNELS);
     search.kernel::<gemm_vector::Instance>(&KERNELS);
     search.kernel::<gemm_outer::Instance>(&KERNELS);
@@ -111,6 +112,20 @@ impl GemmKernel for tiled::Instance<Matrices> {
 
     fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
         only(product.schedule(tiling.tile), CostTerms::tiled(tiling, product.dtype, context))
+    }
+}
+
+impl GemmKernel for double_buffered::Instance {
+    type Tiling = product::Tiling;
+    type Cost = CostTerms;
+
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        product.check_vectors(ab, tiling.vector[ab])
+    }
+
+    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+        product.check_row_major_output()?;
+        tiled::Instance::<Matrices>::schedules(tiling, product, context)
     }
 }
 

@@ -1,6 +1,8 @@
 //! GEMM, and the main loops that convolution shares.
 
 mod catalog;
+#[doc(hidden)]
+pub mod double_buffered;
 pub mod gemm_async;
 pub mod gemm_fma;
 pub mod gemm_mfma;
@@ -14,6 +16,7 @@ pub mod gemm_sum;
 pub mod gemm_tiny;
 pub mod gemm_tma;
 pub mod gemm_vector;
+mod lds_tile;
 #[doc(hidden)]
 pub mod multistage;
 mod per_thread;
@@ -25,5 +28,7 @@ pub mod product;
 pub mod scheduler;
 #[doc(hidden)]
 pub mod tiled;
+mod wave_tile;
+mod word_loader;
 
 pub use catalog::Catalog;
