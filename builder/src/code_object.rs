@@ -7,7 +7,7 @@ use tilekit_kernels::arch::{Arch, WIDEST_ACCESS};
 
 use crate::inspect::number_after;
 use crate::tools::{Tools, run};
-use crate::{Entry, Package, wait_states};
+use crate::{Entry, Package, main_loop, wait_states};
 
 /// Checks the image in `file`, and returns its metadata.
 pub fn check(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<String> {
@@ -20,6 +20,9 @@ pub fn check(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<St
         let code = disassemble(tools, file)?;
         if has_demands {
             check_code(&code, entry)?;
+        }
+        if is_main_gemm(entry) {
+            main_loop::check(&code)?;
         }
         if arch == Arch::Gfx942 {
             wait_states::check(&code)?;
@@ -104,6 +107,11 @@ fn matrix(entry: &Entry) -> Option<String> {
         wide @ ("f32" | "f64") => format!("v_{unit}_{wide}_16x16x4_{wide}"),
         short => format!("v_{unit}_f32_16x16x16_{short}"),
     })
+}
+
+/// Whether it is a shipped GEMM that loads 16-bit vectors for the matrix cores.
+fn is_main_gemm(entry: &Entry) -> bool {
+    entry.family == "gemm" && matrix(entry).is_some() && entry.tiling["vector"] == [8, 8]
 }
 
 fn check_code(code: &str, entry: &Entry) -> Result<()> {

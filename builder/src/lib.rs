@@ -19,6 +19,7 @@
 mod barriers;
 mod code_object;
 mod data_crate;
+mod disassembly;
 mod edit;
 #[cfg(test)]
 mod edit_tests;
@@ -29,6 +30,7 @@ mod inspect;
 mod job;
 mod lower;
 mod machine_code;
+mod main_loop;
 mod panics;
 mod sources;
 mod store;

@@ -3,10 +3,11 @@
 //! CDNA does not interlock a matrix instruction's result, so the compiler pads with `s_nop`. For
 //! `gfx9-4-generic` LLVM pads as gfx942 needs, but gfx950 runs the same image and needs more.
 
-use std::collections::{HashMap, HashSet};
-use std::ops::RangeInclusive;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::disassembly::{self, Instruction, Registers};
 
 /// The wait states between an MFMA and a use of its result, as LLVM 22 inserts them for gfx950.
 struct Needs {
@@ -36,9 +37,9 @@ impl Needs {
         let of_operand = |(place, operand): (usize, &Option<Registers>)| {
             let operand = operand.as_ref().filter(|operand| operand.overlaps(result))?;
             Some(match place {
-                0 if next.is_mfma() => 0,
-                3 if next.is_mfma() => self.overlapped * u32::from(operand != result),
-                0 if next.only_writes_first() => self.overwritten,
+                0 if next.is_matrix() => 0,
+                3 if next.is_matrix() => self.overlapped * u32::from(operand != result),
+                0 if only_writes_first(next) => self.overwritten,
                 _ if next.name.starts_with("v_") => self.read,
                 _ => self.stored,
             })
@@ -47,84 +48,28 @@ impl Needs {
     }
 }
 
-/// Consecutive vector (`v`) or accumulation (`a`) registers.
-#[derive(PartialEq)]
-struct Registers(char, RangeInclusive<u32>);
-
-impl Registers {
-    /// From an operand such as `v7`, `-|v7|` or `a[0:3]`, which modifiers may follow.
-    fn parse(operand: &str) -> Option<Self> {
-        let operand = operand.split_whitespace().next()?;
-        let operand = operand.rsplit('(').next()?.trim_matches(['-', '|', ')']);
-        let file = operand.chars().next().filter(|file| matches!(file, 'v' | 'a'))?;
-        let numbers = operand[1..].trim_matches(['[', ']']);
-        let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
-        Some(Self(file, first.parse().ok()?..=last.parse().ok()?))
-    }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        self.0 == other.0 && self.1.start() <= other.1.end() && other.1.start() <= self.1.end()
-    }
+/// Whether the first operand of `one` is a destination that it does not also read.
+fn only_writes_first(one: &Instruction<'_>) -> bool {
+    const READERS: [&str; 7] = ["store", "write", "atomic", "mac", "dot", "swap", "dpp"];
+    one.name.starts_with("v_accvgpr") || !READERS.iter().any(|part| one.name.contains(part))
 }
 
-struct Instruction<'a> {
-    address: u64,
-    name: &'a str,
-    operands: Vec<Option<Registers>>,
-    /// The operand of `s_nop` or of a branch.
-    immediate: Option<u16>,
-}
-
-impl<'a> Instruction<'a> {
-    /// From a line of `llvm-objdump`, whose comment starts with the address.
-    fn parse(line: &'a str) -> Option<Self> {
-        let (text, comment) = line.split_once("//")?;
-        let (name, operands) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
-        Some(Self {
-            address: u64::from_str_radix(comment.split_once(':')?.0.trim(), 16).ok()?,
-            name,
-            operands: operands.split(',').map(Registers::parse).collect(),
-            immediate: operands.parse().ok(),
-        })
-    }
-
-    fn is_mfma(&self) -> bool {
-        self.name.starts_with("v_mfma")
-    }
-
-    /// Whether its first operand is a destination that it does not also read.
-    fn only_writes_first(&self) -> bool {
-        const READERS: [&str; 7] = ["store", "write", "atomic", "mac", "dot", "swap", "dpp"];
-        self.name.starts_with("v_accvgpr") || !READERS.iter().any(|part| self.name.contains(part))
-    }
-
-    fn wait_states(&self) -> u32 {
-        1 + self.immediate.filter(|_| self.name == "s_nop").map_or(0, u32::from)
-    }
-
-    /// Where it may jump to. The distance counts words from the next instruction.
-    fn target(&self) -> Option<u64> {
-        let words = self.immediate.filter(|_| self.name.contains("branch"))? as i16;
-        self.address.checked_add_signed(4 + 4 * i64::from(words))
-    }
-
-    fn falls_through(&self) -> bool {
-        !matches!(self.name, "s_branch" | "s_endpgm")
-    }
+fn wait_states(one: &Instruction<'_>) -> u32 {
+    1 + one.immediate().filter(|_| one.name == "s_nop").map_or(0, u32::from)
 }
 
 /// Fails if any path through the disassembled `code` uses an MFMA's result too soon.
 pub fn check(code: &str) -> Result<()> {
-    let code: Vec<_> = code.lines().filter_map(Instruction::parse).collect();
-    let places: HashMap<_, _> = code.iter().zip(0..).map(|(one, at)| (one.address, at)).collect();
-    for (start, mfma) in code.iter().enumerate().filter(|(_, one)| one.is_mfma()) {
+    let code = disassembly::parse(code);
+    for (start, mfma) in code.iter().enumerate().filter(|(_, one)| one.is_matrix()) {
         let unknown = || format!("the wait states of {} are not known", mfma.name);
         let needs = Needs::after(mfma.name).with_context(unknown)?;
         let result = mfma.operands[0].as_ref().with_context(unknown)?;
         // Each instruction that may follow, with the wait states before it.
-        let (mut pending, mut seen) = (vec![(start + 1, 0)], HashSet::new());
+        let mut pending = Vec::from_iter(disassembly::successors(&code, start).map(|at| (at, 0)));
+        let mut seen = HashSet::new();
         while let Some((at, passed)) = pending.pop() {
-            let Some(next) = code.get(at) else { continue };
+            let next = &code[at];
             if passed >= needs.read || !seen.insert((at, passed)) {
                 continue;
             }
@@ -138,9 +83,8 @@ pub fn check(code: &str) -> Result<()> {
                 mfma.name,
                 mfma.address
             );
-            let jump = next.target().and_then(|address| places.get(&address).copied());
-            let ways = next.falls_through().then_some(at + 1).into_iter().chain(jump);
-            pending.extend(ways.map(|at| (at, passed + next.wait_states())));
+            let ways = disassembly::successors(&code, at);
+            pending.extend(ways.map(|at| (at, passed + wait_states(next))));
         }
     }
     Ok(())
@@ -154,8 +98,7 @@ mod tests {
     const F64: &str = "v_mfma_f64_16x16x4_f64 v[0:7], v[8:9], v[10:11], v[0:7]";
 
     fn passes(lines: &[&str]) -> bool {
-        let line = |(nth, text)| format!("\t{text} // {:012X}: BF800000\n", 0x100 + 4 * nth);
-        check(&lines.iter().enumerate().map(line).collect::<String>()).is_ok()
+        check(&disassembly::listing(lines)).is_ok()
     }
 
     #[test]
