@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tilekit_kernels::arch::{Arch, WIDEST_ACCESS};
 
+use crate::disassembly::{self, Instruction};
 use crate::inspect::number_after;
 use crate::tools::{Tools, run};
 use crate::{Entry, Package, main_loop, wait_states};
@@ -17,7 +18,8 @@ pub fn check(tools: &Tools, arch: Arch, file: &Path, entry: &Entry) -> Result<St
     let has_demands =
         entry.home == Package::LAYERS && (access_bytes(entry) > 4 || matrix(entry).is_some());
     if has_demands || arch == Arch::Gfx942 {
-        let code = disassemble(tools, file)?;
+        let listing = disassemble(tools, file)?;
+        let code = disassembly::parse(&listing);
         if has_demands {
             check_code(&code, entry)?;
         }
@@ -114,8 +116,8 @@ fn is_main_gemm(entry: &Entry) -> bool {
     entry.family == "gemm" && matrix(entry).is_some() && entry.tiling["vector"] == [8, 8]
 }
 
-fn check_code(code: &str, entry: &Entry) -> Result<()> {
-    let instructions = || code.lines().filter_map(|line| line.split_whitespace().next());
+fn check_code(code: &[Instruction<'_>], entry: &Entry) -> Result<()> {
+    let instructions = || code.iter().map(|one| one.name);
     let bytes = |instruction: &str| match instruction.strip_prefix("global_")?.rsplit('_').next()? {
         "dwordx4" | "b128" => Some(16),
         "dwordx2" | "b64" => Some(8),
@@ -190,9 +192,13 @@ amdhsa.target:   amdgcn-amd-amdhsa--gfx90a
 
     #[test]
     fn narrow_accesses_and_a_missing_matrix_instruction_are_refused() {
-        let code = "\tglobal_load_dwordx4 v[0:3], v[4:5]\n\tv_mfma_f32_16x16x16bf16_1k a[0:3]";
-        check_code(code, &entry()).unwrap();
-        let refusal = |from, to| check_code(&code.replace(from, to), &entry()).unwrap_err();
+        let code = disassembly::listing(&[
+            "global_load_dwordx4 v[0:3], v[4:5]",
+            "v_mfma_f32_16x16x16bf16_1k a[0:3]",
+        ]);
+        let verdict = |code: &str| check_code(&disassembly::parse(code), &entry());
+        verdict(&code).unwrap();
+        let refusal = |from, to| verdict(&code.replace(from, to)).unwrap_err();
         assert!(refusal("x4", "x2").to_string().contains("is 8 bytes, not 16"));
         assert!(refusal("bf16_1k", "f16").to_string().contains("no v_mfma_f32_16x16x16_bf16"));
     }

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::disassembly::{self, Instruction, successors};
+use crate::disassembly::{Instruction, successors};
 
-/// Fails unless the loop of matrix instructions in the disassembled `code` keeps the matrix cores
+/// Fails unless the loop of matrix instructions in `code` keeps the matrix cores
 /// fed. It takes the worst path, so it holds for every orientation of A and B.
-pub fn check(code: &str) -> Result<()> {
-    let code = disassembly::parse(code);
-    let main = Loop::find(&code).context("it has no loop of matrix instructions")?;
+pub fn check(code: &[Instruction<'_>]) -> Result<()> {
+    let main = Loop::find(code).context("it has no loop of matrix instructions")?;
     let is_matrix = |at: usize| code[at].is_matrix();
     let matrix = main.body.iter().filter(|&&at| is_matrix(at)).count();
 
@@ -94,6 +93,7 @@ fn reach<I: IntoIterator<Item = usize>>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::disassembly::{listing, parse};
 
     const MFMA: &str = "v_mfma_f32_16x16x16_f16 v[0:3], v[8:9], v[10:11], v[0:3]";
     const LOAD: &str = "global_load_dwordx4 v[12:15], v16, s[0:1]";
@@ -104,8 +104,8 @@ mod tests {
     fn complaint(body: &[&str]) -> String {
         let (around, back) = ([MFMA, LOAD, WAIT, ADD, ADD, ADD], !(body.len() as u16));
         let back = format!("s_cbranch_scc1 {back}");
-        let code = disassembly::listing(&[&around, body, &[&back], &around].concat());
-        check(&code).err().map(|error| error.to_string()).unwrap_or_default()
+        let code = listing(&[&around, body, &[&back], &around].concat());
+        check(&parse(&code)).err().map(|error| error.to_string()).unwrap_or_default()
     }
 
     #[test]
@@ -134,6 +134,6 @@ mod tests {
 
     #[test]
     fn code_with_no_loop_is_refused() {
-        assert!(check(&disassembly::listing(&[LOAD, MFMA, WAIT, "s_endpgm"])).is_err());
+        assert!(check(&parse(&listing(&[LOAD, MFMA, WAIT, "s_endpgm"]))).is_err());
     }
 }

@@ -58,15 +58,14 @@ fn wait_states(one: &Instruction<'_>) -> u32 {
     1 + one.immediate().filter(|_| one.name == "s_nop").map_or(0, u32::from)
 }
 
-/// Fails if any path through the disassembled `code` uses an MFMA's result too soon.
-pub fn check(code: &str) -> Result<()> {
-    let code = disassembly::parse(code);
+/// Fails if any path through `code` uses an MFMA's result too soon.
+pub fn check(code: &[Instruction<'_>]) -> Result<()> {
     for (start, mfma) in code.iter().enumerate().filter(|(_, one)| one.is_matrix()) {
         let unknown = || format!("the wait states of {} are not known", mfma.name);
         let needs = Needs::after(mfma.name).with_context(unknown)?;
         let result = mfma.operands[0].as_ref().with_context(unknown)?;
         // Each instruction that may follow, with the wait states before it.
-        let mut pending = Vec::from_iter(disassembly::successors(&code, start).map(|at| (at, 0)));
+        let mut pending = Vec::from_iter(disassembly::successors(code, start).map(|at| (at, 0)));
         let mut seen = HashSet::new();
         while let Some((at, passed)) = pending.pop() {
             let next = &code[at];
@@ -83,7 +82,7 @@ pub fn check(code: &str) -> Result<()> {
                 mfma.name,
                 mfma.address
             );
-            let ways = disassembly::successors(&code, at);
+            let ways = disassembly::successors(code, at);
             pending.extend(ways.map(|at| (at, passed + wait_states(next))));
         }
     }
@@ -98,7 +97,7 @@ mod tests {
     const F64: &str = "v_mfma_f64_16x16x4_f64 v[0:7], v[8:9], v[10:11], v[0:7]";
 
     fn passes(lines: &[&str]) -> bool {
-        check(&disassembly::listing(lines)).is_ok()
+        check(&disassembly::parse(&disassembly::listing(lines))).is_ok()
     }
 
     #[test]
