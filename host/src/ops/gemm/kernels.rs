@@ -120,7 +120,7 @@ impl GemmKernel for double_buffered::Instance {
     type Cost = CostTerms;
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
-        product.check_vectors(ab, tiling.vector[ab])
+        tiled::Instance::<Matrices>::check_operand(tiling, product, ab)
     }
 
     fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {

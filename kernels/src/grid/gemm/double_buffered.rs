@@ -48,7 +48,7 @@ impl<T: Float, U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: 
         // A repacked operand is padded along K with zeros, so it may be longer than the other.
         let end = |ab: usize| {
             let [strided, contiguous] = operand(ab).source.descriptor().lengths;
-            if operand(ab).k_major { contiguous } else { strided }
+            operand(ab).at(strided, contiguous)[1]
         };
         let length = (work.k_range.end.min(end(0)).min(end(1)) - k).get().max(0) as u32;
         // Only the last K tile can be ragged. It goes first, so that the loop guards no load.

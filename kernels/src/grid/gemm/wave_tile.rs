@@ -49,11 +49,12 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
         half * Self::atoms(ab) / 2..(half + 1) * Self::atoms(ab) / 2
     }
 
-    /// The row of an operand's tile at a lane coordinate of this wave's first atom. The halves of an
-    /// RDNA3 wave get alternate coordinates of the result, so B's rows are interleaved to make runs.
+    /// The row of an operand's tile at a lane coordinate of the first atom in `thread`'s wave. The
+    /// halves of an RDNA3 wave get alternate coordinates of the result, so B's rows are interleaved
+    /// to make runs.
     #[inline]
-    fn row(gpu: impl Gpu, ab: usize, coord: u32) -> u32 {
-        let (wave, across) = (gpu.thread() / U::SHAPE.lanes as u32, C::TILING.waves[1] as u32);
+    fn row(thread: u32, ab: usize, coord: u32) -> u32 {
+        let (wave, across) = (thread / U::SHAPE.lanes as u32, C::TILING.waves[1] as u32);
         let first = [wave / across, wave % across][ab] * (Self::atoms(ab) * ATOM_ROWS) as u32;
         first + if WORDS == 8 && ab == 1 { interleaved(coord) } else { coord }
     }
@@ -64,7 +65,8 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
     pub fn read(&mut self, gpu: impl Gpu, addresses: [u32; 2], half: usize) {
         let [coord, group] = U::operand_coord(gpu.thread() % U::SHAPE.lanes as u32, 0);
         for ab in 0..2 {
-            let own = [Self::row(gpu, ab, coord), group * (STEPS * U::SHAPE.k_per_lane) as u32];
+            let own =
+                [Self::row(gpu.thread(), ab, coord), group * (STEPS * U::SHAPE.k_per_lane) as u32];
             let lds = LdsTile { rows: C::TILING.tile[ab] }.at(addresses[ab], own);
             for atom in Self::half(ab, half) {
                 let words = self.fragments[ab][atom].as_flattened_mut();
@@ -103,8 +105,9 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
         gpu.end_mfmas();
         let (acc, count) = (self.acc.as_mut(), Self::atoms(1) * U::SHAPE.acc());
         let [column, row] = U::acc_coords(gpu.thread() % U::SHAPE.lanes as u32, 0);
-        let [row, column] =
-            [0, 1].map(|ab| corner[ab] + Index::of(Self::row(gpu, ab, [row, column][ab]).into()));
+        let [row, column] = [0, 1].map(|ab| {
+            corner[ab] + Index::of(Self::row(gpu.thread(), ab, [row, column][ab]).into())
+        });
         let rows = epilogue.lengths()[0].min(Index::count(Self::atoms(0) * ATOM_ROWS));
         for down in rows.steps_of(ATOM_ROWS) {
             let mut sums = [Element::zero(); 8 * MOST_ATOMS];
@@ -129,10 +132,10 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
         width: usize,
         sums: &mut [T::Sum],
     ) {
-        // RDNA4's two runs of an atom are neighbours. Elsewhere the lanes' runs alternate.
-        let spacing = ATOM_ROWS * RUN / U::SHAPE.acc();
+        // Every lane's runs are spaced as the first lane's are.
         let start = |run: usize| {
-            if WORDS == 4 { run / 2 * ATOM_ROWS + run % 2 * RUN } else { run * spacing }
+            let (atom, nth) = (RUN * run / U::SHAPE.acc(), RUN * run % U::SHAPE.acc());
+            atom * ATOM_ROWS + Self::row(0, 1, U::acc_coords(0, nth)[0]) as usize
         };
         let (at, walk) = (|run| [0, start(run)].map(Index::count), Walk::rows(width));
         let row = |nth: u32| {
