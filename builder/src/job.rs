@@ -160,7 +160,9 @@ impl<'a> Job<'a> {
         let Builder { archs, only, has_machine_code, .. } = self.options;
         let image = |arch, entry: &Entry, file: &Path| {
             let registers = inspect::inspect(&self.tools, arch, file, entry)?;
-            let cubins = has_machine_code.then(|| machine_code::cubins(&self.tools, arch, file));
+            let may_spill = !self.options.has_data_crates;
+            let cubins =
+                has_machine_code.then(|| machine_code::cubins(&self.tools, arch, file, may_spill));
             let image = Image {
                 kernel: entry.kernel.into(),
                 hash: self.sources.hash(entry),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tilekit_kernels::arch::Arch;
 
 use crate::tools::{Tools, run};
@@ -17,19 +17,19 @@ pub fn targets(arch: Arch) -> &'static [&'static str] {
     }
 }
 
-/// One for each of the targets, from PTX that has been inspected.
-pub fn cubins(tools: &Tools, arch: Arch, ptx: &Path) -> Result<Vec<Vec<u8>>> {
+/// One for each of the targets, from PTX that has been inspected. None spills, unless it `may_spill`.
+pub fn cubins(tools: &Tools, arch: Arch, ptx: &Path, may_spill: bool) -> Result<Vec<Vec<u8>>> {
     let file = ptx.with_extension("cubin");
+    let spills = |target: &str, level: &str| -> Result<bool> {
+        let mut ptxas = tools.command("ptxas")?;
+        ptxas.args([level, "--warn-on-spills", "--gpu-name", target]).arg(ptx);
+        Ok(run(ptxas.arg("-o").arg(&file))?.contains("spill"))
+    };
     let cubin = |&target: &&str| {
-        // The first is the architecture's own, which the inspection has left there.
-        if target != arch.name() {
-            run(tools
-                .command("ptxas")?
-                .args(["--gpu-name", target])
-                .arg(ptx)
-                .arg("-o")
-                .arg(&file))?;
-        }
+        // The first is the architecture's own, which the inspection has left there. For Blackwell,
+        // the default level may schedule a kernel until it spills, and the next one does not.
+        let is_spilled = target != arch.name() && spills(target, "-O3")? && spills(target, "-O2")?;
+        ensure!(may_spill || !is_spilled, "{} spills registers for {target}", ptx.display());
         Ok(fs::read(&file)?)
     };
     targets(arch).iter().map(cubin).collect()

@@ -27,10 +27,27 @@ const PRELUDES: [&str; 3] = [
 /// Files that only list instances and families. An entry carries its own line of the catalog.
 const LISTS: [&str; 3] = ["/catalog.rs", "/grid/mod.rs", "/instance/listing.rs"];
 
-/// The layers that count only for the kernels that spell one of [`TILE_NAMES`].
-const TILE_LAYERS: [&str; 5] =
-    ["/collective.rs", "/instance/signature.rs", "/math/", "/mma/wave.rs", "/tile/"];
-const TILE_NAMES: [&str; 3] = ["Tile", "collective", "math"];
+/// Parts of the layers that count only for the shipped kernels whose own files spell one of some names.
+const OPTIONAL: [(&[&str], &[&str]); 3] = [
+    (
+        &["Tile", "collective"],
+        &["/collective.rs", "/instance/signature.rs", "/mma/wave.rs", "/tile/"],
+    ),
+    (&["Tile", "collective", "epilogue", "math", "pipeline"], &["/math/"]),
+    (
+        &["epilogue", "mma", "pipeline"],
+        &[
+            "/arch/amdgpu/matrix.rs",
+            "/arch/async_copy.rs",
+            "/arch/matrix.rs",
+            "/arch/nvptx/async_copy.rs",
+            "/arch/nvptx/matrix.rs",
+            "/epilogue/",
+            "/mma/shared.rs",
+            "/pipeline/",
+        ],
+    ),
+];
 
 pub struct Sources {
     /// For each kernel: the tools, the recipe, the layers, and the families' files that it can use.
@@ -57,12 +74,14 @@ impl Sources {
             let (mut hash, is_foreign) = (common.clone(), home != Package::LAYERS);
             let own = if is_foreign { read_tree(&home.sources(), "")? } else { Tree::new() };
             let names = own.values().flatten().map(String::as_str);
-            let mut used = used_by(&layers, names.chain((!is_foreign).then_some(kernel)).collect());
-            let is_of_tiles = |path: &str| TILE_LAYERS.iter().any(|layer| path.starts_with(layer));
-            let others = used.iter().filter(|file| !is_of_tiles(file.0) && *file.0 != "/lib.rs");
-            let mut tokens = others.flat_map(|file| file.1.iter());
-            if !is_foreign && !tokens.any(|token| TILE_NAMES.contains(&&**token)) {
-                used.retain(|path, _| !is_of_tiles(path));
+            let mut used = used_by(&layers, names.chain([kernel]).collect());
+            let families = used.iter().filter(|file| module_in_family(file.0).is_some());
+            let spelled: BTreeSet<&str> =
+                families.flat_map(|file| file.1.iter().map(String::as_str)).collect();
+            for (names, parts) in OPTIONAL {
+                if !is_foreign && !names.iter().any(|name| spelled.contains(name)) {
+                    used.retain(|path, _| !parts.iter().any(|part| path.starts_with(part)));
+                }
             }
             for (path, tokens) in used.into_iter().chain(&own) {
                 hash = hash.chain_update(path).chain_update(tokens.join(" "));
