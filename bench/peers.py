@@ -60,9 +60,11 @@ def parse(line: str) -> argparse.Namespace:
         parser.add_argument("--" + name, type=pair, default=pair(default))
     parser.add_argument("--dtype", default="f32")
     # PyTorch runs a case without these. Its column order and algorithm stand in for the others.
-    for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets", "precision"):
+    for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets"):
         parser.add_argument("--" + name)
-    for name in ("bias", "residual", "relu", "log", "transpose-a", "transpose-b"):
+    for name in ("precision", "activation"):
+        parser.add_argument("--" + name)
+    for name in ("bias", "residual", "relu", "gated", "log", "transpose-a", "transpose-b"):
         parser.add_argument("--" + name, action="store_true")
     parser.add_argument("--out-channels", type=int)
     parser.add_argument("--pass", dest="gives", default="forward")
@@ -96,6 +98,8 @@ def matrices(case: argparse.Namespace) -> list[tuple[int, int, bool, int]]:
             for name, (rows, columns) in axes.items()
         ]
     m, n, k = (case.size * 3)[:3]
+    # One product with both Bs stands in for the gated form.
+    n *= 1 + case.gated
     packed = [(m, k, case.transpose_a), (k, n, case.transpose_b), (m, n, False)]
     return [(rows, columns, t, rows if t else columns) for rows, columns, t in packed]
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use tilekit_kernels::arch::Arch;
-use tilekit_kernels::instance::{Catalog, Kernel, Line, Visitor, is_defined_here};
+use tilekit_kernels::instance::{Catalog, Kernel, Line, Template, Visitor, is_defined_here};
 
 /// A crate that has a catalog.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +87,12 @@ impl Entry {
     pub fn all<C: Catalog>() -> Vec<Self> {
         let mut found = Collector { package: Package::of::<C>(), family: "", entries: Vec::new() };
         C::visit(&mut found);
+        // A kernel's instances are compiled together, so all go where one has its epilogue.
+        let foreign = found.entries.iter().filter(|entry| entry.home != Package::LAYERS);
+        let foreign: BTreeSet<_> = foreign.map(|entry| entry.kernel).collect();
+        for entry in found.entries.iter_mut().filter(|entry| foreign.contains(entry.kernel)) {
+            entry.home = found.package;
+        }
         found.entries
     }
 }
@@ -133,5 +139,12 @@ impl Visitor for Collector {
 
     fn resident_on(&mut self, arch: Arch, blocks: usize) {
         self.entries.last_mut().expect("it follows a visit").resident_on.push((arch, blocks));
+    }
+
+    fn epilogue(&mut self, name: &'static str, _: Template) {
+        let entry = self.entries.last_mut().expect("it follows a visit");
+        entry.name = format!("{}_{}", entry.name, name.to_lowercase());
+        entry.definition = entry.definition.replacen("});", &format!("}} => {name});"), 1);
+        entry.home = self.package;
     }
 }

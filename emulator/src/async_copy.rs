@@ -63,7 +63,8 @@ impl Cluster {
             let mut bits = 0;
             for element in elements.iter().rev() {
                 self.note(thread, *element, Kind::Read, true);
-                bits = bits << (8 * element.bytes) | u128::from(self.read(thread, *element)?[0]);
+                let [low, high, ..] = self.read(thread, *element)?.map(u128::from);
+                bits = bits << (8 * element.bytes) | high << 32 | low;
             }
             self.write_in(block, thread, vector, bytemuck::cast(bits))?;
             self.mark(block, vector, |cell| {

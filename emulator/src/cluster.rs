@@ -43,8 +43,9 @@ pub struct Lane {
     pub b: Words,
     pub fragments: [[u32; 8]; 2],
     pub acc: [u64; 8],
-    /// Its accumulator registers while `wgmma`s have them, and whether it has let them start.
-    pub pending_acc: Vec<f32>,
+    /// Its accumulators while `wgmma`s have them, each with its address. The latest `wgmma`'s is first.
+    pub pending_accs: Vec<(usize, Vec<f32>)>,
+    /// Whether it has let them start.
     pub is_fenced: bool,
     pub wgmmas: CommitGroups,
     pub copies: CommitGroups,

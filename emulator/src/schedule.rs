@@ -227,6 +227,7 @@ impl Run<'_> {
             Together::Ldmatrix { transposes } => {
                 tensor_cores::ldmatrix(transposes, &mut cluster.lanes[wave.clone()]);
             }
+            Together::Stmatrix => tensor_cores::stmatrix(&mut cluster.lanes[wave.clone()]),
             Together::Wgmma(wgmma) => outcome = cluster.wgmma(wave.clone(), wgmma),
         }
         drop(cluster);

@@ -84,15 +84,27 @@ pub fn ldmatrix(transposes: bool, lanes: &mut [Lane]) {
     }
 }
 
+/// `stmatrix.trans`: gives each lane the row that it points at.
+pub fn stmatrix(lanes: &mut [Lane]) {
+    for lane in 0..32 {
+        let (matrix, row) = (lane / 8, lane % 8);
+        let elements: [u16; 8] = from_fn(|column| {
+            bytemuck::cast::<_, [u16; 8]>(lanes[column * 4 + row / 2].a)[2 * matrix + row % 2]
+        });
+        lanes[lane].b = bytemuck::cast(elements);
+    }
+}
+
 impl Cluster {
     /// One warp's 16 rows of a `wgmma`. Its first thread reads for them all.
     pub fn wgmma(&mut self, threads: Range<usize>, wgmma: Wgmma) -> Checked {
-        let (first, columns) = (threads.start, 2 * self.lanes[threads.start].pending_acc.len());
+        let (first, columns) =
+            (threads.start, 2 * self.lanes[threads.start].pending_accs[0].1.len());
         let own = first / 32 % 4 * 16;
         let a_rows = self.operand(first, &wgmma, 0, own..own + 16)?;
         let b_rows = self.operand(first, &wgmma, 1, 0..columns)?;
         for (lane, held) in self.lanes[threads].iter_mut().enumerate() {
-            for (nth, sum) in held.pending_acc.iter_mut().enumerate() {
+            for (nth, sum) in held.pending_accs[0].1.iter_mut().enumerate() {
                 let (row, column) = acc_coord(lane, nth);
                 let products = a_rows[row].iter().zip(&b_rows[column]).map(|(a, b)| a * b);
                 *sum = add_truncating(if wgmma.accumulates { *sum } else { 0.0 }, products);
@@ -183,22 +195,32 @@ impl MatrixCores for Thread<'_> {
         self.with_lane(|lane| lane.b)
     }
 
+    unsafe fn stmatrix_transposed(self, address: u32, words: Words) {
+        self.with_lane(|lane| lane.a = words);
+        self.together(Together::Stmatrix);
+        // SAFETY: the emulator checks it.
+        unsafe { self.store(shared(address), self.with_lane(|lane| lane.b)) }
+    }
+
     fn wgmma_fence(self) {
         self.with_lane(|lane| lane.is_fenced = true);
     }
 
     /// The accumulator are NaN until they are awaited, so that an early read shows in the result.
-    unsafe fn wgmma<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+    unsafe fn wgmma<const N: usize, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
         self,
         format: Format,
         descriptors: [u64; 2],
         acc: &mut [f32],
         accumulates: bool,
     ) {
+        let acc = &mut acc[..N / 2];
         self.checked(|cluster| {
             let lane = &mut cluster.lanes[self.number];
-            if lane.pending_acc.is_empty() {
-                lane.pending_acc = acc.into();
+            let (all, address) = (&mut lane.pending_accs, acc.as_ptr().addr());
+            match all.iter().position(|pending| pending.0 == address) {
+                Some(place) => all.swap(0, place),
+                None => all.insert(0, (address, acc.into())),
             }
             lane.is_fenced.then_some(()).ok_or("it starts a product without `wgmma_fence`".into())
         });
@@ -216,7 +238,10 @@ impl MatrixCores for Thread<'_> {
             let lane = &mut cluster.lanes[self.number];
             let ended = lane.wgmmas.end(pending);
             if pending == 0 && lane.wgmmas.is_idle() {
-                acc.iter_mut().zip(lane.pending_acc.drain(..)).for_each(|(to, sum)| *to = sum);
+                for (address, sums) in lane.pending_accs.drain(..) {
+                    let first = address.wrapping_sub(acc.as_ptr().addr()) / size_of::<f32>();
+                    acc.iter_mut().skip(first).zip(sums).for_each(|(to, sum)| *to = sum);
+                }
                 lane.is_fenced = false;
             }
             cluster.give_back(self.number, ended)

@@ -45,6 +45,7 @@ pub enum Together {
     Ldmatrix {
         transposes: bool,
     },
+    Stmatrix,
     Wgmma(Wgmma),
 }
 

@@ -15,6 +15,7 @@
 //! | [`collective`] | shuffles, reductions and scans across a wave or a block |
 //! | `mma` | an MMA atom for each matrix instruction |
 //! | [`tile`] | tiles in registers and shared memory, on which `#[kernel]`s are written in safe code |
+//! | [`epilogue`] | from a product's accumulator to its output |
 //! | `pipeline` | main loops, with their loaders and epilogue stores |
 //! | [`grid`] | whole kernels, in families that each have a catalog |
 //!
@@ -44,6 +45,7 @@ pub mod block;
 pub mod catalog;
 pub mod collective;
 pub mod element;
+pub mod epilogue;
 pub mod grid;
 pub mod instance;
 pub mod layout;

@@ -132,7 +132,7 @@ fn a_wgmma_keeps_its_operands_and_its_accumulator_until_its_wait() {
         (LEFT_OUT != 1).then(|| m.gpu.wgmma_fence());
         let descriptors = [k_tile.descriptor(0, 0, 0); 2];
         // SAFETY: the emulator checks it.
-        unsafe { m.gpu.wgmma::<true, true>(Format::Tf32, descriptors, &mut acc, true) };
+        unsafe { m.gpu.wgmma::<64, true, true>(Format::Tf32, descriptors, &mut acc, true) };
         m.gpu.wgmma_commit();
         assert!(acc[0].is_nan());
         m.gpu.wgmma_wait(usize::from(LEFT_OUT == 2), &mut acc);

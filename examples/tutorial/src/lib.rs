@@ -1,6 +1,6 @@
 #![forbid(unsafe_code)]
 
-use tilekit::{Kernels, Result, Stream, Tensor};
+use tilekit::{Epilogue, Gemm, Kernels, Result, Stream, Tensor};
 
 pub static KERNELS: Kernels = tilekit::include_kernels!(tutorial_kernels::Catalog);
 
@@ -18,4 +18,9 @@ pub fn softmax(stream: &Stream, x: &Tensor) -> Result<Tensor> {
 
 pub fn matmul(stream: &Stream, a: &Tensor, b: &Tensor, c: &mut Tensor) -> Result<()> {
     stream.launch(&KERNELS, tutorial_kernels::matmul(a, b, c))
+}
+
+/// `stream` is one of `device.with_kernels(&KERNELS)`.
+pub fn capped_logits(stream: &Stream, x: &Tensor, w: &Tensor, y: &mut Tensor) -> Result<()> {
+    Gemm::new().epilogue::<tutorial_kernels::SoftCap>().run(stream, x, w, y, &Epilogue::new())
 }

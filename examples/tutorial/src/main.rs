@@ -1,4 +1,4 @@
-//! Times the tutorial's softmax and matrix product, beside a copy and tilekit's own GEMM.
+//! Times the tutorial's softmax, matrix product and epilogue, beside a copy and tilekit's own GEMM.
 
 #![forbid(unsafe_code)]
 
@@ -9,7 +9,7 @@ use tutorial::KERNELS;
 const LAUNCHES: u32 = 8;
 
 fn main() -> Result<()> {
-    let device = Device::auto()?;
+    let device = Device::auto()?.with_kernels(&KERNELS);
     if device.selector() == Selector::Emulator {
         println!("There is no GPU to time. `cargo test` runs the kernels on the emulator.");
         return Ok(());
@@ -37,6 +37,18 @@ fn main() -> Result<()> {
     let shipped = seconds(&mut |stream| stream.gemm(&a, &b, &mut c, &Epilogue::new()))?;
     let speed = |seconds: f64| 2e-12 * 4096f64.powi(3) / seconds;
     println!("product of 4096^3: {:.0} TFLOP/s; tilekit's GEMM: {:.0}", speed(own), speed(shipped));
+
+    let (w, mut c) =
+        (x.slice(0, 4096..18432)?.permute([1, 0])?, stream.empty_of(DType::Bf16, [4096, 14336])?);
+    let mut record = |is_capped: bool| {
+        Graph::record(&device, |stream| match is_capped {
+            true => tutorial::capped_logits(stream, &a, &w, &mut c),
+            false => stream.gemm(&a, &w, &mut c, &Epilogue::new()),
+        })
+    };
+    let times = tilekit::bench::medians(&stream, &[record(true)?, record(false)?])?;
+    let [own, shipped] = [0, 1].map(|nth| times[nth].expect("a GPU has a clock"));
+    println!("product of 4096x14336x4096 with a soft cap: {own:?}; without: {shipped:?}");
     Ok(())
 }
 

@@ -11,7 +11,7 @@ fn streams() -> Result<Vec<Stream>> {
     let each = Arch::ALL.iter().flat_map(|&arch| {
         gpu.iter().chain([&emulator]).filter_map(move |it| it.with_arch(arch).ok())
     });
-    each.map(|device| device.stream()).collect()
+    each.map(|device| device.with_kernels(&tutorial::KERNELS).stream()).collect()
 }
 
 /// Small whole numbers, which every type holds.
@@ -89,6 +89,21 @@ fn the_matrix_product() -> Result<()> {
                 tutorial::matmul(&stream, &a?, &b?, &mut c)?;
                 assert_near(&stream, &c, expected, relative)?;
             }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_soft_cap_ends_a_shipped_product() -> Result<()> {
+    for stream in streams()? {
+        for [m, n, k] in [[40, 72, 24], [3, 8, 1024]] {
+            let (x, w) = (numbers([m, k]), numbers([k, n]));
+            let expected = x.dot(&w).mapv(|sum| 30.0 * (sum / 30.0).tanh()).into_dyn();
+            let [x, w] = [x, w].map(|all| converted(&stream, &stream.upload(&all)?, DType::Bf16));
+            let mut y = stream.empty_of(DType::Bf16, [m, n])?;
+            tutorial::capped_logits(&stream, &x?, &w?, &mut y)?;
+            assert_near(&stream, &y, expected, 1e-2)?;
         }
     }
     Ok(())

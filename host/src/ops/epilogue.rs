@@ -1,13 +1,11 @@
 //! The epilogue of GEMM and convolution: its options, and its arguments for their kernels.
 
-use std::array::from_fn;
-
-use arrayvec::ArrayVec;
 use tilekit_kernels::arch::WIDEST_ACCESS;
+use tilekit_kernels::epilogue::{BIAS, EpilogueArgs, OUTPUT, RESIDUAL, Scaling};
 use tilekit_kernels::layout::Batched;
-use tilekit_kernels::thread::{self, Scaling};
 use tilekit_kernels::view::View;
 
+use super::Activation;
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::plan::{Binding, Operand, WORKSPACE};
 use crate::runtime::Tensor;
@@ -15,6 +13,7 @@ use crate::runtime::Tensor;
 /// The numbers of the operands that follow the two inputs.
 pub(super) const RESULT: usize = 2;
 pub(super) const FIRST_ADDEND: usize = 3;
+pub(super) const UP: usize = 5;
 const ADDENDS: [&str; 2] = ["bias", "residual"];
 
 /// The operands of a product whose inputs and result have those names.
@@ -30,25 +29,38 @@ pub(super) const fn operands([first, second, result]: [&'static str; 3]) -> [Ope
     ]
 }
 
-/// The bias (0) or the residual (1) with the shape of `result`, whose type it has.
+/// The bias (0) or the residual (1) has the type of `result`, or is f32 beside 16 bits.
+pub(super) fn check_addend_type(
+    which: usize,
+    addend: &TensorDesc,
+    result: &TensorDesc,
+) -> Result<()> {
+    match (addend.dtype(), result.dtype()) {
+        (DType::F32, DType::F16 | DType::Bf16) => Ok(()),
+        (found, expected) => Error::check_type(ADDENDS[which], expected, found),
+    }
+}
+
+/// Such an addend with the shape of `result`.
 pub(super) fn broadcast_addend(
     which: usize,
     addend: &TensorDesc,
     result: &TensorDesc,
 ) -> Result<TensorDesc> {
     let operand = ADDENDS[which];
-    Error::check_type(operand, result.dtype(), addend.dtype())?;
+    check_addend_type(which, addend, result)?;
     let refusal =
         |_| Error::Addend { operand, found: addend.shape().into(), result: result.shape().into() };
     addend.broadcast(result.shape()).map_err(refusal)
 }
 
-/// `C = relu(alpha * product + beta * C + bias + residual)`, in f32 (f64 for f64), rounded once to
+/// `C = activation(alpha * product + beta * C + bias + residual)`, in f32 (f64 for f64), rounded once to
 /// the type of C. For a convolution, C is the result of its pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Epilogue<'a> {
     scaling: Scaling,
     addends: [Option<&'a Tensor>; 2],
+    up: Option<&'a Tensor>,
 }
 
 impl Default for Epilogue<'_> {
@@ -60,17 +72,33 @@ impl Default for Epilogue<'_> {
 impl<'a> Epilogue<'a> {
     /// Writes the product as it is.
     pub fn new() -> Self {
-        Self { scaling: Scaling::NONE, addends: [None; 2] }
+        Self { scaling: Scaling::NONE, addends: [None; 2], up: None }
     }
 
-    /// Its alpha, beta and ReLU, for [`Plan::run`](crate::plan::Plan::run).
+    /// Its alpha, beta and activation, for [`Plan::run`](crate::plan::Plan::run).
     pub fn scalars(&self) -> EpilogueScalars {
         EpilogueScalars(self.scaling)
     }
 
-    /// The inputs and the result, and then its addends.
-    pub(super) fn operands(&self, [a, b, c]: [&'a Tensor; 3]) -> [Option<&'a Tensor>; 5] {
-        [Some(a), Some(b), Some(c), self.addends[0], self.addends[1]]
+    /// Whether its activation is SiLU or a GELU.
+    pub(super) fn has_sigmoid(&self) -> bool {
+        self.scaling.activation.terms > 0
+    }
+
+    /// The operands of a GEMM with those inputs and that result.
+    pub(super) fn operands(&self, [a, b, c]: [&'a Tensor; 3]) -> [Option<&'a Tensor>; 6] {
+        [Some(a), Some(b), Some(c), self.addends[0], self.addends[1], self.up]
+    }
+
+    /// Those of a convolution.
+    pub(super) fn ungated_operands(
+        &self,
+        tensors: [&'a Tensor; 3],
+    ) -> Result<[Option<&'a Tensor>; 5]> {
+        match self.operands(tensors) {
+            [operands @ .., None] => Ok(operands),
+            _ => Err(Error::invalid("only a GEMM can be gated")),
+        }
     }
 
     /// Scales the product. With 0, what the inputs hold does not matter, NaN included.
@@ -87,8 +115,9 @@ impl<'a> Epilogue<'a> {
         self
     }
 
-    /// Adds a tensor of C's type that broadcasts to C: `[n]` for each column, `[m, 1]` for each
-    /// row. A convolution takes a bias of rank 1 as one number for each channel.
+    /// Adds a tensor that broadcasts to C: `[n]` for each column, `[m, 1]` for each row. It has C's
+    /// type, or is f32 if that is 16-bit. A convolution takes a bias of rank 1 as one number for each
+    /// channel.
     #[must_use]
     pub fn bias(mut self, bias: &'a Tensor) -> Self {
         self.addends[0] = Some(bias);
@@ -102,10 +131,26 @@ impl<'a> Epilogue<'a> {
         self
     }
 
-    /// Whether negative results become 0. NaN stays NaN.
+    /// Short for [`activation`](Self::activation) with ReLU, or with none.
     #[must_use]
-    pub fn relu(mut self, relu: bool) -> Self {
-        self.scaling.relu = relu;
+    pub fn relu(self, relu: bool) -> Self {
+        self.activation(relu.then_some(Activation::Relu))
+    }
+
+    /// Its activation. By default there is none.
+    #[must_use]
+    pub fn activation(mut self, activation: impl Into<Option<Activation>>) -> Self {
+        self.scaling.activation =
+            activation.into().map_or(Scaling::NONE.activation, Activation::argument);
+        self
+    }
+
+    /// For a GEMM: what the rest of the epilogue gives is a gate, and C becomes `gate * alpha * (A up)`. With
+    /// SiLU that is SwiGLU, and with GELU it is GeGLU. `up` is another B. The gate is rounded to C's
+    /// type first.
+    #[must_use]
+    pub fn gated(mut self, up: &'a Tensor) -> Self {
+        self.up = Some(up);
         self
     }
 }
@@ -159,20 +204,24 @@ impl Placement {
 #[derive(Clone, Copy)]
 pub struct Targets([usize; 3]);
 
-/// The epilogue of a kernel for inputs of `dtype`. `tensors` are the output and then any addends, each
-/// with the arguments of its [`view`](Placement::view).
+/// The epilogue of a kernel for inputs of `dtype`. The output and each addend come with the
+/// arguments of their [`view`](Placement::view).
 pub fn arguments<D: Copy>(
     dtype: DType,
-    tensors: impl IntoIterator<Item = (Placement, [i64; 4], D)>,
+    output: (Placement, [i64; 4], D),
+    addends: [Option<(Placement, [i64; 4], D)>; 2],
     has_vectors: bool,
-) -> (thread::Epilogue<(), D>, Targets) {
-    let given = ArrayVec::<_, 3>::from_iter(tensors);
-    // The last is repeated, so that a kernel finds the last addend in a fixed place.
-    let all: [_; 3] = from_fn(|nth| given[nth.min(given.len() - 1)]);
-    let epilogue = thread::Epilogue {
+) -> (EpilogueArgs<(), D>, Targets) {
+    let bias = addends[0].unwrap_or(output);
+    let all = [output, bias, addends[1].unwrap_or(bias)];
+    let is_wide = |view: u32| all[view as usize].0.element_bytes > dtype.bytes();
+    let epilogue = EpilogueArgs {
         scaling: Scaling::NONE,
-        addends: given.len() as u32 - 1,
-        is_wide: all[0].0.element_bytes > dtype.bytes(),
+        reads: u32::from(addends[0].is_some()) << BIAS
+            | u32::from(addends[1].is_some()) << RESIDUAL,
+        wide: (OUTPUT..=RESIDUAL).map(|view| u32::from(is_wide(view)) << view).sum(),
+        is_gated: false,
+        finishes: false,
         has_vectors,
         views: all.map(|(placement, strides, member)| placement.view(strides, member)),
     };
@@ -180,17 +229,25 @@ pub fn arguments<D: Copy>(
 }
 
 impl Targets {
-    /// The partial sums of a split-K go to the workspace unscaled.
+    /// No scalar applies to the partial sums of a split-K, and only alpha to a gated product.
     pub fn bind<D: Copy>(
         self,
-        epilogue: &mut thread::Epilogue<(), D>,
+        epilogue: &mut EpilogueArgs<(), D>,
         binding: &Binding<'_, EpilogueScalars>,
     ) {
         for (view, operand) in epilogue.views.iter_mut().zip(self.0) {
             view.bind(binding.address(operand));
         }
         if self.0[0] != WORKSPACE {
-            epilogue.scaling = binding.scalars().0;
+            let scaling = binding.scalars().0;
+            epilogue.finishes = !epilogue.is_gated;
+            epilogue.scaling = if epilogue.is_gated {
+                Scaling { alpha: scaling.alpha, ..Scaling::NONE }
+            } else {
+                scaling
+            };
+            epilogue.reads |=
+                u32::from(epilogue.is_gated || epilogue.scaling.beta != 0.0) << OUTPUT;
         }
     }
 }

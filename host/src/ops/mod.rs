@@ -25,6 +25,7 @@ macro_rules! family {
     };
 }
 
+mod activation;
 mod axes;
 mod cost;
 mod epilogue;
@@ -35,6 +36,7 @@ mod window;
 
 use std::sync::LazyLock;
 
+pub use activation::Activation;
 pub use epilogue::{Epilogue, EpilogueScalars};
 pub use precision::Precision;
 pub use unary::Plan;

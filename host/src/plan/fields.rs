@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use tilekit_kernels::arch::TensorMap;
 use tilekit_kernels::element::Conversion;
+use tilekit_kernels::epilogue::{Activation, EpilogueArgs, Scaling};
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::layout::{
     self, Axes, Batched, Cover, Divisor, Flattened, I32, I64, Merged, Radix, Run, Slide, Strided,
     Unfolded,
 };
 use tilekit_kernels::pipeline::registers::Operand;
-use tilekit_kernels::thread::{Epilogue, Scaling};
 use tilekit_kernels::view::View;
 
 use crate::base::{DType, Rounding};
@@ -78,7 +78,7 @@ pub trait Index: layout::Index + Fields {}
 impl<I: layout::Index + Fields> Index for I {}
 
 dense! {
-    [] bool, [] u32, [] i32, [] u64, [] i64, [] f64, [] DType, [] Rounding, [] I32, [] I64,
+    [] bool, [] u32, [] i32, [] u64, [] i64, [] f32, [] f64, [] DType, [] Rounding, [] I32, [] I64,
     [I: Index] Axes<I>,
     [I: Index] Cover<I>,
     [I: Index] Divisor<I>,
@@ -95,9 +95,10 @@ dense! {
 
 structures! {
     [] Conversion { rounding, saturate }
-    [] Scaling { alpha, beta, relu }
+    [] Activation { is_relu, terms, coefficients }
+    [] Scaling { alpha, beta, activation }
     [] TensorMap { address, lengths, strides, box_rows, element_bytes }
     [D: Fields] Batched<D> { strides, member }
     [S: Fields] Operand<S> { source, k_major }
-    [D: Fields] Epilogue<(), D> { scaling, addends, is_wide, has_vectors, views }
+    [D: Fields] EpilogueArgs<(), D> { scaling, reads, wide, is_gated, finishes, has_vectors, views }
 }

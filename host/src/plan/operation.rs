@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::hash::Hash;
 
+use tilekit_kernels::instance::Template;
+
 use super::search::COSTS_MORE;
 use super::{Card, Index, Key, Launch, Search, Tolerance};
 use crate::base::{Result, TensorDesc};
-use crate::runtime::{Instance, Tiling};
+use crate::runtime::{Instance, Kernels, Tiling};
 
 /// An operation's options. Equal options on equal operands share a cached plan.
 pub trait Operation: Clone + Eq + Hash + Send + Sync + 'static {
@@ -88,7 +90,7 @@ impl Operand {
 
 /// The descriptions of an operation's operands. None that is required is missing.
 #[derive(Clone, Copy, Debug)]
-pub struct Descs<'a>(pub(super) &'a [Option<&'a TensorDesc>]);
+pub struct Descs<'a>(pub(crate) &'a [Option<&'a TensorDesc>]);
 
 impl<'a> Descs<'a> {
     /// The first `N`.
@@ -112,6 +114,12 @@ pub trait Problem {
 
     /// Whether 32-bit offsets are enough. If not, only instances with `index: 64` apply.
     fn fits_32_bits(&self) -> bool;
+
+    /// The epilogue that the line of an instance must name.
+    #[doc(hidden)]
+    fn epilogue(&self) -> Template {
+        Template::NONE
+    }
 
     /// How far a result of `instance` may be from the exact one.
     fn tolerance(&self, _instance: &Instance, _card: &Card) -> Tolerance {
@@ -162,6 +170,8 @@ impl<S> Candidate<S> {
 pub struct Context {
     /// The instance.
     pub instance: &'static Instance,
+    /// The catalog that it is in.
+    pub(crate) catalog: &'static Kernels,
     /// The card.
     pub card: Card,
     /// A candidate that costs more than this is not wanted.

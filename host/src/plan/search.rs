@@ -19,6 +19,7 @@ const INDEX_64_COST: f64 = 4.0;
 pub const TOO_MANY_BLOCKS: Refusal = "it needs more blocks than one launch has";
 pub const COSTS_MORE: Refusal = "another instance costs less";
 const TOO_LARGE: Refusal = "a tensor spans 2^31 elements or more, so it needs 64-bit offsets";
+const OTHER_EPILOGUE: Refusal = "it is built with another epilogue than the options name";
 const OTHER_ALGORITHM: Refusal = "it is of another algorithm";
 
 /// What a search is for.
@@ -114,9 +115,11 @@ impl<O: Operation> Search<'_, O> {
         let Query { card, tiling, added, .. } = *self.query;
         // An added instance with no image must be asked for.
         let is_offered = |one: &&Instance| *tiling != Tiling::new() || one.has_image(card.arch);
-        let added = added.iter().flat_map(|more| more.of(template)).filter(is_offered);
-        let all = catalog.of(template).map(|one| (one, false)).chain(added.map(|one| (one, true)));
-        for (instance, is_added) in all {
+        let added = added.iter().flat_map(|&more| {
+            more.of(template).filter(is_offered).map(move |one| (one, more, true))
+        });
+        let all = catalog.of(template).map(|one| (one, catalog, false)).chain(added);
+        for (instance, catalog, is_added) in all {
             if self.only.is_some_and(|only| !ptr::eq(only, instance))
                 || !(self.problem.takes(instance) && tiling.reaches(instance, card.arch))
             {
@@ -125,7 +128,7 @@ impl<O: Operation> Search<'_, O> {
                 self.ranking.others.push(instance);
                 continue;
             }
-            match self.candidate(instance, ask) {
+            match self.candidate(instance, catalog, ask) {
                 Ok(candidate) => {
                     self.ranking.lowest = self.ranking.lowest.min(candidate.cost);
                     self.ranking.candidates.push(Ranked { instance, candidate, is_added });
@@ -138,12 +141,14 @@ impl<O: Operation> Search<'_, O> {
     fn candidate(
         &self,
         instance: &'static Instance,
+        catalog: &'static Kernels,
         ask: Ask<'_, Candidate<O::Scalars>>,
     ) -> Result<Candidate<O::Scalars>, Refusal> {
         let Query { card, is_empty, is_wanted, .. } = *self.query;
         if is_empty {
             return Ok(Candidate::new(0.0, []));
         }
+        require(instance.epilogue == self.problem.epilogue(), OTHER_EPILOGUE)?;
         require(self.is_asked_for, OTHER_ALGORITHM)?;
         require(instance.is_wide || self.fits_32_bits, TOO_LARGE)?;
         require(instance.is_built_for(card.arch), "it is not built for this architecture")?;
@@ -152,7 +157,7 @@ impl<O: Operation> Search<'_, O> {
         let scale = if instance.is_wide { INDEX_64_COST } else { 1.0 };
         let before = self.prelude.map_or(0.0, |prelude| prelude.cost);
         let limit = if is_estimate { self.ranking.lowest / scale - before } else { f64::INFINITY };
-        let context = Context { instance, card, limit, is_estimate };
+        let context = Context { instance, catalog, card, limit, is_estimate };
         let Candidate { cost, mut launches } = ask(&context)?;
         if let Some(prelude) = self.prelude.filter(|_| !launches.is_empty()) {
             launches.splice(..0, (prelude.launches)(&context)?);
@@ -215,7 +220,9 @@ impl<S: Scalars> Ranking<S> {
 
     /// The most telling refusal, which is that of an instance of the right algorithm for any size.
     pub fn refusal(&self) -> Option<(&'static Instance, Refusal)> {
-        let vagueness = |(one, reason): &(&Instance, _)| (*reason == OTHER_ALGORITHM, !one.is_wide);
+        let vagueness = |(one, reason): &(&Instance, _)| {
+            ([OTHER_EPILOGUE, OTHER_ALGORITHM].map(|other| *reason == other), !one.is_wide)
+        };
         self.refusals.iter().copied().min_by_key(vagueness)
     }
 

@@ -20,6 +20,8 @@ pub struct Instance {
     /// Its place in its catalog.
     pub(crate) rank: usize,
     pub(crate) template: Template,
+    /// The epilogue that its line names.
+    pub(crate) epilogue: Template,
     /// If it is a `#[kernel]`.
     pub(crate) signature: Option<Signature>,
     pub(crate) math: Math,
@@ -152,6 +154,7 @@ impl Visitor for Collector {
             line,
             rank: self.0.len(),
             template: K::TEMPLATE,
+            epilogue: Template::NONE,
             signature: K::SIGNATURE.filter(|_| is_defined_here::<K>()),
             math: K::MATH,
             is_wide: parameters.iter().any(|(name, value)| name == "index" && value == &[64]),
@@ -168,6 +171,12 @@ impl Visitor for Collector {
             #[cfg(feature = "emulator")]
             body: tilekit_emulator::body::<K>,
         });
+    }
+
+    fn epilogue(&mut self, name: &'static str, epilogue: Template) {
+        let instance = self.0.last_mut().expect("it follows a visit");
+        (instance.name, instance.epilogue) =
+            (format!("{instance}_{}", name.to_lowercase()), epilogue);
     }
 }
 

@@ -18,7 +18,7 @@ pub struct TensorMap {
     pub strides: [u64; 4],
     /// The rows of a box.
     pub box_rows: u32,
-    /// The size of an element: 2 or 4.
+    /// The size of an element: 2, 4 or 8.
     pub element_bytes: u32,
 }
 

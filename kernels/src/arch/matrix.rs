@@ -31,6 +31,13 @@ pub trait MatrixCores: Copy {
         absent()
     }
 
+    /// [`mma`](Self::mma) in tf32 with a K of 8, which is two with a K of 4 but faster.
+    #[track_caller]
+    fn mma_k8(self, a: Words, b: [u32; 2], acc: [u64; 4]) -> [u64; 4] {
+        let acc = self.mma(Format::Tf32, [a[0], a[1], 0, 0], [b[0], 0, 0, 0], acc);
+        self.mma(Format::Tf32, [a[2], a[3], 0, 0], [b[1], 0, 0, 0], acc)
+    }
+
     /// NVIDIA's `ldmatrix`: reads four 8x8 matrices of 16-bit elements from shared memory. Each
     /// lane gives the address of one row.
     ///
@@ -38,6 +45,15 @@ pub trait MatrixCores: Copy {
     /// As [`Gpu::load`](super::Gpu::load), for 16 bytes.
     #[track_caller]
     unsafe fn ldmatrix(self, address: u32, transposes: bool) -> Words {
+        absent()
+    }
+
+    /// Hopper's `stmatrix`, the inverse of a transposing [`ldmatrix`](Self::ldmatrix).
+    ///
+    /// # Safety
+    /// As [`Gpu::store`](super::Gpu::store), for 16 bytes.
+    #[track_caller]
+    unsafe fn stmatrix_transposed(self, address: u32, words: Words) {
         absent()
     }
 
@@ -65,14 +81,14 @@ pub trait MatrixCores: Copy {
         absent()
     }
 
-    /// Hopper's `wgmma`: starts a product of 64 rows, `2 * acc.len()` columns and 32 bytes of K,
-    /// which replaces `acc` unless it `accumulates`. The addresses in `descriptors` count from the
-    /// start of shared memory.
+    /// Hopper's `wgmma`: starts a product of 64 rows, `N` columns and 32 bytes of K,
+    /// which replaces `acc` unless it `accumulates`. `N` is twice its length: a multiple of 16, up to 256. The
+    /// addresses in `descriptors` count from the start of shared memory.
     ///
     /// # Safety
     /// The operands are in bounds. Nothing writes them, or touches `acc`, until it is awaited.
     #[track_caller]
-    unsafe fn wgmma<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+    unsafe fn wgmma<const N: usize, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
         self,
         format: Format,
         descriptors: [u64; 2],

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{Kernel, Parameters, Value};
+use super::{Kernel, Parameters, Template, Value};
 use crate::arch::Arch;
 
 /// The instances that are built together, as [`catalog!`](crate::catalog!) lists them.
@@ -27,6 +27,9 @@ pub trait Visitor {
 
     /// Called after that, for each architecture on which the line declares another occupancy.
     fn resident_on(&mut self, _arch: Arch, _blocks: usize) {}
+
+    /// Called after that if the line names an epilogue, with its name and its type.
+    fn epilogue(&mut self, _name: &'static str, _type: Template) {}
 }
 
 /// Whether `K` is a type of this crate's. A kernel's name does not say so, because another crate
@@ -97,6 +100,8 @@ impl fmt::Display for Line {
 /// table with kernels of its own stands at the root of a `no_std` library, and their modules are
 /// public.
 ///
+/// A GEMM's line may end in `=> Type`, an [`Epilogue`](crate::epilogue::Epilogue) beside the table.
+///
 /// Where an AMD compute unit holds fewer blocks than a line declares, `#[resident]` says how many.
 ///
 /// ```
@@ -113,6 +118,7 @@ macro_rules! catalog {
     ($(
         $(#[resident($($arch:ident = $blocks:literal),+)])?
         $kernel:ident::<$($type:ident),*> { $($field:ident: $value:expr),* $(,)? }
+        $(=> $epilogue:ident)?
     )*) => {
         // The builder reaches the layers through this, so that it gets the same copy of them.
         #[doc(hidden)]
@@ -128,7 +134,7 @@ macro_rules! catalog {
             const FOLDER: &'static str = env!("CARGO_MANIFEST_DIR");
 
             fn visit(visitor: &mut impl $crate::instance::Visitor) {$({
-                $crate::instance!(this = $kernel::<$($type),*> { $($field: $value),* });
+                $crate::instance!(this = $kernel::<$($type),*> { $($field: $value),* } $(=> $epilogue)?);
                 visitor.visit::<this::Kernel>($crate::instance::Line {
                     kernel: stringify!($kernel),
                     types: &[$(stringify!($type)),*],
@@ -136,6 +142,7 @@ macro_rules! catalog {
                     tiling: &this::TILING,
                 });
                 $($(visitor.resident_on($crate::arch::Arch::$arch, $blocks);)+)?
+                $(visitor.epilogue(stringify!($epilogue), $crate::instance::Template::of::<$epilogue>());)?
             })*}
         }
     };

@@ -6,6 +6,7 @@ mod signature;
 
 use core::any::TypeId;
 use core::fmt;
+use core::marker::PhantomData;
 
 pub use extent::{Const, Extent};
 #[doc(hidden)]
@@ -19,6 +20,7 @@ pub use signature::{Arguments, AxisSignature, Signature, TensorArgument, TensorS
 
 use crate::arch::{Arch, Format, Gpu};
 use crate::element::Element;
+use crate::epilogue::{Epilogue, Linear};
 use crate::layout::{I32, I64, Index};
 use crate::thread::Registers;
 
@@ -105,6 +107,12 @@ pub trait Tiled<P> {
     type Index: Index;
     /// An array of as many elements as its `registers()`.
     type Registers<T: Element>: Registers<T>;
+
+    /// The epilogue that its line names.
+    #[doc(hidden)]
+    fn epilogue() -> PhantomData<impl Epilogue> {
+        PhantomData::<Linear>
+    }
 }
 
 /// An index width, in bits.
@@ -214,7 +222,10 @@ pub use tiling;
 /// ```
 #[macro_export]
 macro_rules! instance {
-    ($name:ident = $kernel:ident::<$($type:ident),*> { $($field:ident: $value:expr),* $(,)? }) => {
+    (
+        $name:ident = $kernel:ident::<$($type:ident),*> { $($field:ident: $value:expr),* $(,)? }
+        $(=> $epilogue:ident)?
+    ) => {
         #[allow(clippy::needless_update)]
         mod $name {
             pub use $crate::element::*;
@@ -254,6 +265,10 @@ macro_rules! instance {
                 const TILING: Tiling = TILING;
                 type Index = <Bits<{ TILING.index }> as Width>::Index;
                 type Registers<T: Element> = [T; TILING.registers()];
+
+                $(fn epilogue() -> ::core::marker::PhantomData<impl $crate::epilogue::Epilogue> {
+                    ::core::marker::PhantomData::<super::$epilogue>
+                })?
             }
 
             impl Extents for Line {

@@ -14,7 +14,7 @@ mod wmma;
 
 pub use fma::Fma;
 pub use mfma::Mfma;
-pub use mma_sync::{MmaInput, MmaSync};
+pub use mma_sync::{MmaInput, MmaSync, MmaSyncK8};
 pub use shared::{FragmentLoader, wgmma};
 pub use wmma::{Rdna3, Rdna4};
 

@@ -43,10 +43,10 @@ impl FragmentLoader {
     }
 }
 
-/// Starts the `wgmma`s of 64 rows of A's K tile, from `row` on, with all of B's. The tiles are at
+/// Starts the `wgmma`s of 64 rows of A's K tile, from `row` on, with `N` of B's. The tiles are at
 /// `offsets` in a stage. The product replaces `acc` unless it `accumulates`.
 #[inline]
-pub fn wgmma<M: MmaInput, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+pub fn wgmma<M: MmaInput, const N: usize, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     gpu: impl Gpu,
     (stage, offsets): (u32, [usize; 2]),
     row: u32,
@@ -54,12 +54,12 @@ pub fn wgmma<M: MmaInput, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     accumulates: bool,
 ) {
     let k_tile = |rows, k_major| KTile { rows, bytes: size_of::<M>(), k_major };
-    let (a, b) = (k_tile(64, A_K_MAJOR), k_tile(2 * acc.len(), B_K_MAJOR));
+    let (a, b) = (k_tile(64, A_K_MAJOR), k_tile(N, B_K_MAJOR));
     let own = stage + row * KTile::ROW_BYTES as u32;
     for step in 0..KTile::STEPS {
         let at = [a.descriptor(own, offsets[0], step), b.descriptor(stage, offsets[1], step)];
         // SAFETY: the launch has the shared memory for the kernel's K tiles, and the emulator holds
         // the kernel to its waits.
-        unsafe { gpu.wgmma::<A_K_MAJOR, B_K_MAJOR>(M::FORMAT, at, acc, accumulates || step > 0) }
+        unsafe { gpu.wgmma::<N, A_K_MAJOR, B_K_MAJOR>(M::FORMAT, at, acc, accumulates || step > 0) }
     }
 }

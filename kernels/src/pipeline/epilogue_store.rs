@@ -2,8 +2,8 @@
 
 use crate::arch::{Gpu, TensorMap, WIDEST_ACCESS};
 use crate::element::{Conversion, Element, Float, Real};
+use crate::epilogue::{Epilogue, Finisher, OUTPUT, RESIDUAL};
 use crate::layout::{Batch, Descriptor, I32, Index, KTile, MatrixLayout};
-use crate::thread::Epilogue;
 use crate::view::{Destination, Shared, Source, View};
 
 /// The rows of the accumulator that a warp stores together.
@@ -15,20 +15,22 @@ pub const EPILOGUE_BYTES: usize = 2 * CHUNK_BYTES;
 /// Stores subtiles of 16 rows. Each lane holds two neighbouring elements of every 8x8 block, the
 /// blocks going down and then across. A subtile goes through shared memory in chunks 128 bytes
 /// wide, so that whole cache lines are written together.
-pub struct EpilogueStore<'a, T, D> {
-    epilogue: &'a Epilogue<T, D>,
+pub struct EpilogueStore<'a, T, D, E> {
+    epilogue: Finisher<'a, T, D, E>,
     /// The output, if TMA can store it. The warp then goes on while a chunk is being stored.
     map: Option<&'a TensorMap>,
     /// The next chunk's buffer. There are two, which alternate.
     chunk: u32,
 }
 
-impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStore<'a, T, D> {
+impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
+    EpilogueStore<'a, T, D, E>
+{
     /// The warps' memory starts at `address`, a multiple of [`EPILOGUE_BYTES`].
     #[inline]
     pub fn new(
         gpu: impl Gpu,
-        epilogue: &'a Epilogue<T, D>,
+        epilogue: Finisher<'a, T, D, E>,
         map: Option<&'a TensorMap>,
         address: usize,
     ) -> Self {
@@ -44,8 +46,8 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
             row + I::count(lane % SUBTILE_ROWS),
             first + I::count(lane / SUBTILE_ROWS * chunk_width),
         ];
-        if self.epilogue.has_terms() && self.epilogue.has_vectors && !self.epilogue.widens() {
-            let last = self.epilogue.views[2].member(batch).map(|all| (*all).starting_at(own));
+        if self.epilogue.can_prefetch() {
+            let last = self.epilogue.view::<T, 2>(RESIDUAL, batch, own);
             (0..width.div_ceil(2 * chunk_width))
                 .for_each(|pair| last.warm(gpu, [0, 2 * chunk_width * pair]));
         }
@@ -55,12 +57,12 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
     #[inline]
     pub fn write(&mut self, gpu: impl Gpu, batch: Batch, corner: [I; 2], acc: &mut [f32]) {
         match self.map {
-            _ if self.epilogue.widens() => self.write_any::<f32>(gpu, batch, corner, acc),
-            Some(map) if !self.epilogue.has_terms() => {
+            _ if self.epilogue.is_wide(OUTPUT) => self.write_any::<f32>(gpu, batch, corner, acc),
+            Some(map) if self.epilogue.is_light() => {
                 let width = Self::k_tile::<T>().k();
                 for chunk in 0..2 * acc.len() / width {
                     let acc = &mut acc[chunk * width / 2..][..width / 2];
-                    self.epilogue.scale(acc);
+                    self.epilogue.apply(gpu, acc, width / 2, |_, _, _| {});
                     self.claim(gpu);
                     self.stage::<T>(gpu, acc);
                     self.send_by_tma(
@@ -99,8 +101,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
     }
 
     /// With any epilogue and any output of `U`. That is a lot of code, so this loops over the
-    /// chunks instead of unrolling them, and shifts the accumulator down by a chunk each time,
-    /// because registers cannot be indexed at run time.
+    /// chunks instead of unrolling them.
     #[inline]
     fn write_any<U: Float>(
         &mut self,
@@ -114,23 +115,42 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
             (self.epilogue.lengths()[1] - first).min(Index::count(2 * acc.len())).steps_of(width)
         {
             let (column, chunk) = (first + past, &mut acc[..width / 2]);
-            self.epilogue.scale(chunk);
             self.claim(gpu);
-            if self.epilogue.has_vectors {
-                (0..3)
-                    .for_each(|view| self.add_vectors::<U>(gpu, view, batch, [row, column], chunk));
-            } else {
-                let own = [row + down, column + across];
-                self.epilogue.add_terms::<U, 2>(gpu, batch, own, Self::past_coord, chunk);
-            }
+            // More than 16 elements at a time would fill the registers with addresses.
+            self.epilogue.apply(gpu, chunk, 16, |view, first, values| {
+                let at = |nth| Self::past_coord(first + nth);
+                let is_alike = self.epilogue.is_wide(view) == (size_of::<U>() > size_of::<T>());
+                if !(self.epilogue.args.has_vectors && is_alike) {
+                    return self.epilogue.read(
+                        gpu,
+                        (view, batch, [row + down, column + across]),
+                        at,
+                        values,
+                    );
+                }
+                if first == 0 {
+                    self.load_chunk::<U>(gpu, view, batch, [row, column]);
+                }
+                for nth in (0..values.len() / 2).map(|pair| 2 * pair) {
+                    let mut pair = [U::zero(); 2];
+                    self.shared::<U>(Self::coord(gpu)).read(
+                        gpu,
+                        at(nth).map(I32::count),
+                        &mut pair,
+                    );
+                    (0..2).for_each(|i| values[nth + i] = Real::of(pair[i].widen(gpu)));
+                }
+                gpu.wave_barrier();
+            });
             self.stage::<U>(gpu, chunk);
             match self.map {
                 Some(map) => self.send_by_tma(gpu, map, batch, [row, column]),
+                None if D::HAS_EVEN_ROWS && self.epilogue.args.has_vectors => {
+                    self.send_vectors::<U>(gpu, batch, [row, column])
+                }
                 None => self.send_elements::<U>(gpu, batch, [row, column]),
             }
-            for i in width / 2..acc.len() {
-                acc[i - width / 2] = acc[i];
-            }
+            shift(acc, width / 2);
         }
     }
 
@@ -139,7 +159,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
     fn shared<U>(
         &self,
         corner: [i64; 2],
-    ) -> View<U, Shared, impl Descriptor<2, Index = I32> + use<T, I, D, U>> {
+    ) -> View<U, Shared, impl Descriptor<2, Index = I32> + use<T, I, D, E, U>> {
         View::new(0, Self::k_tile::<U>().beyond(self.chunk, corner.map(I32::of)))
     }
 
@@ -152,26 +172,17 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
         }
     }
 
-    /// Adds a chunk of a `view`, if that is an addend. It is loaded in vectors and redistributed
-    /// through the chunk's buffer, which takes an eighth of the loads that the lanes' own elements
-    /// would.
+    /// Loads a view's chunk to the buffer in vectors, which takes an eighth of the loads that the
+    /// lanes' own elements would.
     #[inline]
-    fn add_vectors<U: Float>(
-        &self,
-        gpu: impl Gpu,
-        view: u32,
-        batch: Batch,
-        [row, column]: [I; 2],
-        acc: &mut [f32],
-    ) {
-        let Some(coefficient) = self.epilogue.coefficient(view) else { return };
-        let source = self.epilogue.views[view as usize].cast::<U>().member(batch);
+    fn load_chunk<U: Float>(&self, gpu: impl Gpu, view: u32, batch: Batch, [row, column]: [I; 2]) {
         let (vector, [down, across]) = (WIDEST_ACCESS / size_of::<U>(), Self::coord(gpu));
         // A lane reads two vectors of each of its own two rows.
         let own = [down, across / 2 * vector as i64];
         let at = |nth: usize| [nth / 2 * 8, nth % 2 * 4 * vector];
         let corner = [row + I::of(own[0]), column + I::of(own[1])];
-        let source = source.map(|all| (*all).starting_at(corner).contiguous::<1>());
+        let source = self.epilogue.view::<U, 2>(view, batch, corner);
+        let source = source.map(|all| (*all).contiguous::<1>());
         let mut elements = [U::zero(); 2 * SUBTILE_ROWS];
         for nth in 0..4 {
             source.read(gpu, at(nth).map(I::count), &mut elements[nth * vector..][..vector]);
@@ -181,21 +192,10 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
             self.shared::<U>(own).write(gpu, at(nth).map(I32::count), vector);
         }
         gpu.wave_barrier();
-        for nth in (0..acc.len() / 2).map(|pair| 2 * pair) {
-            let at = Self::past_coord(nth).map(I32::count);
-            let mut pair = [U::zero(); 2];
-            self.shared::<U>([down, across]).read(gpu, at, &mut pair);
-            for i in 0..2 {
-                acc[nth + i] =
-                    acc[nth + i].plus_product(gpu, coefficient, Real::of(pair[i].widen(gpu)));
-            }
-        }
-        gpu.wave_barrier();
     }
 
     #[inline]
     fn stage<U: Element>(&self, gpu: impl Gpu, acc: &mut [f32]) {
-        self.epilogue.activate(acc);
         let shared = self.shared::<U>(Self::coord(gpu)).converting(Conversion::DEFAULT);
         for nth in (0..acc.len() / 2).map(|pair| 2 * pair) {
             shared.write(gpu, Self::past_coord(nth).map(I32::count), &acc[nth..][..2]);
@@ -206,12 +206,32 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
     fn send_by_tma(&mut self, gpu: impl Gpu, map: &TensorMap, batch: Batch, [row, column]: [I; 2]) {
         gpu.proxy_fence();
         gpu.wave_barrier();
-        if gpu.thread().is_multiple_of(32) {
-            // In a split-K, the split takes the place of the last batch axis.
-            let corner = [column.get(), row.get(), batch[2] + batch[3], batch[1], batch[0]];
-            // SAFETY: the launch vouches for the map, and a store is awaited before its buffer is
-            // used again.
-            unsafe { gpu.tma_store(map, corner.map(|at| at as i32), self.chunk) }
+        store_subtile(gpu, map, batch, [row, column], self.chunk);
+        self.chunk ^= CHUNK_BYTES as u32;
+    }
+
+    /// Each eight lanes take a row.
+    #[inline]
+    fn send_vectors<U: Element>(&mut self, gpu: impl Gpu, batch: Batch, [row, column]: [I; 2]) {
+        let (vector, lane) = (WIDEST_ACCESS / size_of::<U>(), i64::from(gpu.thread() % 32));
+        let own = [lane / 8, lane % 8 * vector as i64];
+        let output = self.epilogue.view::<U, 2>(
+            OUTPUT,
+            batch,
+            [row + I::of(own[0]), column + I::of(own[1])],
+        );
+        let output = output.map(|all| (*all).contiguous::<1>());
+        let mut vectors = [[U::zero(); WIDEST_ACCESS / 2]; SUBTILE_ROWS / 4];
+        gpu.wave_barrier();
+        for nth in 0..vectors.len() {
+            self.shared::<U>(own).read(
+                gpu,
+                [4 * nth, 0].map(I32::count),
+                &mut vectors[nth][..vector],
+            );
+        }
+        for nth in 0..vectors.len() {
+            output.write(gpu, [4 * nth, 0].map(I::count), &vectors[nth][..vector]);
         }
         self.chunk ^= CHUNK_BYTES as u32;
     }
@@ -230,7 +250,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
         gpu.wave_barrier();
         for first in remaining.steps_of(rows) {
             let output =
-                self.epilogue.output::<U, 2>(batch, [row + first, column + Index::of(lane)]);
+                self.epilogue.view::<U, 2>(OUTPUT, batch, [row + first, column + Index::of(lane)]);
             let mut elements = [[U::zero()]; 2 * SUBTILE_ROWS];
             for nth in 0..rows * runs {
                 let [down, across] = at(nth).map(I32::count);
@@ -246,4 +266,29 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>> EpilogueStor
         }
         self.chunk ^= CHUNK_BYTES as u32;
     }
+}
+
+/// For a warp: starts the TMA store of the subtile at `address`. The caller awaits it before that is
+/// written again.
+#[inline]
+pub(crate) fn store_subtile<I: Index>(
+    gpu: impl Gpu,
+    map: &TensorMap,
+    batch: Batch,
+    [row, column]: [I; 2],
+    address: u32,
+) {
+    if gpu.thread().is_multiple_of(32) {
+        // In a split-K, the split takes the place of the last batch axis.
+        let corner = [column.get(), row.get(), batch[2] + batch[3], batch[1], batch[0]];
+        // SAFETY: the launch vouches for the map, and the caller for the wait.
+        unsafe { gpu.tma_store(map, corner.map(|at| at as i32), address) }
+    }
+}
+
+/// Moves each register down by `count` places. That lets one copy of a loop's body work through them,
+/// since registers cannot be indexed at run time.
+#[inline]
+pub fn shift<T: Copy>(registers: &mut [T], count: usize) {
+    (count..registers.len()).for_each(|i| registers[i - count] = registers[i]);
 }

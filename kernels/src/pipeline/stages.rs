@@ -10,26 +10,34 @@ pub struct PipelineLayout {
     pub stages: usize,
     /// The size of each.
     pub stage_bytes: usize,
+    /// The address of the consumers' epilogue buffers, which follow them.
+    pub epilogue: usize,
     /// The address of its mbarriers.
     pub mbarriers: usize,
-    /// The arrivals that fill a stage: one for each call of [`Stage::arrive`] by a warp, and of
-    /// [`Stage::arrive_after_copies`] or [`Stage::expect_bytes`] by a thread.
+    /// The arrivals that fill a stage: one for each call of [`Stage::arrive`] or
+    /// [`Stage::expect_bytes`] by a warp, and of [`Stage::arrive_after_copies`] by a thread.
     pub producers: usize,
     /// The warps of a block that read it.
     pub consumers: usize,
     /// Whether stages are filled by `cp.async`.
     pub uses_cp_async: bool,
+    /// Whether two consumer warpgroups take turns.
+    pub is_pingpong: bool,
     /// The blocks of a cluster. They go through their stages in step, so each may fill the others'.
     pub cluster: usize,
 }
 
 impl PipelineLayout {
-    /// For stages and epilogue buffers: Hopper's 227 KB for a block, less 1 KB for the mbarriers.
-    pub const MOST_BYTES: usize = 226 << 10;
-
-    /// The address past its mbarriers. Each stage has two, of 8 bytes each.
+    /// The address past its mbarriers. Each stage has two, of 8 bytes each, and pingpong has two.
     pub const fn end(&self) -> usize {
-        self.mbarriers + 16 * self.stages
+        self.mbarriers + 16 * (self.stages + self.is_pingpong as usize)
+    }
+
+    /// With its stages' memory divided into larger ones.
+    #[inline]
+    pub fn with_stages_of(self, stage_bytes: usize) -> Self {
+        let stages = self.epilogue as u32 / (stage_bytes as u32).max(1);
+        Self { stages: stages as usize, stage_bytes, ..self }
     }
 }
 
@@ -37,7 +45,8 @@ impl PipelineLayout {
 /// an empty one. Producers and consumers each go round the stages in order.
 #[derive(Clone, Copy)]
 pub struct Pipeline {
-    layout: PipelineLayout,
+    /// Its sizes.
+    pub layout: PipelineLayout,
     next: u32,
     /// The parity of the phase that it is in, which flips each time round.
     phase: u32,
@@ -62,6 +71,9 @@ impl Pipeline {
             unsafe {
                 gpu.mbarrier_init(stage.full, producers as u32);
                 gpu.mbarrier_init(stage.empty(), (consumers * layout.cluster) as u32);
+                if layout.is_pingpong && pipeline.next < 2 {
+                    gpu.mbarrier_init(pipeline.turn(pipeline.next), consumers as u32);
+                }
             }
             gpu.proxy_fence();
         }
@@ -105,6 +117,31 @@ impl Pipeline {
         }
     }
 
+    /// For a pingpong consumer: passes over that many stages, which are the other's.
+    #[inline]
+    pub fn skip(&mut self, count: u32) {
+        let (next, stages) = (self.next + count, (self.layout.stages as u32).max(1));
+        (self.next, self.phase) = (next % stages, self.phase ^ ((next / stages) & 1));
+    }
+
+    /// For a consumer: waits until, in pingpong, the main loop of the block's `nth` work tile may start.
+    #[inline]
+    pub fn wait_turn(&self, gpu: impl Gpu, nth: u32) {
+        if self.layout.is_pingpong {
+            // SAFETY: `open` made the mbarrier.
+            unsafe { gpu.mbarrier_wait(self.turn(nth % 2), (nth + 3) / 2 % 2) }
+        }
+    }
+
+    /// For a consumer's warp: it has started the last `wgmma` of the `nth` work tile.
+    #[inline]
+    pub fn pass_turn(&self, gpu: impl Gpu, nth: u32) {
+        if self.layout.is_pingpong && gpu.thread().is_multiple_of(32) {
+            // SAFETY: `open` made the mbarrier.
+            unsafe { gpu.mbarrier_arrive(self.turn(1 - nth % 2), None) }
+        }
+    }
+
     /// For a producer: stays until no other block will arrive at this one's mbarriers.
     #[inline]
     pub fn close(mut self, gpu: impl Gpu) {
@@ -116,7 +153,13 @@ impl Pipeline {
     #[inline]
     fn stage(&self) -> Stage {
         let address = self.next * self.layout.stage_bytes as u32;
-        Stage { address, full: self.layout.mbarriers as u32 + 16 * self.next }
+        let first = self.layout.mbarriers as u32 + 16 * u32::from(self.layout.is_pingpong);
+        Stage { address, full: first + 16 * self.next }
+    }
+
+    #[inline]
+    fn turn(&self, consumer: u32) -> u32 {
+        self.layout.mbarriers as u32 + 8 * consumer
     }
 
     #[inline]
@@ -164,15 +207,18 @@ impl Stage {
         unsafe { gpu.cp_async_arrive(self.full) }
     }
 
-    /// For the one thread that issues TMA loads: the stage is full once `bytes` have come.
+    /// For a warp that issues TMA loads: its share is `bytes`.
     #[inline]
     pub fn expect_bytes(self, gpu: impl Gpu, bytes: usize) {
-        // SAFETY: `open` made the mbarrier.
-        unsafe { gpu.mbarrier_expect_tx(self.full, bytes as u32) }
+        if gpu.thread().is_multiple_of(32) {
+            // SAFETY: `open` made the mbarrier.
+            unsafe { gpu.mbarrier_expect_tx(self.full, bytes as u32) }
+        }
     }
 
-    /// Starts the TMA load of this block's share of `k_tile`, to `offset` in the stage, from the
-    /// row, the K and the three batch coordinates that are given. The map's box is that share.
+    /// For that warp: starts the TMA loads of this block's share of `k_tile`, to `offset` in the
+    /// stage, from the row, the K and the three batch coordinates that are given. The map's box is
+    /// that share, or that of one swizzle atom if the K tile is MN-major.
     #[inline]
     pub fn load(
         self,
@@ -182,22 +228,23 @@ impl Stage {
         [row, k, inner, middle, outer]: [i32; 5],
         multicast: Multicast,
     ) {
-        let smem_row = (k_tile.box_rows() as u32 >> multicast.log2) * multicast.own;
+        let own = (k_tile.box_rows() as u32 >> multicast.log2) * multicast.own;
         let blocks = (multicast.log2 > 0).then_some(multicast.mask);
-        let load = |first_smem_row: usize, smem_column: i32, first_strided: i32| {
-            let to = self.address
-                + offset as u32
-                + (first_smem_row as u32 + smem_row) * KTile::ROW_BYTES as u32;
-            let corner = [smem_column, first_strided + smem_row as i32, inner, middle, outer];
-            // SAFETY: the launch vouches for the map, and the stage is empty in every block of the
-            // group.
-            unsafe { gpu.tma_load(map, corner, to, self.full, blocks) }
-        };
-        if k_tile.k_major {
-            return load(0, k, row);
-        }
-        for first in (0..k_tile.rows / k_tile.k()).map(|atom| atom * k_tile.k()) {
-            load(first, row + first as i32, k);
+        let (end, [column, row]) =
+            if k_tile.k_major { (0, [k, row]) } else { (k_tile.rows, [row, k]) };
+        let mut first = 0;
+        loop {
+            let to = self.address + offset as u32 + (first + own) * KTile::ROW_BYTES as u32;
+            let corner = [column + first as i32, row + own as i32, inner, middle, outer];
+            if gpu.thread().is_multiple_of(32) {
+                // SAFETY: the launch vouches for the map, and the stage is empty in every block of
+                // the group.
+                unsafe { gpu.tma_load(map, corner, to, self.full, blocks) }
+            }
+            first += k_tile.k() as u32;
+            if first >= end as u32 {
+                break;
+            }
         }
     }
 

@@ -6,23 +6,58 @@ use core::ops::Range;
 
 use super::swizzle_atom::{ATOM_SIZE, SwizzleAtom};
 use super::{Pipeline, Stage};
-use crate::arch::Gpu;
-use crate::element::{bf16, split};
+use crate::arch::{Format, Gpu};
+use crate::element::{Float, bf16, split};
+use crate::instance::Math;
 use crate::layout::{I32, Index, KTile};
-use crate::mma::{self, MmaInput};
+use crate::mma::{self, MmaInput, is_native};
 use crate::view::Destination;
 
 /// The bf16 terms of an f32 that is split. Each has a K tile of its own.
-pub const TERMS: usize = 3;
+const TERMS: usize = 3;
 /// The elements that a thread splits together.
 pub const SPLIT_WIDTH: usize = 4;
 /// Which term of A meets which of B, the smallest products first.
 const PAIRS: [[usize; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
 
-/// Adds the product over `k_range` to `acc`, where a stage has `a_rows` of A.
+/// The main loop over `k_range`, of elements `M`. `start` starts the `wgmma`s of the stage at an
+/// address. It gives the last stage, whose `wgmma`s are still running.
 ///
 /// Each K tile's `wgmma`s start before the last one's have ended, so the tensor cores never drain.
 /// There is at least one K tile: a path around the loop would make ptxas serialise them.
+#[inline]
+pub fn main_loop<M: MmaInput, I: Index>(
+    gpu: impl Gpu,
+    pipeline: &mut Pipeline,
+    k_range: &Range<I>,
+    acc: &mut [f32],
+    start: impl Fn(u32, &mut [f32]),
+) -> Stage {
+    let (mut k, mut last) = (k_range.start, Stage::default());
+    loop {
+        let stage = pipeline.wait_full(gpu);
+        gpu.wgmma_fence();
+        start(stage.address, acc);
+        gpu.wgmma_commit();
+        gpu.wgmma_wait(1, acc);
+        if k > k_range.start {
+            pipeline.release(gpu, last);
+        }
+        (k, last) = (k + I::count(KTile::ROW_BYTES / size_of::<M>()), stage);
+        if k >= k_range.end {
+            return last;
+        }
+    }
+}
+
+/// Waits for the `wgmma`s of the `last` stage of a main loop.
+#[inline]
+pub fn drain(gpu: impl Gpu, pipeline: &Pipeline, last: Stage, acc: &mut [f32]) {
+    gpu.wgmma_wait(0, acc);
+    pipeline.release(gpu, last);
+}
+
+/// Adds the product over `k_range`, which is not empty, to `acc`. A stage has `a_rows` of A.
 #[inline]
 pub fn multiply<M: MmaInput, I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     gpu: impl Gpu,
@@ -31,27 +66,15 @@ pub fn multiply<M: MmaInput, I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: b
     (row, a_rows): (u32, usize),
     acc: &mut [f32],
 ) {
-    let (mut k, mut last) = (k_range.start, Stage::default());
-    loop {
-        let stage = pipeline.wait_full(gpu);
-        let k_tiles = (stage.address, [0, a_rows * KTile::ROW_BYTES]);
-        gpu.wgmma_fence();
-        mma::wgmma::<M, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, true);
-        gpu.wgmma_commit();
-        gpu.wgmma_wait(1, acc);
-        if k > k_range.start {
-            pipeline.release(gpu, last);
-        }
-        (k, last) = (k + I::count(KTile::ROW_BYTES / size_of::<M>()), stage);
-        if k >= k_range.end {
-            break;
-        }
-    }
-    gpu.wgmma_wait(0, acc);
-    pipeline.release(gpu, last);
+    let start = |stage, acc: &mut [f32]| {
+        let k_tiles = (stage, [0, a_rows * KTile::ROW_BYTES]);
+        wgmma::<M, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, true);
+    };
+    let last = main_loop::<M, I>(gpu, pipeline, k_range, acc, start);
+    drain(gpu, pipeline, last, acc);
 }
 
-/// As [`multiply`], for f32 in [`TERMS`] and up to 64 accumulator registers.
+/// As [`multiply`], for f32 in three terms and up to 64 accumulator registers.
 ///
 /// It multiplies the six pairs of terms that reach f32's last place. Tensor cores truncate as they
 /// add, so the smallest pairs go first, and each K tile's product is added on in plain f32.
@@ -71,7 +94,7 @@ pub fn multiply_split<I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
             let [a, b] = PAIRS[pair];
             let smem_rows = [a * a_rows, TERMS * a_rows + b * b_rows];
             let k_tiles = (stage.address, smem_rows.map(|smem_row| smem_row * KTile::ROW_BYTES));
-            mma::wgmma::<bf16, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, tile_acc, pair > 0);
+            wgmma::<bf16, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, tile_acc, pair > 0);
         }
         gpu.wgmma_commit();
         gpu.wgmma_wait(0, tile_acc);
@@ -82,22 +105,59 @@ pub fn multiply_split<I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     }
 }
 
-/// Splits a thread's `elements` of the `nth` swizzle atom into terms that add up to them exactly,
-/// and writes those to the K tiles of an operand of `rows`, from `address` on.
+/// [`mma::wgmma`] for an accumulator of a multiple of 64 columns.
 #[inline]
-pub fn write_terms(
+fn wgmma<M: MmaInput, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+    gpu: impl Gpu,
+    k_tiles: (u32, [usize; 2]),
+    row: u32,
+    acc: &mut [f32],
+    accumulates: bool,
+) {
+    match 2 * acc.len() {
+        64 => mma::wgmma::<M, 64, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
+        128 => mma::wgmma::<M, 128, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
+        192 => mma::wgmma::<M, 192, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
+        _ => mma::wgmma::<M, 256, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
+    }
+}
+
+/// The K tiles of each operand in a stage, where elements `T` are multiplied as `M`.
+pub const fn terms<T, M>() -> usize {
+    if size_of::<T>() > size_of::<M>() { TERMS } else { 1 }
+}
+
+/// The arithmetic of a kernel whose producers call [`write_atom`].
+pub const fn math<T: Float, M: MmaInput>() -> Math {
+    match (size_of::<T>(), M::FORMAT) {
+        (4, Format::Bf16) => Math::SplitBf16,
+        (2, format) if is_native::<T>(format) => Math::TensorCores(format),
+        _ => panic!("the elements cannot be multiplied as the second type"),
+    }
+}
+
+/// Writes a thread's `elements` of the `nth` swizzle atom to the K tiles of an operand of `rows`, from
+/// `address` on. It splits f32 into terms that add up to it exactly.
+#[inline]
+pub fn write_atom<T: Float<Sum = f32>, M>(
     gpu: impl Gpu,
     atom: &SwizzleAtom,
     (address, rows): (u32, usize),
     nth: usize,
-    elements: &[f32],
+    elements: &[T],
 ) {
     for piece in 0..atom.pieces() {
-        let [a, b, c, d] = core::array::from_fn(|i| elements[piece * SPLIT_WIDTH + i]);
+        let (at, own) =
+            ([piece, 0].map(I32::count), &elements[piece * SPLIT_WIDTH..][..SPLIT_WIDTH]);
+        if const { terms::<T, M>() == 1 } {
+            atom.destination::<T>(address, nth).write(gpu, at, own);
+            continue;
+        }
+        let [a, b, c, d] = core::array::from_fn(|i| own[i].widen(gpu));
         let (first, second) = (split(gpu, [a, b]), split(gpu, [c, d]));
         for term in 0..TERMS {
             let to = atom.destination(address + (term * rows * KTile::ROW_BYTES) as u32, nth);
-            to.write(gpu, [piece, 0].map(I32::count), [first[term], second[term]].as_flattened());
+            to.write(gpu, at, [first[term], second[term]].as_flattened());
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod convolve;
 mod copy;
-mod epilogue;
 mod transpose;
 mod walk;
 
@@ -10,8 +9,6 @@ mod walk;
 pub use convolve::{Stencil, convolve};
 pub(crate) use copy::store_in_run;
 pub use copy::{Copier, Tiling, copy, load, store};
-#[doc(hidden)]
-pub use epilogue::{Epilogue, Scaling};
 pub use transpose::{transpose, transpose_2x2};
 pub use walk::Walk;
 pub(crate) use walk::{check_order, coordinate, volume};

@@ -67,10 +67,12 @@ fn products(instance: &Instance, dtype: DType, ragged: bool) -> Vec<Product> {
         (_, false) => &[[128, 256, 128]],
         (_, true) => &[[131, 35, 43], [136, 40, 72]],
     };
+    let is_gated = instance.kernel() == "gemm_gated";
     let orders =
         [[false, false, false], [false, true, false], [true, false, true], [true, true, true]];
-    let all =
-        sizes.iter().flat_map(|&size| orders.map(|order| Product::new(dtype, size).ordered(order)));
+    let all = sizes.iter().flat_map(|&size| {
+        orders.map(|order| Product { is_gated, ..Product::new(dtype, size).ordered(order) })
+    });
     let all = all.skip(usize::from(!ragged)).take(if ragged { 8 } else { 2 });
     all.enumerate().map(|(nth, one)| if ragged && nth % 3 > 0 { fused(one) } else { one }).collect()
 }

@@ -37,7 +37,7 @@ fn any_pass_is_exact_on_integers_with_any_epilogue() {
         let product = layer.product(dtype);
         let shape = &product.shapes[2];
         let addends = [bias.then(|| vec![shape[1]]), residual.then(|| shape.clone())];
-        let product = Product { alpha, beta, addends, relu, ..product };
+        let product = Product { alpha, beta, addends, has_wide_addends: relu, relu, ..product };
         product.run(stream, &op.precision(precision).workspace(workspace)).unwrap();
     });
 }

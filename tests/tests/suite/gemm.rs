@@ -32,8 +32,10 @@ fn any_product() -> impl Strategy<Value = Product> {
         let layout = Layout::any(shapes[2].len());
         (Just(shapes), [layout.clone(), layout.clone(), layout])
     });
-    (select(&TYPES[..]), laid_out, [scalar(), scalar()], [0..5usize, 0..5usize], any::<[bool; 3]>())
-        .prop_map(|(dtype, (shapes, layouts), [alpha, beta], addends, [relu, is_exact, widens])| {
+    (select(&TYPES[..]), laid_out, [scalar(), scalar()], [0..5usize, 0..5usize], any::<[bool; 5]>())
+        .prop_map(|(dtype, (shapes, layouts), [alpha, beta], addends, flags)| {
+            let [relu, is_exact, widens, has_wide_addends, is_gated] = flags;
+            let is_gated = is_gated && is_exact;
             let (c, &[m, n]) = (&shapes[2], shapes[2].last_chunk().unwrap());
             let addends = addends.map(|kind| [vec![n], vec![m, 1], c.clone()].get(kind).cloned());
             let tolerance = (!is_exact).then_some(match dtype {
@@ -42,12 +44,24 @@ fn any_product() -> impl Strategy<Value = Product> {
                 _ => 4e-6,
             });
             let result = if widens && dtype.bytes() == 2 { DType::F32 } else { dtype };
-            Product { dtype, result, shapes, layouts, alpha, beta, addends, relu, tolerance }
+            Product {
+                dtype,
+                result,
+                shapes,
+                layouts,
+                alpha,
+                beta,
+                addends,
+                has_wide_addends,
+                relu,
+                is_gated,
+                tolerance,
+            }
         })
 }
 
 /// Calls `test` with each instance that multiplies `dtype` there, and lets some refuse.
-fn each_instance(stream: &Stream, dtype: DType, test: impl Fn(Gemm) -> tilekit::Result<()>) {
+pub fn each_instance(stream: &Stream, dtype: DType, test: impl Fn(Gemm) -> tilekit::Result<()>) {
     let serves = |instance: &&Instance| {
         instance.kernel().starts_with("gemm")
             && instance.types()[0] == dtype.name()
@@ -80,6 +94,8 @@ fn every_instance_takes_a_batch_and_the_whole_epilogue() {
         product.addends = [Some(vec![40]), Some(vec![2, 2, 24, 40])];
         each_instance(stream, dtype, |op| product.run(stream, &op.workspace(1 << 20)).map(drop));
         if dtype.bytes() == 2 {
+            let gated = Product { has_wide_addends: true, is_gated: true, ..product.clone() };
+            each_instance(stream, dtype, |op| gated.run(stream, &op).map(drop));
             product.result = DType::F32;
             each_instance(stream, dtype, |op| {
                 product.run(stream, &op.splits(2).workspace(1 << 20)).map(drop)

@@ -10,6 +10,7 @@ mod conv_errors;
 mod conversions;
 mod copies;
 mod embedding;
+mod epilogues;
 mod errors;
 mod explain;
 mod extremes;

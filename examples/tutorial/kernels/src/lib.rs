@@ -1,6 +1,8 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+use tilekit_kernels::epilogue::Epilogue;
+use tilekit_kernels::math::Floating;
 use tilekit_kernels::tile::*;
 
 /// `y = silu(scale * x + bias)`, with a bias for each column.
@@ -50,10 +52,22 @@ pub fn matmul<T: Half>(
     c.store(acc.mma(shared_a, shared_b));
 }
 
+/// Keeps logits within 30 of 0.
+pub struct SoftCap;
+
+impl Epilogue for SoftCap {
+    fn finish<F: Floating>(x: F) -> F {
+        F::of(30) * math::fast::tanh(x * F::of(1.0 / 30.0))
+    }
+}
+
 tilekit_kernels::catalog! {
     bias_silu::<f32> {}
     softmax::<f32> { vector: 4 }
     softmax::<bf16> {}
     matmul::<f16> {}
     matmul::<bf16> {}
+    gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 } => SoftCap
+    gemm_fma::<bf16> { tile: [64, 64, 8], waves: [2, 2] } => SoftCap
+    gemm_sum::<bf16> { lines: 4, parts: 4 } => SoftCap
 }

@@ -7,8 +7,8 @@ use clap::{Args, ValueEnum, value_parser};
 
 use super::failure::{Failure, Outcome};
 use super::registry::{Entry, OPERATIONS};
-use super::values::{Tilings, algorithm, arch, dtype, precision, tilings};
-use tilekit::{Arch, DType, Precision, Selector, Tiling};
+use super::values::{Tilings, activation, algorithm, arch, dtype, precision, tilings};
+use tilekit::{Activation, Arch, DType, Precision, Selector, Tiling};
 
 /// What any case takes. Given to `run` or `check`, they serve the lines that do not have their own.
 #[derive(Clone, Default, Args)]
@@ -41,9 +41,12 @@ pub struct Options {
     /// For products: add another, after the bias. For norms: add it first [default: random, of the result's shape]
     #[arg(long, global = true, value_name = "FILE")]
     pub residual: Option<Option<String>>,
-    /// For products: make negative results 0
-    #[arg(long, global = true)]
-    pub relu: bool,
+    /// For products: relu, gelu, gelu-tanh or silu, after the addends
+    #[arg(long, global = true, value_name = "NAME", value_parser = activation)]
+    activation: Option<Activation>,
+    /// For products: short for --activation relu
+    #[arg(long, global = true, conflicts_with = "activation")]
+    relu: bool,
     /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that
     /// applies
     #[arg(long, global = true, value_parser = tilings)]
@@ -88,7 +91,8 @@ impl Options {
             precision: self.precision.or(common.precision),
             bias: self.bias.or_else(|| common.bias.clone()),
             residual: self.residual.or_else(|| common.residual.clone()),
-            relu: self.relu || common.relu,
+            activation: self.activation.or(common.activation).filter(|_| !self.relu),
+            relu: self.relu || (common.relu && self.activation.is_none()),
             check: self.check.or(common.check),
             repeat: self.repeat.or(common.repeat),
             seed: self.seed.or(common.seed),
@@ -122,6 +126,7 @@ impl Options {
             ("precision", self.precision.is_some()),
             ("bias", self.bias.is_some()),
             ("residual", self.residual.is_some()),
+            ("activation", self.activation.is_some()),
             ("relu", self.relu),
         ];
         match given.into_iter().find(|(name, is_given)| *is_given && !options.contains(name)) {
@@ -146,6 +151,10 @@ impl Options {
 
     pub fn arch(&self) -> Outcome<Option<Arch>> {
         or_variable(self.arch, "TILEKIT_ARCH", arch)
+    }
+
+    pub fn activation(&self) -> Option<Activation> {
+        self.activation.or(self.relu.then_some(Activation::Relu))
     }
 
     /// What limits the choice of one instance.

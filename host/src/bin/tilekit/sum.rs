@@ -1,6 +1,6 @@
 //! What a sum should come to, and how far floating-point arithmetic may take it from there.
 
-use tilekit::{DType, Rounding, reference};
+use tilekit::{Activation, DType, Rounding, reference};
 
 /// A sum in f64, with what bounds its error in any order of adding.
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct Sum {
     pub partners_of_tiny: f64,
     /// What the products have been multiplied by, in magnitude.
     pub scale: f64,
-    pub has_relu: bool,
+    pub activation: Option<Activation>,
 }
 
 /// Below this, tf32 and split precision lose more of a factor than a share of its size.
@@ -31,7 +31,7 @@ impl Default for Sum {
             subnormal: 0.0,
             partners_of_tiny: 0.0,
             scale: 1.0,
-            has_relu: false,
+            activation: None,
         }
     }
 }
@@ -74,10 +74,10 @@ impl Sum {
         Self {
             value: alpha * self.value,
             magnitudes: self.magnitudes.map(|magnitude| scale * magnitude),
-            unscaled: self.magnitudes,
+            unscaled: [0, 1].map(|sign| self.magnitudes[sign].max(self.unscaled[sign])),
             subnormal: scale * self.subnormal,
             partners_of_tiny: scale * self.partners_of_tiny,
-            scale,
+            scale: scale * self.scale,
             ..self
         }
     }
@@ -92,7 +92,24 @@ impl Sum {
     }
 
     fn activate(&self, value: f64) -> f64 {
-        if self.has_relu && value < 0.0 { 0.0 } else { value }
+        self.activation.map_or(value, |activation| activation.reference(value))
+    }
+
+    /// The error of its result in `dtype`, if the sum has `slack`. No activation is steeper than 1.13.
+    pub fn activated_slack(&self, dtype: DType, slack: f64) -> f64 {
+        let own = self.magnitude() * 2f64.powi(if dtype == DType::F64 { -50 } else { -21 });
+        match self.activation {
+            None | Some(Activation::Relu) => slack,
+            Some(_) => 1.13 * slack + own,
+        }
+    }
+
+    /// Its result as `dtype` holds it, and one unit in the last place of that.
+    pub fn rounded(&self, dtype: DType) -> (f64, f64) {
+        (
+            reference::value(dtype, round(dtype, self.result(), Rounding::Nearest)),
+            unit(dtype, self.result()),
+        )
     }
 
     /// Whether `found`, of `dtype`, is the sum within `slack` and one unit in the last place, or is
@@ -110,22 +127,27 @@ impl Sum {
         peaks.contains(&f64::INFINITY)
             || (found.is_nan() && may_be_nan)
             || overflows.iter().any(|&(may, to)| may && found == self.activate(self.value + to))
-            || is_near(dtype, found, self.result(), slack)
+            || is_near(dtype, found, self.result(), self.activated_slack(dtype, slack))
     }
 }
 
 /// Whether `found` is within `slack` and one unit in the last place of `value`, or is what a number
 /// within `slack` of `value` rounds to, which may be infinity.
 fn is_near(dtype: DType, found: f64, value: f64, slack: f64) -> bool {
-    let round = |value: f64, rounding| {
-        reference::convert(DType::F64, value.to_bits(), dtype, rounding, true)
-    };
-    let below = round(value.abs(), Rounding::TowardZero).max(1);
-    let unit = reference::value(dtype, below) - reference::value(dtype, below - 1);
     let is_finite = found.is_finite() && value.is_finite();
     let farthest = value + slack.copysign(value);
-    (is_finite && approx::abs_diff_eq!(found, value, epsilon = slack + unit))
-        || found == reference::value(dtype, round(farthest, Rounding::Nearest))
+    (is_finite && approx::abs_diff_eq!(found, value, epsilon = slack + unit(dtype, value)))
+        || found == reference::value(dtype, round(dtype, farthest, Rounding::Nearest))
+}
+
+fn round(dtype: DType, value: f64, rounding: Rounding) -> u64 {
+    reference::convert(DType::F64, value.to_bits(), dtype, rounding, true)
+}
+
+/// One unit in the last place.
+fn unit(dtype: DType, value: f64) -> f64 {
+    let below = round(dtype, value.abs(), Rounding::TowardZero).max(1);
+    reference::value(dtype, below) - reference::value(dtype, below - 1)
 }
 
 #[cfg(test)]

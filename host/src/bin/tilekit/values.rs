@@ -1,6 +1,6 @@
 //! Reading the values of flags.
 
-use tilekit::{Arch, DType, Precision, Tiling};
+use tilekit::{Activation, Arch, DType, Precision, Tiling};
 
 use super::registry::OPERATIONS;
 
@@ -28,6 +28,17 @@ pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let names = || choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
     let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
     found.map(|choice| choice.1).ok_or_else(|| format!("it is one of {}", names()))
+}
+
+pub const ACTIVATIONS: [(&str, Activation); 4] = [
+    ("relu", Activation::Relu),
+    ("gelu", Activation::Gelu),
+    ("gelu-tanh", Activation::GeluTanh),
+    ("silu", Activation::Silu),
+];
+
+pub fn activation(text: &str) -> Result<Activation, String> {
+    one_of(text, &ACTIVATIONS)
 }
 
 /// The names that NumPy, PyTorch and the vendors have for the types.

@@ -78,6 +78,14 @@ impl<'a> Checker<'a> {
                 let slack = self.slack(tolerance, dtype, &sum, terms as f64);
                 (sum.result(), sum.allows(dtype, found, slack))
             }
+            Expected::Gated([gate, up], terms) => {
+                let slack = |sum: &Sum| self.slack(tolerance, dtype, sum, terms as f64);
+                let (factor, unit) = gate.rounded(dtype);
+                let (sum, of_gate) =
+                    (up.times(factor), gate.activated_slack(dtype, slack(&gate)) + unit);
+                let slack = slack(&sum) + of_gate * (up.value.abs() + slack(&up));
+                (sum.result(), sum.allows(dtype, found, slack))
+            }
         };
         let is_ok = is_close || (found.is_nan() && value.is_nan());
         let error = (found - value).abs();

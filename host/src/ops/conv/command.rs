@@ -43,7 +43,8 @@ fn pass(text: &str) -> Result<ConvPass, String> {
 
 impl Commands for Command {
     const CHECKS: &str = include_str!("check.txt");
-    const OPTIONS: &[&str] = &["precision", "bias", "residual", "relu", "layout", "algorithm"];
+    const OPTIONS: &[&str] =
+        &["precision", "bias", "residual", "activation", "relu", "layout", "algorithm"];
     const ALGORITHMS: &[&str] = &["direct", "implicit", "im2col"];
 
     fn most_inputs(&self) -> usize {

@@ -239,6 +239,8 @@ impl Correlation {
         let batch = [self.groups, outer, inner];
         let result = |tensor| self.matrix(tensor, batch, [row, self.channels]);
         let product = Product {
+            is_gated: false,
+            has_sigmoid: false,
             dtype: self.dtype,
             batch: batch.map(|axis| axis.length),
             operands: [

@@ -112,7 +112,7 @@ impl ImplicitKernel for conv_gather::Instance {
 
     fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
         let args = implicit.for_any_output::<I>(all)?;
-        Ok(persistent::launch(args, implicit.maps(all), [1, 1], context))
+        Ok(persistent::launch(args, implicit.maps(all), ([1, 1], 0), context))
     }
 }
 
@@ -141,7 +141,7 @@ impl ImplicitKernel for conv_vector::Instance {
             let [column] = coalesced(&columns, &[tensor]).expect("it was scheduled so");
             Flattened(merged::<I>(rows, tensor, [0; 3]), strided::<I, 1>([column], tensor))
         })?;
-        Ok(persistent::launch(args, implicit.maps(all), [1, 1], context))
+        Ok(persistent::launch(args, implicit.maps(all), ([1, 1], 0), context))
     }
 }
 
@@ -215,13 +215,13 @@ impl<K: ImplicitKernel> ConvKernel for K {
 
 impl Implicit {
     /// The tensor maps of A, B and the output, each with its operand.
-    fn maps(&self, all: &Correlation) -> [Option<(TensorMap, usize)>; 3] {
+    fn maps(&self, all: &Correlation) -> [Option<(TensorMap, usize)>; 4] {
         let loaded = |ab: usize| {
             self.uses_tma[ab].then(|| Some(all.filter_map(self.schedule.tile[ab])?.0))?
         };
         let stored = all.store_map(all.rows_and_columns(self.is_transposed), self.splits);
         let (maps, tensors) =
-            ([loaded(0), loaded(1), stored], [self.tensors[0], self.tensors[1], OUTPUT]);
+            ([loaded(0), loaded(1), stored, None], [self.tensors[0], self.tensors[1], OUTPUT]);
         from_fn(|nth| Some((maps[nth]?, all.placement(tensors[nth]).operand)))
     }
 

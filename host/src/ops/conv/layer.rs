@@ -6,7 +6,7 @@ use super::Conv;
 use super::correlation::{Axis, Correlation, FILTER, IMAGE};
 use super::shapes::Role;
 use crate::base::{DType, Error, Result, TensorDesc};
-use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend};
+use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend, check_addend_type};
 use crate::ops::window::Sweep;
 use crate::ops::window::geometry::{fits_32_bits, five_axes};
 use crate::plan::Descs;
@@ -155,9 +155,11 @@ impl Layer {
 
 /// A bias of rank 1, along the second axis of `result`.
 fn of_each_channel(bias: &TensorDesc, result: &TensorDesc) -> Result<TensorDesc> {
-    Error::check_type("bias", result.dtype(), bias.dtype())?;
+    check_addend_type(0, bias, result)?;
     Error::check_shape("bias", &result.shape()[1..2], bias.shape())?;
     let mut strides = vec![0; result.shape().len()];
     strides[1] = bias.strides()[0];
-    Ok(result.clone().with_strides(strides)?.with_alignment(bias.alignment()))
+    Ok(TensorDesc::new(bias.dtype(), result.shape())?
+        .with_strides(strides)?
+        .with_alignment(bias.alignment()))
 }

@@ -190,7 +190,11 @@ impl Conv {
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
         let options = self.clone().workspace(Stream::WORKSPACE_BYTES);
-        stream.run(&options, epilogue.operands([first, second, result]), epilogue.scalars())
+        stream.run(
+            &options,
+            epilogue.ungated_operands([first, second, result])?,
+            epilogue.scalars(),
+        )
     }
 }
 
@@ -288,7 +292,7 @@ impl ConvPlan {
         epilogue: &Epilogue<'_>,
         workspace: Option<&mut Tensor>,
     ) -> Result<()> {
-        let operands = epilogue.operands([first, second, result]);
+        let operands = epilogue.ungated_operands([first, second, result])?;
         self.0.run(stream, operands, epilogue.scalars(), workspace.as_deref())
     }
 }

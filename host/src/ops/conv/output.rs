@@ -1,8 +1,8 @@
 //! Where a correlation's accumulators go: to the output, or by split-K through the workspace.
 
 use tilekit_kernels::arch::WIDEST_ACCESS;
+use tilekit_kernels::epilogue::EpilogueArgs;
 use tilekit_kernels::layout::Strided;
-use tilekit_kernels::thread::Epilogue;
 
 use super::correlation::{Axis, Correlation, IMAGE, OUTPUT, coalesced, stretches, strided};
 use crate::ops::axes::volume;
@@ -37,8 +37,8 @@ impl Correlation {
         batch: [Axis; 3],
         matrix: Option<[[Axis; 4]; 2]>,
         member: impl Fn(usize) -> D,
-    ) -> (Epilogue<(), D>, Targets) {
-        let given = (OUTPUT..5).filter(|&tensor| self.tensors[tensor].is_some());
+    ) -> (EpilogueArgs<(), D>, Targets) {
+        let mut given = (OUTPUT..5).filter(|&tensor| self.tensors[tensor].is_some());
         let has_vectors = |tensor| {
             let width = WIDEST_ACCESS / self.placement(tensor).element_bytes;
             matrix.is_some_and(|[rows, columns]| {
@@ -49,7 +49,9 @@ impl Correlation {
             let [outer, middle, inner] = batch.map(|axis| axis.strides[tensor]);
             (self.placement(tensor), [outer, middle, inner, self.size().len()], member(tensor))
         };
-        epilogue::arguments(self.dtype, given.clone().map(view), given.clone().all(has_vectors))
+        let addends =
+            [OUTPUT + 1, OUTPUT + 2].map(|tensor| self.tensors[tensor].map(|_| view(tensor)));
+        epilogue::arguments(self.dtype, view(OUTPUT), addends, given.all(has_vectors))
     }
 
     /// The launch that `multiply` makes, and then a reduction if there are several `splits`.

@@ -1,7 +1,9 @@
 //! `tilekit gemm`.
 
 use clap::{Args, Subcommand};
-use tilekit::{DType, EpilogueScalars, Gemm, GemmGeometry, Result, Stream, TensorDesc, Tiling};
+use tilekit::{
+    Activation, DType, EpilogueScalars, Gemm, GemmGeometry, Result, Stream, TensorDesc, Tiling,
+};
 
 use crate::case::*;
 
@@ -31,6 +33,10 @@ pub struct GemmArgs {
     /// Adds this multiple of C
     #[arg(long, default_value = "0", allow_hyphen_values = true)]
     beta: f64,
+    /// Multiply the result, whose activation is then silu by default, by alpha op(A) op(UP). Inputs: a, b,
+    /// up [, c]
+    #[arg(long)]
+    gated: bool,
     /// The number of products, or the batch axes [default: the files', or none]
     #[arg(long, value_name = "N", value_parser = list)]
     batch: Option<List>,
@@ -55,10 +61,11 @@ fn triple(text: &str) -> Result<[usize; 3], String> {
 
 impl Commands for Command {
     const CHECKS: &str = include_str!("check.txt");
-    const OPTIONS: &[&str] = &["precision", "bias", "residual", "relu"];
+    const OPTIONS: &[&str] = &["precision", "bias", "residual", "activation", "relu"];
 
     fn most_inputs(&self) -> usize {
-        3
+        let Self::Gemm(args) = self;
+        3 + usize::from(args.gated)
     }
 
     fn job(&self, given: Given<'_>) -> Outcome<Job> {
@@ -100,11 +107,12 @@ impl Commands for Command {
         if dtype.bytes() == 2 {
             draw.sometimes(4, "to", "f32");
         }
+        draw.sometimes(6, "gated", "");
         Fusion::draw(draw);
     }
 }
 
-/// A GEMM whose inputs are A, B, and then the bias and the residual if it has them.
+/// A GEMM whose inputs are A, B, and then `up`, the bias and the residual if it has them.
 struct Multiplication {
     op: Gemm,
     /// m, n and k.
@@ -114,6 +122,7 @@ struct Multiplication {
     dtype: DType,
     alpha: f64,
     beta: f64,
+    is_gated: bool,
     fusion: Fusion,
     products: u128,
 }
@@ -139,13 +148,19 @@ impl GemmArgs {
             Operand::new(seen.permuted(&order)?, file)?.permuted(&order)?.at(self.offsets[which])
         };
         let mut inputs = vec![matrix(0, geometry.a())?, matrix(1, geometry.b())?];
+        if self.gated {
+            inputs.push(Operand { name: Some("up"), ..matrix(1, geometry.b())? });
+        }
         let output = matrix(2, &c)?;
 
         let (&[m, k], n) = (geometry.a().shape(), c.shape()[1]) else { unreachable!("a matrix") };
         let (shape, names) = (output.desc.shape(), [&options.bias, &options.residual]);
         let describe = |shape: &[usize]| TensorDesc::new(to, shape);
-        let fusion = Fusion::new(names, (shape, shape.len() - 1), describe, &mut inputs, options)?;
+        let mut fusion =
+            Fusion::new(names, (shape, shape.len() - 1), describe, &mut inputs, options)?;
+        fusion.activation = fusion.activation.or(self.gated.then_some(Activation::Silu));
         let op = Gemm::new().precision(options.precision.unwrap_or_default());
+        let op = op.activation(fusion.activation);
         let task = Box::new(Multiplication {
             op: op.splits(self.splits.unwrap_or(0) as usize).workspace(Stream::WORKSPACE_BYTES),
             size: [m, n, k],
@@ -153,8 +168,9 @@ impl GemmArgs {
             dtype: geometry.a().dtype(),
             alpha: self.alpha,
             beta: self.beta,
+            is_gated: self.gated,
             fusion,
-            products: k as u128 * output.desc.len() as u128,
+            products: k as u128 * output.desc.len() as u128 * (1 + u128::from(self.gated)),
         });
         Ok(Job { task, inputs, output })
     }
@@ -222,18 +238,22 @@ impl Reference for Multiplication {
                 if is_k_major { ([at, 0], 1) } else { ([0, at], data.shape[data.shape.len() - 1]) };
             (data.broadcast_position(&[batch, &first].concat()), step)
         };
-        let (a, b) =
-            (row_of(&inputs[0], row, !self.flags[0]), row_of(&inputs[1], column, self.flags[1]));
-        let add = |sum: Sum, p: usize| {
-            let factors = [inputs[0].number(a.0 + p * a.1), inputs[1].number(b.0 + p * b.1)];
-            sum.plus_product(factors, inputs[0].dtype)
+        let (a, k) = (row_of(&inputs[0], row, !self.flags[0]), self.size[2]);
+        let product = |other: &Data| {
+            let b = row_of(other, column, self.flags[1]);
+            let factors = |p: usize| [inputs[0].number(a.0 + p * a.1), other.number(b.0 + p * b.1)];
+            let add = |sum: Sum, p| sum.plus_product(factors(p), other.dtype);
+            match self.alpha != 0.0 && k > 0 {
+                true => (0..k).fold(Sum::default(), add).times(self.alpha),
+                false => Sum::default(),
+            }
         };
-        let scaled = match self.alpha != 0.0 && self.size[2] > 0 {
-            true => (0..self.size[2]).fold(Sum::default(), add).times(self.alpha),
-            false => Sum::default(),
-        };
+        let scaled = product(&inputs[1]);
         let sum = initial.map_or(scaled, |c| scaled.plus(self.beta * c.value(index)));
-        Expected::Sum(self.fusion.finish(sum, index, inputs), self.size[2])
+        match self.fusion.finish(sum, index, inputs) {
+            gate if self.is_gated => Expected::Gated([gate, product(&inputs[2])], k),
+            sum => Expected::Sum(sum, k),
+        }
     }
 
     fn accumulates(&self) -> bool {

@@ -3,10 +3,10 @@
 
 use tilekit_kernels::arch::Format;
 use tilekit_kernels::grid::gemm::product as tiled;
-use tilekit_kernels::grid::{gemm_async, gemm_outer, gemm_split, gemm_sum, gemm_vector};
+use tilekit_kernels::grid::{gemm_async, gemm_gather, gemm_outer, gemm_sum, gemm_vector};
 use tilekit_kernels::instance::Math;
 
-use super::persistent::clusters;
+use super::product::Product;
 use super::size::{GemmSize, Schedule};
 use crate::base::DType;
 use crate::ops::cost::tiles;
@@ -26,16 +26,34 @@ const REDUCTION_LAUNCH: f64 = 3700.0;
 
 /// What an instance's schedule costs.
 pub trait CostModel {
-    /// The cheapest of `split_lengths` for `schedule`, and its time in microseconds, unless that is
-    /// over `limit`. The longest comes first.
+    /// Its time in microseconds. That may be infinite if it is over `limit`.
+    fn time(&self, size: &GemmSize, schedule: &Schedule, card: &Card, limit: f64) -> f64;
+
+    /// A lower bound for that, and for the time with any more splits.
+    fn least(&self, size: &GemmSize, schedule: &Schedule, card: &Card) -> f64;
+
+    /// The cheapest of `split_lengths` for `schedule`, and its time, unless that is over `limit`. The
+    /// longest comes first.
     fn best_split(
         &self,
         size: &GemmSize,
         schedule: Schedule,
         split_lengths: impl Iterator<Item = i64>,
         card: &Card,
-        limit: f64,
-    ) -> Option<(f64, Schedule)>;
+        mut limit: f64,
+    ) -> Option<(f64, Schedule)> {
+        let mut best = None;
+        for schedule in split_lengths.map(|split_length| Schedule { split_length, ..schedule }) {
+            if self.least(size, &schedule, card) > limit {
+                break;
+            }
+            let time = self.time(size, &schedule, card, limit);
+            if time < limit || (best.is_none() && time == limit) {
+                (best, limit) = (Some((time, schedule)), time);
+            }
+        }
+        best
+    }
 }
 
 /// The cost terms of one block, in its SM's clocks.
@@ -98,18 +116,40 @@ impl CostTerms {
     pub fn multistage(tiling: &gemm_async::Tiling, context: &Context) -> Self {
         let [rows, columns] = tiling.tile.map(|length| length as f64);
         let per_row = if tiling.vector == 1 { 11.5 } else { 9.0 / tiling.vector as f64 };
+        let blocks_per_sm = occupancy(tiling.resident, context);
+        // With one warp on each of an SM's schedulers, nothing hides that warp's stalls.
+        let stalling = if blocks_per_sm * tiling.threads() as f64 <= 128.0 { 1.25 } else { 1.0 };
+        // Warps with fewer rows read more fragments for each product.
+        let reading = if tiling.rows == 32 && tiling.vector > 1 { 1.03 } else { 1.0 };
         Self {
-            per_k_tile: rows * columns / 22.0 + (rows + columns) * per_row,
+            per_k_tile: (rows * columns / 22.0 + (rows + columns) * per_row) * stalling * reading,
             epilogue: 0.2 * rows * columns,
-            blocks_per_sm: occupancy(tiling.resident, context),
+            blocks_per_sm,
             stages: tiling.stages as f64,
             ..Self::ALONE
         }
     }
 
-    pub fn split(tiling: &gemm_split::Tiling) -> Self {
-        let per_k_tile = if tiling.vector == 1 { 6500.0 } else { 4900.0 };
-        Self { per_k_tile, epilogue: 3000.0, stages: 16.0, ..Self::ALONE }
+    pub fn warp(tile: [usize; 3], context: &Context) -> Self {
+        let [rows, columns, k_tile] = tile.map(|length| length as f64);
+        let products_per_clock =
+            if context.instance.math == Math::TensorCores(Format::Tf32) { 600.0 } else { 124.0 };
+        let per_k_tile = rows * columns * k_tile / products_per_clock;
+        Self { per_k_tile, epilogue: 0.45 * rows * columns, stages: 4.0, ..Self::ALONE }
+    }
+
+    pub fn gather(tiling: &gemm_gather::Tiling, product: &Product) -> Self {
+        let dtype = product.dtype;
+        let per_k_tile = match (dtype, tiling.vector) {
+            (DType::F32, 1) => 6500.0,
+            (DType::F32, _) => 4900.0,
+            (_, 1) => 3000.0,
+            _ => 2000.0,
+        };
+        let epilogue = if dtype == DType::F32 { 3000.0 } else { 1000.0 };
+        let addends = product.addends.iter().flatten().count() + usize::from(product.is_gated);
+        let epilogue = epilogue + 4000.0 * addends as f64;
+        Self { per_k_tile, epilogue, stages: 16.0, ..Self::ALONE }
     }
 
     pub fn vector(tiling: &gemm_vector::Tiling, element_bytes: usize, is_coalesced: bool) -> Self {
@@ -140,47 +180,27 @@ fn occupancy(resident: usize, Context { instance, card, .. }: &Context) -> f64 {
 }
 
 impl CostModel for CostTerms {
-    fn best_split(
-        &self,
-        size: &GemmSize,
-        schedule: Schedule,
-        split_lengths: impl Iterator<Item = i64>,
-        card: &Card,
-        limit: f64,
-    ) -> Option<(f64, Schedule)> {
-        let Schedule { tile, cluster, .. } = schedule;
-        let ([down, across], blocks) = (size.tiles(&schedule), cluster[0] * cluster[1]);
-        let (output_tiles, at_once) =
-            ((size.members() * down * across) as f64, clusters(card, blocks) as f64);
-        let moving = moving(size, card);
-        // However it is split, every K tile is multiplied and memory is read.
-        let least =
-            moving.max(output_tiles / at_once * tiles(size.k, tile[2]) as f64 * self.per_k_tile);
+    fn time(&self, size: &GemmSize, schedule: &Schedule, card: &Card, limit: f64) -> f64 {
+        let (splits, k_tiles) = (size.splits(schedule.split_length), schedule.k_tiles());
+        let blocks = size.output_tiles(schedule) * splits as f64 / card.multiprocessors as f64;
+        let each = blocks.ceil();
+        let loading = blocks * k_tiles * self.cached_bytes / CACHED_BYTES_PER_CLOCK;
+        let busy = (each * k_tiles * self.per_k_tile)
+            .max(loading + self.l2_filling * moving(size, card))
+            + each * self.epilogue;
+        let waiting =
+            (each / self.blocks_per_sm).ceil() * k_tiles * (LATENCY + 0.84 * self.per_k_tile)
+                / self.stages;
+        overall(size, splits, [busy, waiting], card, limit)
+    }
 
-        let (mut best, mut lowest) = (None, limit);
-        for split_length in split_lengths {
-            let splits = size.splits(split_length);
-            let (work_tiles, k_tiles) =
-                (output_tiles * splits as f64, (split_length / tile[2] as i64) as f64);
-            let reduction_clocks = reduction_clocks(size, splits, card);
-            if (least + reduction_clocks) / CLOCKS_PER_MICROSECOND > lowest {
-                break;
-            }
-            let each = (work_tiles / at_once).ceil();
-            let loading = work_tiles * blocks as f64 * k_tiles * self.cached_bytes
-                / CACHED_BYTES_PER_CLOCK
-                / card.multiprocessors as f64;
-            let busy = (each * k_tiles * self.per_k_tile).max(loading + self.l2_filling * moving)
-                + each * self.epilogue;
-            let waiting =
-                (each / self.blocks_per_sm).ceil() * k_tiles * (LATENCY + 0.84 * self.per_k_tile)
-                    / self.stages;
-            let time = overall(size, splits, [busy, waiting], card, lowest);
-            if time < lowest || (best.is_none() && time == lowest) {
-                (best, lowest) = (Some((time, Schedule { split_length, ..schedule })), time);
-            }
-        }
-        best
+    /// Every K tile is multiplied, and memory is read.
+    fn least(&self, size: &GemmSize, schedule: &Schedule, card: &Card) -> f64 {
+        let k_tiles = size.output_tiles(schedule) * tiles(size.k, schedule.tile[2]) as f64;
+        let clocks =
+            moving(size, card).max(k_tiles / card.multiprocessors as f64 * self.per_k_tile);
+        (clocks + reduction_clocks(size, size.splits(schedule.split_length), card))
+            / CLOCKS_PER_MICROSECOND
     }
 }
 

@@ -1,131 +1,241 @@
-//! The cost model of the GEMMs that load by TMA, in clocks of an H100.
+//! The cost model of the `wgmma` GEMMs that load by TMA, in clocks of Hopper.
 //!
-//! Its constants are a least-squares fit to the logarithms of the times that `tilekit tune` gives,
-//! with forced split-K factors and cluster shapes too, on `gemm-ragged.txt`, `gemm-odd.txt` and
-//! seed 100 of `bench/products.py`. They are not the card's rates, since the limits add in a 2-norm.
+//! `bench/fit.py` fits the constant of each term, and writes it here. The fit is for choosing the
+//! fastest schedule, so the constants are not the card's rates.
 
 use tilekit_kernels::layout::KTile;
-use tilekit_kernels::pipeline::{EPILOGUE_BYTES, SUBTILE_ROWS};
+use tilekit_kernels::pipeline::{SUBTILE_ROWS, WarpSpecialised};
 
 use super::cost::{CLOCKS_PER_MICROSECOND, CostModel};
 use super::persistent::clusters;
 use super::product::Product;
-use super::size::{GemmSize, Schedule};
+use super::size::{GemmSize, RASTER_ROWS, Schedule};
 use crate::ops::cost::tiles;
-use crate::plan::{Card, Context};
+use crate::plan::Card;
 
-/// A K tile's load, from its request to its arrival.
-const LATENCY: f64 = 1700.0;
-/// What DRAM delivers to each SM, and what that gets of a split-K's partial sums.
-const BYTES_PER_CLOCK: f64 = 11.5;
-const REDUCED_BYTES_PER_CLOCK: f64 = 12.4;
+/// What a bias adds to an epilogue for each element, as measured on a large product.
+const FINISHING: f64 = 0.08;
+const GPCS: f64 = 8.0;
+const SMS_OF_GPC: f64 = 16.0;
 
-/// The terms that do not depend on the split-K factor.
+/// What a term adds to. The limits overlap, though not fully when they are close, so they add in a
+/// 4-norm.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    /// An SM's tensor cores, and the epilogues that keep them waiting.
+    Compute,
+    /// The epilogues of one of two consumers that take turns.
+    Epilogue,
+    /// An SM's TMA unit.
+    Tma,
+    /// The stages, each of which waits for one load at a time.
+    Latency,
+    L2,
+    Dram,
+    /// Nothing overlaps this one.
+    Serial,
+}
+
+/// How an instance multiplies.
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub block: WarpSpecialised,
+    /// Whether the output's rows are the N of `wgmma`.
+    pub is_swapped: bool,
+}
+
+/// What the terms need to know of a product and a tile.
+#[derive(Clone, Copy)]
 pub struct TmaCost {
-    /// How long a K tile keeps its own SM busy.
-    per_k_tile: f64,
-    /// What it takes of that which all SMs share, L2 and the power limit, in one SM's time.
-    shared_per_k_tile: f64,
-    /// The rows that a block loads for it. One that starts within a cache line counts as three.
-    loaded_rows: f64,
-    /// How far the blocks on a ragged last row of tiles fall behind the others, with each K tile.
-    straggling: f64,
-    /// The epilogue's time for each byte of an output element.
+    form: Form,
+    /// The rows that a block loads for a K tile: all, those that start within a cache line, and those
+    /// that are MN-major.
+    loaded: [f64; 3],
+    /// The rows of each operand that are out of bounds, in the last block along it.
+    outside: [f64; 2],
+    /// The epilogue's work, where 1 is a TMA store of 16 bits for each element.
     storing: f64,
-    stages: f64,
-    resident: f64,
+    /// Its further work, in units of `FINISHING`.
+    finishing: f64,
+    /// Whether the output's rows start within cache lines.
+    is_unaligned: bool,
+    /// Whether one consumer's epilogue overlaps another's main loop.
+    overlaps: bool,
+}
+
+/// 1 if it holds.
+fn when(condition: bool) -> f64 {
+    f64::from(u8::from(condition))
 }
 
 impl TmaCost {
-    pub fn new(product: &Product, schedule: &Schedule, resident: usize, context: &Context) -> Self {
-        let Schedule { tile, cluster, k_major, .. } = *schedule;
-        let (lengths, [rows, columns, _]) = (product.rows(), tile.map(|length| length as f64));
-        let inside = |ab: usize| (tile[ab] as f64).min(lengths[ab] as f64);
-        let counts = [0, 1].map(|ab| tiles(lengths[ab], tile[ab] * cluster[ab]));
-        // TMA is slower over a row that is out of bounds than over one that it loads.
-        let outside = |ab: usize| {
-            let padding = counts[ab] * (tile[ab] * cluster[ab]) as i64 - lengths[ab];
-            padding.min((tile[ab] / cluster[1 - ab]) as i64) as f64
+    pub fn new(product: &Product, schedule: &Schedule, form: Form) -> Self {
+        let (Schedule { tile, cluster, k_major, .. }, lengths) = (*schedule, product.rows());
+        let outside = [0, 1].map(|ab| {
+            let whole = tile[ab] * cluster[ab];
+            let padding = (lengths[ab] as usize).next_multiple_of(whole) - lengths[ab] as usize;
+            let padding = if form.is_swapped && ab == 0 { padding % SUBTILE_ROWS } else { padding };
+            padding.min(tile[ab] / cluster[1 - ab]) as f64
+        });
+        let loaded = |counts: &dyn Fn(usize) -> bool| {
+            let rows = |ab: usize| lengths[ab].min(tile[ab] as i64) as f64 / cluster[1 - ab] as f64;
+            (0..2).filter(|&ab| counts(ab)).map(rows).sum()
         };
-        let loaded = |ab: usize| {
-            let operand = product.operands[ab];
-            let pitch = operand.strides[usize::from(!k_major[ab])] as usize;
-            let is_aligned =
-                (pitch * operand.placement.element_bytes).is_multiple_of(KTile::ROW_BYTES);
-            inside(ab) / cluster[1 - ab] as f64 * if is_aligned { 1.0 } else { 3.0 }
+        let is_unaligned =
+            |ab: usize| !product.operands[ab].transposed_if(!k_major[ab]).has_whole_lines();
+
+        // The swapped kernel reads and writes by elements, unless TMA stores or an addend is one row.
+        let by_elements = if form.is_swapped { 4.0 } else { 2.0 };
+        let addends = product.addends.iter().flatten();
+        let matrices = addends.clone().filter(|addend| addend.strides[0] != 0).count()
+            + usize::from(product.is_gated);
+        let width = product.output.placement.element_bytes as f64 / 2.0;
+        let writing = if product.output.vectorises((8.0 / width) as usize) {
+            width
+        } else {
+            0.5 + by_elements
         };
-        let filling = outside(0) / counts[0] as f64 + outside(1) / counts[1] as f64;
-        let per_element = if product.output_map(1).is_some() { 0.071 } else { 0.227 };
-        let stage_bytes = (tile[0] + tile[1]) * KTile::ROW_BYTES;
-        let epilogue_bytes = tile[0] / SUBTILE_ROWS * EPILOGUE_BYTES;
         Self {
-            per_k_tile: (rows * columns / 40.4).max(1.27 * (rows + columns)) + 1.72 * filling,
-            shared_per_k_tile: rows * columns / 71.6 + loaded(0) + loaded(1),
-            loaded_rows: loaded(0) + loaded(1),
-            straggling: if lengths[0] > tile[0] as i64 { 0.78 * outside(0) } else { 0.0 },
-            storing: per_element * inside(0) * inside(1) / 2.0,
-            stages: ((context.instance.shared_bytes - epilogue_bytes) / stage_bytes) as f64,
-            resident: resident as f64,
+            form,
+            loaded: [loaded(&|_| true), loaded(&is_unaligned), loaded(&|ab| !k_major[ab])],
+            outside,
+            storing: writing + by_elements * matrices as f64,
+            finishing: (addends.count() + 2 * matrices) as f64 + 3.0 * when(product.has_sigmoid),
+            is_unaligned: !product.output.has_whole_lines(),
+            overlaps: (form.block.is_pingpong && matrices == 0) || form.block.resident > 1,
         }
     }
 
-    /// The launch that reduces that many splits. Its blocks start early where an SM has room.
-    fn reducing(&self, size: &GemmSize, splits: i64, card: &Card) -> f64 {
-        if splits == 1 {
-            return 0.0;
-        }
-        let bytes = size.workspace_bytes(splits) as f64 / card.multiprocessors as f64;
-        let adding = 1200.0 * (splits as f64).log2() + 10.0 * splits as f64;
-        4000.0 / self.resident + adding + bytes / REDUCED_BYTES_PER_CLOCK
+    /// The rows that come from L2 for each block's K tile, with that many `blocks` running. The blocks
+    /// of a GPC get a tile once between them, and are from all over a wave.
+    fn fetched_rows(&self, size: &GemmSize, schedule: &Schedule, blocks: f64) -> f64 {
+        let (Schedule { tile, cluster, .. }, counts) = (*schedule, size.tiles(schedule));
+        let height = ((counts[0] as usize * cluster[0]).min(RASTER_ROWS.div_ceil(tile[0]))) as f64;
+        let width = ((counts[1] as usize * cluster[1]) as f64).min(blocks / height);
+        let products = (blocks / (height * width)).max(1.0);
+        let rows = |ab: usize, in_wave: f64| {
+            let loads = blocks / GPCS / cluster[1 - ab] as f64;
+            size.rows[ab].min(tile[ab] as i64) as f64 * in_wave * loads / (in_wave + loads)
+        };
+        (rows(0, height * products) + rows(1, width * products)) / SMS_OF_GPC
+    }
+
+    /// Calls `add` with each term's limit, its constant, and what that multiplies.
+    pub fn terms(
+        &self,
+        size: &GemmSize,
+        schedule: &Schedule,
+        card: &Card,
+        mut add: impl FnMut(Limit, f64, f64),
+    ) {
+        use Limit::*;
+        let (Self { form: Form { block, is_swapped }, loaded, outside, .. }, tile) =
+            (*self, schedule.tile);
+        let [rows, columns] = [tile[0] as f64, tile[1] as f64];
+        let splits = size.splits(schedule.split_length);
+        let (k_tiles, sms) = (schedule.k_tiles(), card.multiprocessors as f64);
+        let work_tiles = size.output_tiles(schedule) * splits as f64;
+        let (waves, blocks) = (
+            (work_tiles / clusters(card, block.cluster) as f64).ceil(),
+            work_tiles * block.cluster as f64,
+        );
+        let (is_split, in_cluster, busy) =
+            (when(splits > 1), when(block.cluster > 1), (blocks / sms).min(1.0));
+        // The K tiles of the SM that has the most, and of an average one.
+        let (most, mean) = (waves * k_tiles, blocks / sms * k_tiles);
+
+        let [m, n] = if is_swapped { [columns, rows] } else { [rows, columns] };
+        let elements = rows.min(size.rows[0] as f64) * columns.min(size.rows[1] as f64);
+        let stored = elements * if splits > 1 { 2.0 } else { self.storing };
+        let exposed = if self.overlaps { 1.0 } else { waves };
+        add(Compute, 0.0247, most * m * n);
+        // Under an N of 64, reading A from shared memory takes longer than multiplying it.
+        add(Compute, 0.994, most * m / 64.0 * (64.0 - n).max(0.0));
+        add(Compute, 1380.0, exposed);
+        add(Compute, 0.0798, exposed * stored);
+        add(Compute, 0.0591, exposed * stored * when(is_swapped));
+        add(Compute, 675.0, waves - exposed);
+
+        let hidden = (waves / 2.0).ceil() * stored * when(self.overlaps);
+        add(Epilogue, 0.0115, hidden);
+        add(Epilogue, 0.419, hidden * when(is_swapped && self.is_unaligned && splits == 1));
+
+        add(Tma, 115.0, most);
+        add(Tma, 0.973, most * (outside[0] + outside[1]));
+        let fetched = most * self.fetched_rows(size, schedule, busy * sms);
+        add(Tma, 2.52, fetched);
+        add(Tma, 0.543, fetched * when(block.consumers == 1));
+        add(Tma, 0.631, most * loaded[0] * in_cluster);
+        add(Tma, 1.21, most * loaded[2] * in_cluster);
+
+        let stages = block.layout().with_stages_of((tile[0] + tile[1]) * KTile::ROW_BYTES).stages;
+        let in_flight = (stages.clamp(2, 16) - 1) as f64;
+        add(Latency, 1870.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
+
+        add(L2, 1.3, mean * loaded[0]);
+        add(L2, 3.58, mean * loaded[1]);
+        // Over a long K the blocks of later waves drift apart, and share less.
+        add(L2, 1.74, mean * loaded[0] * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
+
+        let bytes = size.bytes() / sms;
+        add(Dram, 0.172, hidden);
+        add(Dram, 0.0397, bytes * busy);
+        // Two SMs share a TPC's bandwidth, and a block that has it alone finishes early.
+        add(Dram, 0.0566, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
+        add(Dram, 0.0189, bytes * is_split);
+        add(Dram, 0.00325, bytes * when(block.resident > 1));
+
+        add(Serial, 871.0, 1.0);
+        add(Serial, 1850.0, busy);
+        add(Serial, 792.0, in_cluster);
+        add(Serial, 8.12, rows + columns);
+        add(Serial, 851.0, when(block.is_pingpong));
+        add(Serial, 0.00797, most * m * n);
+        // A ragged last row of tiles falls behind the others.
+        let has_several = when(size.rows[0] > (tile[0] * schedule.cluster[0]) as i64);
+        add(Serial, 1.44, k_tiles * outside[0] * has_several);
+        // The launch that reduces a split-K, whose blocks start early where an SM has room.
+        add(Serial, 2470.0, is_split);
+        add(Serial, 2380.0, is_split * when(block.resident == 1));
+        add(Serial, 67.3, (splits - 1) as f64);
+        add(Serial, 0.173, size.workspace_bytes(splits) as f64 / sms);
     }
 }
 
 impl CostModel for TmaCost {
-    fn best_split(
-        &self,
-        size: &GemmSize,
-        schedule: Schedule,
-        split_lengths: impl Iterator<Item = i64>,
-        card: &Card,
-        limit: f64,
-    ) -> Option<(f64, Schedule)> {
-        let Schedule { tile, cluster, .. } = schedule;
-        let ([down, across], blocks) = (size.tiles(&schedule), cluster[0] * cluster[1]);
-        let (output_tiles, at_once) =
-            ((size.members() * down * across) as f64, clusters(card, blocks) as f64);
-        let multiprocessors = card.multiprocessors as f64;
-        let moving = size.bytes() / (BYTES_PER_CLOCK * multiprocessors);
-        // However it is split, every K tile is multiplied and memory is read.
-        let multiplying = output_tiles / at_once * tiles(size.k, tile[2]) as f64 * self.per_k_tile;
-        let least = (moving.powi(2) + multiplying.powi(2)).sqrt();
-
-        let (mut best, mut lowest) = (None, limit);
-        for split_length in split_lengths {
-            let splits = size.splits(split_length);
-            let reducing = self.reducing(size, splits, card);
-            if (least + reducing) / CLOCKS_PER_MICROSECOND > lowest {
-                break;
-            }
-            let (work_tiles, k_tiles) =
-                (output_tiles * splits as f64, (split_length / tile[2] as i64) as f64);
-            let waves = (work_tiles / at_once).ceil();
-            let element_bytes = if splits > 1 { size.acc_bytes() } else { size.dtype.bytes() };
-            let epilogue = 736.0 + self.storing * element_bytes as f64;
-            let busy = waves * k_tiles * self.per_k_tile
-                + epilogue * (1.0 + (waves - 1.0) / self.resident);
-            let waiting = (waves / self.resident).ceil() * k_tiles * LATENCY / self.stages;
-            // Over a long K the blocks of later waves drift apart, and share less of L2.
-            let drift = if waves > 1.0 { 0.0011 * k_tiles.min(256.0) } else { 0.0 };
-            let sharing = work_tiles * blocks as f64 / multiprocessors
-                * k_tiles
-                * (self.shared_per_k_tile + drift * self.loaded_rows);
-            let limits = [busy, waiting, sharing, moving].map(|clocks| clocks.powi(2));
-            let clocks = limits.iter().sum::<f64>().sqrt() + k_tiles * self.straggling + reducing;
-            let time = clocks / CLOCKS_PER_MICROSECOND;
-            if time < lowest || (best.is_none() && time == lowest) {
-                (best, lowest) = (Some((time, Schedule { split_length, ..schedule })), time);
-            }
+    fn time(&self, size: &GemmSize, schedule: &Schedule, card: &Card, _: f64) -> f64 {
+        let mut sums = [0.0; Limit::Serial as usize + 1];
+        self.terms(size, schedule, card, |limit, constant, count| {
+            sums[limit as usize] += constant * count
+        });
+        let [limits @ .., mut serial] = sums;
+        if !self.overlaps {
+            let each = size.output_tiles(schedule) / clusters(card, self.form.block.cluster) as f64;
+            serial +=
+                FINISHING * self.finishing * each * (schedule.tile[0] * schedule.tile[1]) as f64;
         }
-        best
+        without_launch(
+            limits.iter().map(|clocks| clocks.powi(4)).sum::<f64>().sqrt().sqrt() + serial,
+        )
     }
+
+    /// The tensor cores take a clock for 32 elements of a K tile's product. The rest is under what
+    /// the terms have for starting, and for a reduction.
+    fn least(&self, size: &GemmSize, schedule: &Schedule, card: &Card) -> f64 {
+        let ([rows, columns, k_tile], splits) = (schedule.tile, size.splits(schedule.split_length));
+        let k_tiles = size.output_tiles(schedule) * tiles(size.k, k_tile) as f64;
+        let multiplying = k_tiles * (rows * columns) as f64
+            / 32.0
+            / clusters(card, self.form.block.cluster) as f64;
+        let reducing = 2000.0
+            + 50.0 * splits as f64
+            + 0.1 * size.workspace_bytes(splits) as f64 / card.multiprocessors as f64;
+        without_launch(2500.0 + multiplying + reducing * when(splits > 1))
+    }
+}
+
+/// In microseconds, and less the 2 that any launch takes, as the other kernels' models are.
+fn without_launch(clocks: f64) -> f64 {
+    let time = clocks / CLOCKS_PER_MICROSECOND;
+    (time - 2.0).max(time / 2.0)
 }

@@ -3,14 +3,12 @@
 use tilekit_kernels::grid::gemm::tiled::{self, Matrices};
 use tilekit_kernels::grid::gemm::{double_buffered, product};
 use tilekit_kernels::grid::{
-    Grid, gemm_async, gemm_outer, gemm_shallow, gemm_split, gemm_sum, gemm_tiny, gemm_tma,
-    gemm_vector,
+    Grid, gemm_async, gemm_gated, gemm_gather, gemm_outer, gemm_shallow, gemm_sum, gemm_swapped,
+    gemm_tiny, gemm_tma, gemm_vector, gemm_warp,
 };
-use tilekit_kernels::layout::KTile;
 use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
 use super::cost::{CostModel, CostTerms, SLOW_F64};
-use super::cost_tma::TmaCost;
 use super::problem::{GemmProblem, NO_SPLIT};
 use super::product::Product;
 use super::size::Schedule;
@@ -26,13 +24,13 @@ use crate::runtime::Tiling;
 const NO_VECTORS: Refusal =
     "its vectors need rows that are contiguous and aligned, in whole vectors";
 
-/// The schedules that an instance allows, with K not yet split, each with its cost.
-type Schedules<C = CostTerms> = Result<arrayvec::ArrayVec<(Schedule, C), 3>, Refusal>;
-
 pub fn search(problem: &GemmProblem, search: &mut Search<'_, Gemm>) {
     search.kernel::<gemm_tma::Instance>(&KERNELS);
+    search.kernel::<gemm_swapped::Instance>(&KERNELS);
+    search.kernel::<gemm_gated::Instance>(&KERNELS);
     search.kernel::<gemm_shallow::Instance>(&KERNELS);
-    search.kernel::<gemm_split::Instance>(&KERNELS);
+    search.kernel::<gemm_warp::Instance>(&KERNELS);
+    search.kernel::<gemm_gather::Instance>(&KERNELS);
     search.kernel::<gemm_async::Instance>(&KERNELS);
     search.kernel::<double_buffered::Instance>(&KERNELS);
     search.kernel::<tiled::Instance<Matrices>>(&KERNELS);
@@ -43,6 +41,9 @@ pub fn search(problem: &GemmProblem, search: &mut Search<'_, Gemm>) {
         search.kernel::<gemm_sum::Instance>(&KERNELS);
     }
 }
+
+pub trait Schedules<C = CostTerms>: IntoIterator<Item = (Schedule, C)> {}
+impl<C, S: IntoIterator<Item = (Schedule, C)>> Schedules<C> for S {}
 
 /// A kernel that multiplies.
 pub trait GemmKernel: 'static {
@@ -55,11 +56,12 @@ pub trait GemmKernel: 'static {
         Ok(())
     }
 
+    /// The schedules that an instance allows, with K not yet split, each with its cost.
     fn schedules(
         tiling: &Self::Tiling,
         product: &Product,
         context: &Context,
-    ) -> Schedules<Self::Cost>;
+    ) -> Result<impl Schedules<Self::Cost>, Refusal>;
 
     /// By default there is a block for each work tile.
     fn launch<I: Index>(
@@ -110,7 +112,11 @@ impl GemmKernel for tiled::Instance<Matrices> {
         product.check_vectors(ab, tiling.vector[ab])
     }
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         only(product.schedule(tiling.tile), CostTerms::tiled(tiling, product.dtype, context))
     }
 }
@@ -123,64 +129,32 @@ impl GemmKernel for double_buffered::Instance {
         tiled::Instance::<Matrices>::check_operand(tiling, product, ab)
     }
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         product.check_row_major_output()?;
         tiled::Instance::<Matrices>::schedules(tiling, product, context)
     }
 }
 
-impl<const RESIDENT: usize> GemmKernel for gemm_tma::Instance<(), (), (), RESIDENT> {
-    type Tiling = gemm_tma::Tiling;
-    type Cost = TmaCost;
-
-    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
-        let alone = product.tma_schedule(tiling);
-        require(
-            product.operand_map(&alone, ab).is_some(),
-            "TMA needs contiguous rows, aligned to 16 bytes and in rising order",
-        )?;
-        require(
-            product.dtype.bytes() == 2 || alone.k_major[ab],
-            "in tf32 it needs A and B both K-major",
-        )
-    }
-
-    /// One for each shape of its cluster.
-    fn schedules(
-        tiling: &Self::Tiling,
-        product: &Product,
-        context: &Context,
-    ) -> Schedules<TmaCost> {
-        product.check_row_major_output()?;
-        let alone = product.tma_schedule(tiling);
-        let shaped = |down: usize| {
-            let schedule = Schedule { cluster: [down, tiling.cluster / down], ..alone };
-            (schedule, TmaCost::new(product, &schedule, RESIDENT, context))
-        };
-        Ok((0..=tiling.cluster.ilog2()).map(|log2| shaped(1 << log2)).collect())
-    }
-
-    fn launch<I: Index>(
-        product: &Product,
-        schedule: Schedule,
-        context: &Context,
-    ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        product.persistent_launch::<I>(schedule, true, context)
-    }
-}
-
-impl GemmKernel for gemm_split::Instance {
-    type Tiling = gemm_split::Tiling;
+impl GemmKernel for gemm_gather::Instance {
+    type Tiling = gemm_gather::Tiling;
     type Cost = CostTerms;
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
         product.check_vectors(ab, tiling.vector)
     }
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, _: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        _: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         product.check_row_major_output()?;
-        let schedule = product.schedule([gemm_split::ROWS, gemm_split::ROWS, ATOM_SIZE]);
-        only(schedule, CostTerms::split(tiling))
+        let schedule = product.schedule([gemm_gather::ROWS, gemm_gather::ROWS, ATOM_SIZE]);
+        only(schedule, CostTerms::gather(tiling, product))
     }
 
     fn launch<I: Index>(
@@ -188,7 +162,7 @@ impl GemmKernel for gemm_split::Instance {
         schedule: Schedule,
         context: &Context,
     ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        product.persistent_launch::<I>(schedule, false, context)
+        product.persistent_launch::<I>(schedule, &[], context)
     }
 }
 
@@ -200,7 +174,11 @@ impl GemmKernel for gemm_async::Instance {
         product.check_vectors(ab, tiling.vector)
     }
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         product.check_row_major_output()?;
         let schedule = product.schedule([tiling.tile[0], tiling.tile[1], ATOM_SIZE]);
         only(schedule, CostTerms::multistage(tiling, context))
@@ -211,7 +189,11 @@ impl GemmKernel for gemm_vector::Instance {
     type Tiling = gemm_vector::Tiling;
     type Cost = CostTerms;
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         let ([rows, k_tile], k_major) = (tiling.tile(), [tiling.along_depth == 1, true]);
         let matrix = product.operands[0].transposed_if(!k_major[0]);
         require(matrix.vectorises(tiling.vector), NO_VECTORS)?;
@@ -227,7 +209,11 @@ impl GemmKernel for gemm_outer::Instance {
     type Cost = CostTerms;
     const CAN_SPLIT: bool = false;
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         product.check_row_major_output()?;
         let [rows, columns] = tiling.block().tile;
         let schedule = product.schedule([rows, columns, 1]);
@@ -240,7 +226,11 @@ impl GemmKernel for gemm_tiny::Instance {
     type Cost = CostTerms;
     const CAN_SPLIT: bool = false;
 
-    fn schedules(tiling: &Self::Tiling, product: &Product, context: &Context) -> Schedules {
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
         product.check_row_major_output()?;
         // Neighbouring threads go down the rows first, which in a taller matrix is not coalesced.
         require(product.rows()[0] <= 4 * tiling.registers() as i64, "it takes at most 32 rows")?;
@@ -263,8 +253,8 @@ impl GemmKernel for gemm_tiny::Instance {
     }
 }
 
-fn only(schedule: Schedule, terms: CostTerms) -> Schedules {
-    Ok([(schedule, terms)].into_iter().collect())
+fn only(schedule: Schedule, terms: CostTerms) -> Result<impl Schedules, Refusal> {
+    Ok([(schedule, terms)])
 }
 
 /// For a kernel that is bound by memory, unless the card's f64 is slow.
@@ -273,7 +263,7 @@ fn memory_bound(
     terms: CostTerms,
     dtype: DType,
     context: &Context,
-) -> Schedules {
+) -> Result<impl Schedules, Refusal> {
     let is_slow = dtype == DType::F64 && !context.card.has_fast_f64;
     let products = if is_slow { schedule.tile.iter().product() } else { 0usize };
     only(schedule, CostTerms { per_k_tile: terms.per_k_tile + products as f64 / SLOW_F64, ..terms })
@@ -281,13 +271,9 @@ fn memory_bound(
 
 impl Product {
     /// With that tile, no cluster, and each operand read along its closer axis.
-    fn schedule(&self, tile: [usize; 3]) -> Schedule {
+    pub(super) fn schedule(&self, tile: [usize; 3]) -> Schedule {
         let k_major = self.operands.map(|operand| !operand.is_column_major());
         Schedule { tile, k_major, cluster: [1, 1], split_length: 0 }
-    }
-
-    fn tma_schedule(&self, tiling: &gemm_tma::Tiling) -> Schedule {
-        self.schedule([tiling.tile[0], tiling.tile[1], KTile::ROW_BYTES / self.dtype.bytes()])
     }
 
     /// Whether an operand can be read along its closer axis in vectors of `width`.
@@ -297,7 +283,7 @@ impl Product {
     }
 
     /// The transposed product is then the one to take.
-    fn check_row_major_output(&self) -> Result<(), Refusal> {
+    pub(super) fn check_row_major_output(&self) -> Result<(), Refusal> {
         require(!self.output.is_column_major(), "it needs A's rows to be the output's rows")
     }
 }

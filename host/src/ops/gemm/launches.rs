@@ -3,11 +3,11 @@
 use std::array::from_fn;
 
 use tilekit_kernels::arch::WIDEST_ACCESS;
+use tilekit_kernels::epilogue::EpilogueArgs;
 use tilekit_kernels::grid::gemm::product::Args;
 use tilekit_kernels::grid::gemm::scheduler::TileScheduler;
 use tilekit_kernels::layout::Strided;
 use tilekit_kernels::pipeline::registers::Operand;
-use tilekit_kernels::thread::Epilogue;
 
 use super::product::{BatchedMatrix, Product};
 use super::size::Schedule;
@@ -98,14 +98,18 @@ impl Product {
     }
 
     /// Partial sums go to the workspace without addends.
-    fn epilogue<I: Index>(&self, splits: i64) -> (Epilogue<(), Strided<I, 2>>, Targets) {
-        let addends = self.addends.iter().flatten().filter(|_| splits == 1);
-        let addends = addends.map(|addend| addend.transposed_if(self.output.is_column_major()));
-        let all = [self.written(splits)].into_iter().chain(addends);
+    fn epilogue<I: Index>(&self, splits: i64) -> (EpilogueArgs<(), Strided<I, 2>>, Targets) {
+        let (output, is_transposed) = (self.written(splits), self.output.is_column_major());
+        let addends =
+            self.addends.map(|one| Some(one.filter(|_| splits == 1)?.transposed_if(is_transposed)));
+        let mut all = addends.iter().flatten().chain([&output]);
         let has_vectors =
-            all.clone().all(|one| one.vectorises(WIDEST_ACCESS / one.placement.element_bytes));
+            all.all(|one| one.vectorises(WIDEST_ACCESS / one.placement.element_bytes));
         let split_stride = if splits > 1 { self.rows()[0] * self.rows()[1] } else { 0 };
-        epilogue::arguments(self.dtype, all.map(|one| one.view(split_stride)), has_vectors)
+        let addends = addends.map(|one| Some(one?.view(0)));
+        let (args, targets) =
+            epilogue::arguments(self.dtype, output.view(split_stride), addends, has_vectors);
+        (EpilogueArgs { is_gated: self.is_gated, ..args }, targets)
     }
 }
 

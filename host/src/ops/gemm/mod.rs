@@ -4,6 +4,7 @@ pub(super) mod cost;
 mod cost_tma;
 mod geometry;
 mod kernels;
+mod kernels_tma;
 pub(super) mod launches;
 pub(super) mod persistent;
 pub(super) mod problem;
@@ -12,14 +13,20 @@ pub(super) mod reference;
 mod repack;
 pub(super) mod size;
 pub(super) mod split_k;
+mod variants;
 
 use std::fmt;
 
 pub use geometry::GemmGeometry;
+use tilekit_kernels::instance::Template;
+#[doc(hidden)]
+pub use variants::Variant;
 
 use self::problem::GemmProblem;
 use self::product::Product;
-use super::epilogue::{self, Epilogue, EpilogueScalars};
+use self::size::Shape;
+use super::Activation;
+use super::epilogue::{self, Epilogue, EpilogueScalars, UP};
 use super::precision::Precision;
 use crate::base::{Result, TensorDesc};
 use crate::plan::{Descs, Key, Operand, Operation, Plan, Search};
@@ -52,6 +59,11 @@ pub(super) static KERNELS: Kernels = family!(gemm, tilekit_images_gemm);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Gemm {
     addends: [Option<TensorDesc>; 2],
+    up: Option<TensorDesc>,
+    /// A user's epilogue, with the name of its type.
+    epilogue: Option<(Template, &'static str)>,
+    has_sigmoid: bool,
+    forced: Option<Shape>,
     workspace_bytes: usize,
     precision: Precision,
     splits: usize,
@@ -76,6 +88,26 @@ impl Gemm {
     pub fn residual(mut self, residual: &TensorDesc) -> Self {
         self.addends[1] = Some(residual.clone());
         self
+    }
+
+    /// Plans for an epilogue that is [gated](Epilogue::gated) with this matrix.
+    #[must_use]
+    pub fn gated(self, up: &TensorDesc) -> Self {
+        Self { up: Some(up.clone()), ..self }
+    }
+
+    /// Chooses the instance that is fastest with this activation. The plan still runs with any.
+    #[must_use]
+    pub fn activation(self, activation: impl Into<Option<Activation>>) -> Self {
+        Self { has_sigmoid: Epilogue::new().activation(activation).has_sigmoid(), ..self }
+    }
+
+    /// Takes only instances whose catalog line ends in `=> E`, from the kernels that the device has
+    /// [added](Device::with_kernels). It can split k if that catalog has a `gemm_sum` with `E` too.
+    #[must_use]
+    pub fn epilogue<E: tilekit_kernels::epilogue::Epilogue>(self) -> Self {
+        let name = std::any::type_name::<E>().rsplit("::").next().unwrap_or_default();
+        Self { epilogue: Some((Template::of::<E>(), name)), ..self }
     }
 
     /// How exactly f32 is multiplied.
@@ -114,10 +146,11 @@ impl Gemm {
         c: &TensorDesc,
     ) -> Result<GemmPlan> {
         let [bias, residual] = self.addends.each_ref().map(Option::as_ref);
-        Plan::new(device, self, [Some(a), Some(b), Some(c), bias, residual]).map(GemmPlan)
+        let operands = [Some(a), Some(b), Some(c), bias, residual, self.up.as_ref()];
+        Plan::new(device, self, operands).map(GemmPlan)
     }
 
-    /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
+    /// Plans and runs in one call, and caches the plan. The bias, the residual and `up` are those of
     /// `epilogue`, and the workspace is the stream's own, of up to 32 MiB.
     pub fn run(
         &self,
@@ -127,26 +160,34 @@ impl Gemm {
         c: &mut Tensor,
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
-        let options = self.clone().workspace(Stream::WORKSPACE_BYTES);
+        let options = Self { has_sigmoid: epilogue.has_sigmoid(), ..self.clone() };
+        let options = options.workspace(Stream::WORKSPACE_BYTES);
         stream.run(&options, epilogue.operands([a, b, c]), epilogue.scalars())
     }
 }
 
-/// Its operands are A, B and C, and then the bias and the residual, which are optional.
+/// Its operands are A, B and C, and then the bias, the residual and `up`, which are optional.
 impl Operation for Gemm {
     const NAME: &'static str = "GEMM";
     type Problem = GemmProblem;
     type Scalars = EpilogueScalars;
 
     fn operands(&self) -> &'static [Operand] {
-        const { &epilogue::operands(["A", "B", "C"]) }
+        const {
+            let [a, b, c, bias, residual] = epilogue::operands(["A", "B", "C"]);
+            &[a, b, c, bias, residual, Operand::input("up").optional()]
+        }
     }
 
     fn validate(&self, operands: Descs<'_>) -> Result<GemmProblem> {
+        let product = Product { has_sigmoid: self.has_sigmoid, ..Product::new(operands, false)? };
         Ok(GemmProblem {
+            gated: operands.get(UP).map(|_| Product::new(operands, true)).transpose()?,
+            epilogue: self.epilogue.map_or(Template::NONE, |own| own.0),
             splits: self.splits,
+            forced: self.forced,
             has_tiling: self.tiling != Tiling::new(),
-            ..GemmProblem::new(Product::new(operands)?, self.precision, self.workspace_bytes)
+            ..GemmProblem::new(product, self.precision, self.workspace_bytes)
         })
     }
 
@@ -160,6 +201,8 @@ impl Operation for Gemm {
 
     fn key(&self) -> Key {
         let key = Key::new("gemm").maybe("precision", self.precision.name());
+        let key = key.maybe("epilogue", self.epilogue.map(|own| own.1));
+        let key = key.flag("sigmoid", self.has_sigmoid);
         key.list("splits", &[self.splits], &[0]).with("workspace", self.workspace_bytes)
     }
 }
@@ -196,7 +239,7 @@ impl GemmPlan {
     ///
     /// The tensors have the planned types, shapes and strides, and are at least as aligned. C and
     /// the workspace share no element with the others. The workspace is contiguous, of any type,
-    /// and may hold anything. The epilogue's alpha, beta and ReLU may differ on each run.
+    /// and may hold anything. The epilogue's alpha, beta and activation may differ on each run.
     pub fn run(
         &self,
         stream: &Stream,

@@ -4,9 +4,9 @@ use std::array::from_fn;
 use std::mem::offset_of;
 
 use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
-use tilekit_kernels::grid::Grid;
 use tilekit_kernels::grid::gemm::persistent::Persistent;
 use tilekit_kernels::grid::gemm::product::Args;
+use tilekit_kernels::grid::{Grid, gemm_swapped};
 use tilekit_kernels::layout::KTile;
 use tilekit_kernels::pipeline::SUBTILE_ROWS;
 
@@ -81,36 +81,43 @@ impl Product {
         matrix.store_map(batch).filter(|_| splits == 1 || self.batch[2] == 1)
     }
 
-    /// The map that loads the K tiles of A (0) or B (1).
-    pub fn operand_map(&self, schedule: &Schedule, ab: usize) -> Option<TensorMap> {
-        let (rows, k_major) = (schedule.tile[ab], schedule.k_major[ab]);
-        self.operands[ab].k_tile_map(self.batch, rows, k_major, schedule.cluster[1 - ab])
-    }
-
-    /// The launch that multiplies, with no more blocks than run at once.
+    /// The launch that multiplies, with no more blocks than run at once. `loaded` are the operands
+    /// that TMA loads: none, A and B, or those and the gated form's second B.
     pub fn persistent_launch<I: Index>(
         &self,
         schedule: Schedule,
-        loads_by_tma: bool,
+        loaded: &[BatchedMatrix],
         context: &Context,
     ) -> Result<Launch<EpilogueScalars>, Refusal> {
         let splits = self.size().splits(schedule.split_length);
-        let loaded = |ab: usize| {
-            let map = self.operand_map(&schedule, ab).filter(|_| loads_by_tma);
-            map.zip(Some(self.operands[ab].placement.operand))
-        };
+        let [a, b, up] = from_fn(|nth| {
+            let (operand, ab) = (loaded.get(nth)?, nth.min(1));
+            let map = operand.k_tile_map(
+                self.batch,
+                schedule.tile[ab],
+                schedule.k_major[ab],
+                schedule.cluster[1 - ab],
+            );
+            map.zip(Some(operand.placement.operand))
+        });
         let stored = self.output_map(splits).zip(Some(self.written(splits).placement.operand));
-        let maps = [loaded(0), loaded(1), stored];
-        Ok(launch(self.arguments::<I>(schedule)?, maps, schedule.cluster, context))
+        let rows =
+            context.instance.tiling_as::<gemm_swapped::Tiling>().map_or(0, |_| schedule.tile[0]);
+        Ok(launch(
+            self.arguments::<I>(schedule)?,
+            [a, b, stored, up],
+            (schedule.cluster, rows),
+            context,
+        ))
     }
 }
 
-/// The launch of a persistent kernel whose clusters have the shape `cluster`. Each map comes with the
-/// number of its operand.
+/// The launch of a persistent kernel whose clusters have the shape `cluster`, and whose tile has `rows`
+/// if the kernel takes any. Each map comes with the number of its operand.
 pub fn launch<I: Index, F: Fields, O: Fields>(
     (product, sources): (Args<(), I, F, O>, Sources),
-    maps: [Option<(TensorMap, usize)>; 3],
-    cluster: [usize; 2],
+    maps: [Option<(TensorMap, usize)>; 4],
+    (cluster, rows): ([usize; 2], usize),
     context: &Context,
 ) -> Launch<EpilogueScalars> {
     let (Context { instance, card, .. }, Grid { width, height }) =
@@ -124,6 +131,7 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
         uses_tma: maps.map(|map| map.is_some()),
         clusters: clusters as u32,
         cluster_shape: cluster.map(usize::ilog2),
+        rows: rows as u32,
         product,
     };
 
@@ -141,5 +149,5 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
 }
 
 structures! {
-    [I: Index, F: Fields, O: Fields] Persistent<(), I, F, O> { maps, uses_tma, clusters, cluster_shape, product }
+    [I: Index, F: Fields, O: Fields] Persistent<(), I, F, O> { maps, uses_tma, clusters, cluster_shape, rows, product }
 }

@@ -1,10 +1,13 @@
 //! A validated GEMM, and the search for an instance's best schedule.
 
+use tilekit_kernels::instance::Template;
+
 use super::cost::CostModel;
 use super::kernels::GemmKernel;
 use super::product::Product;
 use super::repack::Repacking;
-use super::size::{GemmSize, MOST_SPLITS, Schedule};
+use super::size::{GemmSize, MOST_SPLITS, Schedule, Shape};
+use super::split_k::reducers;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::precision::{Precision, tolerance_of_sum};
 use crate::plan::search::cheapest;
@@ -18,10 +21,15 @@ pub(super) const NO_SPLIT: Refusal =
 #[derive(Clone, Copy)]
 pub struct GemmProblem {
     pub(super) product: Product,
+    /// The second product of the gated form.
+    pub(super) gated: Option<Product>,
+    pub(super) epilogue: Template,
     pub(super) precision: Precision,
     pub(super) workspace_bytes: usize,
     /// As many as the options ask for, or 0.
     pub(super) splits: usize,
+    /// The only tile and cluster shape to take, as [`Variant`](super::Variant)s ask.
+    pub(super) forced: Option<Shape>,
     /// Whether the options limit the instances. Only then can they mean a reduction's.
     pub(crate) has_tiling: bool,
     /// The instance that must reduce a split-K, if they do.
@@ -34,7 +42,11 @@ impl Problem for GemmProblem {
     }
 
     fn fits_32_bits(&self) -> bool {
-        self.product.fits_32_bits()
+        self.products().all(Product::fits_32_bits)
+    }
+
+    fn epilogue(&self) -> Template {
+        self.epilogue
     }
 
     fn tolerance(&self, instance: &Instance, card: &Card) -> Tolerance {
@@ -44,16 +56,48 @@ impl Problem for GemmProblem {
 
 impl GemmProblem {
     pub(crate) fn new(product: Product, precision: Precision, workspace_bytes: usize) -> Self {
-        Self { product, precision, workspace_bytes, splits: 0, has_tiling: false, reducer: None }
+        let (gated, epilogue, forced, reducer) = (None, Template::NONE, None, None);
+        Self {
+            product,
+            gated,
+            epilogue,
+            precision,
+            workspace_bytes,
+            splits: 0,
+            forced,
+            has_tiling: false,
+            reducer,
+        }
     }
 
-    /// The cheapest of an instance's schedules, for A times B or for the transposed product.
+    fn products(&self) -> impl Iterator<Item = &Product> {
+        [&self.product].into_iter().chain(&self.gated)
+    }
+
+    /// An instance's launches, for one product after the other.
     pub(super) fn candidate<K: GemmKernel, I: Index>(
         &self,
         tiling: &K::Tiling,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         self.precision.admits(context.instance)?;
+        self.products().try_fold(Candidate::new(0.0, []), |mut all, &product| {
+            let rest = Context { limit: context.limit - all.cost, ..*context };
+            let Candidate { cost, launches } = self.cheapest::<K, I>(product, tiling, &rest)?;
+            all.launches.extend(launches);
+            Ok(Candidate { cost: all.cost + cost, ..all })
+        })
+    }
+
+    /// The cheapest of an instance's schedules, for A times B or for the transposed product.
+    fn cheapest<K: GemmKernel, I: Index>(
+        &self,
+        product: Product,
+        tiling: &K::Tiling,
+        context: &Context,
+    ) -> Result<Candidate<EpilogueScalars>, Refusal> {
+        let can_split =
+            K::CAN_SPLIT && I::BITS == 32 && reducers(product.dtype, context).next().is_some();
         let candidate = |whole: Product| {
             let check = |product: &Product, ab| K::check_operand(tiling, product, ab);
             let repacking = Repacking::new(whole, self.workspace_bytes, check)?;
@@ -61,16 +105,9 @@ impl GemmProblem {
             let copying: f64 = repacking.pieces(0).map(|piece| piece.microseconds()).sum();
             let first = repacking.first();
             let size = first.product.size();
-            let can_split = K::CAN_SPLIT && I::BITS == 32;
             let spare = if can_split { first.spare(self.workspace_bytes) } else { 0 };
-            let limit = (context.limit - copying) / pieces;
-
-            let schedules = K::schedules(tiling, &first.product, context)?;
-            let priced = schedules.into_iter().filter_map(|(schedule, model)| {
-                let lengths = self.split_lengths(&size, schedule.tile[2], spare);
-                model.best_split(&size, schedule, lengths, &context.card, limit)
-            });
-            let (time, schedule) = priced.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NO_SPLIT)?;
+            let rest = Context { limit: (context.limit - copying) / pieces, ..*context };
+            let (time, schedule) = self.best_schedule::<K>(&first.product, tiling, spare, &rest)?;
             let mut launches = Vec::new();
             if !context.is_estimate {
                 let partials = size.workspace_bytes(size.splits(schedule.split_length));
@@ -81,8 +118,30 @@ impl GemmProblem {
             }
             Ok(Candidate::new(copying + pieces * time, launches))
         };
-        let orders = [self.product, self.product.swapped()];
+        let orders = [product, product.swapped()];
         cheapest(orders.map(candidate), |one| one.cost)
+    }
+
+    /// With its time, and with `spare` bytes for the partial sums of a split-K. Of equals, the first.
+    pub(super) fn best_schedule<K: GemmKernel>(
+        &self,
+        product: &Product,
+        tiling: &K::Tiling,
+        spare: usize,
+        context: &Context,
+    ) -> Result<(f64, Schedule), Refusal> {
+        let (size, mut best, mut limit) = (product.size(), None, context.limit);
+        for (schedule, model) in K::schedules(tiling, product, context)? {
+            let lengths = self.split_lengths(&size, schedule.tile[2], spare);
+            if self.forced.is_none_or(|shape| shape == schedule.shape())
+                && let Some(priced) =
+                    model.best_split(&size, schedule, lengths, &context.card, limit)
+                && (best.is_none() || priced.0 < limit)
+            {
+                (best, limit) = (Some(priced), priced.0);
+            }
+        }
+        best.ok_or(NO_SPLIT)
     }
 
     /// The launch that multiplies, and the one that reduces a split-K.

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use super::size::GemmSize;
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::ops::axes::{Axis, merge};
-use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend};
+use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, UP, broadcast_addend};
 use crate::plan::Descs;
 use crate::plan::search::INDEX_32_LIMIT;
 
@@ -98,6 +98,11 @@ impl BatchedMatrix {
             && starts.all(|stride| stride % width as i64 == 0)
     }
 
+    /// Whether its rows are a whole number of cache lines apart.
+    pub fn has_whole_lines(&self) -> bool {
+        self.strides[0] * self.placement.element_bytes as i64 % 128 == 0
+    }
+
     fn fits_32_bits(&self) -> bool {
         let reach = |axis: usize| (self.lengths[axis] - 1).max(0) * self.strides[axis].abs();
         self.lengths.iter().all(|&length| length <= INDEX_32_LIMIT)
@@ -125,11 +130,17 @@ pub struct Product {
     /// `[m, n]`, as are the addends.
     pub output: BatchedMatrix,
     pub addends: [Option<BatchedMatrix>; 2],
+    /// Whether the output holds a gate, which multiplies the product.
+    pub is_gated: bool,
+    /// Whether the epilogue is expected to have SiLU or a GELU. This only affects costs.
+    pub has_sigmoid: bool,
 }
 
 impl Product {
-    pub fn new(descs: Descs<'_>) -> Result<Self> {
+    /// A times B with its addends, or if it `is_gated`, A times `up`.
+    pub fn new(descs: Descs<'_>, is_gated: bool) -> Result<Self> {
         let [a, b, c] = descs.first();
+        let b = descs.get(UP).filter(|_| is_gated).unwrap_or(b);
         let refuse = |rule| {
             let [a, b, c] = [a, b, c].map(|desc| desc.shape().to_vec());
             Error::Product { a, b, c, rule }
@@ -145,7 +156,7 @@ impl Product {
         if !matches!(a.dtype(), DType::F32 | DType::F64 | DType::F16 | DType::Bf16) {
             return Err(Error::UnsupportedType { operation: "GEMM", dtype: a.dtype() });
         }
-        Error::check_type("matrix B", a.dtype(), b.dtype())?;
+        Error::check_type(if is_gated { "matrix up" } else { "matrix B" }, a.dtype(), b.dtype())?;
         if !(matches!(a.dtype(), DType::F16 | DType::Bf16) && c.dtype() == DType::F32) {
             Error::check_type("matrix C", a.dtype(), c.dtype())?;
         }
@@ -155,7 +166,8 @@ impl Product {
             whole.map(Some).map_err(|_| refuse("the batch axes of A and B broadcast to C's"))
         };
         let addend = |which: usize| {
-            descs.get(FIRST_ADDEND + which).map(|desc| broadcast_addend(which, desc, c)).transpose()
+            let given = descs.get(FIRST_ADDEND + which).filter(|_| !is_gated);
+            given.map(|desc| broadcast_addend(which, desc, c)).transpose()
         };
         let tensors =
             [operand(a, [m, k])?, operand(b, [k, n])?, Some(c.clone()), addend(0)?, addend(1)?];
@@ -163,13 +175,19 @@ impl Product {
             refuse("there are at most three batch axes, once those whose strides nest are merged")
         })?;
         let matrix = |nth: usize| Some(BatchedMatrix::new(nth, tensors[nth].as_ref()?, batch));
-        let [a_matrix, b_matrix, output] = [0, 1, RESULT].map(|nth| matrix(nth).expect("given"));
+        let [a_matrix, mut b_matrix, output] =
+            [0, 1, RESULT].map(|nth| matrix(nth).expect("given"));
+        if is_gated {
+            b_matrix.placement.operand = UP;
+        }
         let product = Self {
             dtype: a.dtype(),
             batch: batch.map(|axis| axis.length),
             operands: [a_matrix, b_matrix.transposed()],
             output,
             addends: from_fn(|which| matrix(FIRST_ADDEND + which)),
+            is_gated,
+            has_sigmoid: false,
         };
         Ok(product.simplified())
     }

@@ -15,7 +15,7 @@ use crate::plan::{Index, Refusal};
 
 /// The most rows in a raster group. The 132 blocks of an H100 then cover about as many rows as
 /// columns.
-const RASTER_ROWS: usize = 2048;
+pub const RASTER_ROWS: usize = 2048;
 /// More splits than this take longer to reduce than they save.
 pub const MOST_SPLITS: i64 = 512;
 
@@ -30,6 +30,21 @@ pub struct Schedule {
     pub cluster: [usize; 2],
     /// The K of each split, in whole K tiles.
     pub split_length: i64,
+}
+
+/// What a plan chooses besides the instance and the split: the tile's rows, and a cluster's blocks
+/// along M.
+pub type Shape = [usize; 2];
+
+impl Schedule {
+    /// Those of a split.
+    pub fn k_tiles(&self) -> f64 {
+        self.split_length as f64 / self.tile[2] as f64
+    }
+
+    pub fn shape(&self) -> Shape {
+        [self.tile[0], self.cluster[0]]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +114,12 @@ impl GemmSize {
     /// The clusters' tiles along M and N.
     pub fn tiles(&self, schedule: &Schedule) -> [i64; 2] {
         from_fn(|ab| tiles(self.rows[ab], schedule.tile[ab] * schedule.cluster[ab]))
+    }
+
+    /// Those of the whole batch.
+    pub fn output_tiles(&self, schedule: &Schedule) -> f64 {
+        let [down, across] = self.tiles(schedule);
+        (self.members() * down * across) as f64
     }
 
     pub fn scheduler<I: Index>(&self, schedule: Schedule) -> Result<TileScheduler<I>, Refusal> {

@@ -1,13 +1,14 @@
 //! The second launch of a split-K, which reduces the partial sums and runs the epilogue.
 
+use tilekit_kernels::epilogue::EpilogueArgs;
 use tilekit_kernels::grid::{Tiles, gemm_sum};
 use tilekit_kernels::instance::Template;
 use tilekit_kernels::layout::{Batched, I32, Index as _, Strided};
-use tilekit_kernels::thread::Epilogue;
 use tilekit_kernels::view::{Awaited, View};
 
 use super::size::GemmSize;
 use super::{KERNELS, cost};
+use crate::base::DType;
 use crate::ops::epilogue::{EpilogueScalars, Targets};
 use crate::plan::fields::structures;
 use crate::plan::search::TOO_MANY_BLOCKS;
@@ -20,7 +21,16 @@ pub struct Reduction {
     pub batch: [i64; 3],
     /// `[split, row, column]`, from the start of the workspace.
     pub partials: View<(), Awaited, Batched<Strided<I32, 3>>>,
-    pub epilogue: (Epilogue<(), Strided<I32, 2>>, Targets),
+    pub epilogue: (EpilogueArgs<(), Strided<I32, 2>>, Targets),
+}
+
+/// The instances that reduce splits for that of `context`. One with an epilogue of its own needs them
+/// in its own catalog.
+pub fn reducers(dtype: DType, context: &Context) -> impl Iterator<Item = &'static Instance> {
+    let epilogue = context.instance.epilogue;
+    let catalog = if epilogue == Template::NONE { &KERNELS } else { context.catalog };
+    let all = catalog.of(Template::of::<gemm_sum::Instance>());
+    all.filter(move |one| one.reads(dtype) && one.epilogue == epilogue)
 }
 
 impl Reduction {
@@ -33,10 +43,9 @@ impl Reduction {
     ) -> Result<Launch<EpilogueScalars>, Refusal> {
         let Self { batch: [outer, middle, inner], partials, epilogue: (epilogue, targets) } = self;
         let [splits, rows, columns] = partials.descriptor().member.lengths.map(I32::get);
-        let shipped = KERNELS.of(Template::of::<gemm_sum::Instance>());
-        let shipped = shipped.filter(|one| asked.is_none() && one.reads(size.dtype));
+        let offered = reducers(size.dtype, context).filter(|_| asked.is_none());
         let rounds = |tiling| cost::reduction_rounds(size, splits, tiling, &context.card);
-        let (instance, tiling) = (shipped.chain(asked))
+        let (instance, tiling) = (offered.chain(asked))
             .filter_map(|instance| Some((instance, instance.tiling_as::<gemm_sum::Tiling>()?)))
             .filter(|(instance, _)| !instance.is_wide)
             .min_by(|a, b| rounds(a.1).total_cmp(&rounds(b.1)))

@@ -292,7 +292,7 @@ impl Table {
         const FETCH_256_BYTES: c_int = 3;
         // SAFETY: by the caller.
         let TensorMap { address, lengths, strides, box_rows, element_bytes } = unsafe { *map };
-        // The unsigned types of 2 and 4 bytes are numbers 1 and 2.
+        // The unsigned types of 2, 4 and 8 bytes are numbers 1, 2 and 4.
         let dtype = element_bytes as c_int / 2;
         let sides = [KTile::ROW_BYTES as u32 / element_bytes, box_rows, 1, 1, 1];
         let steps = [1; 5];

@@ -21,13 +21,12 @@ macro_rules! mma {
     };
 }
 
-/// One `wgmma`. The first list indexes the accumulator, and is doubled in length by each number of
-/// the second, because a macro cannot count to 128.
+/// One `wgmma`. The list has the first index of each 8 registers of the accumulator.
 macro_rules! wgmma {
-    ($arguments:tt, $n:literal, [$($index:expr),*], [$half:literal $(, $more:literal)*]) => {
-        wgmma!($arguments, $n, [$($index,)* $($index + $half),*], [$($more),*])
+    ($arguments:tt, $n:literal, [$($at:literal),*]) => {
+        wgmma!(@ $arguments, $n, [$($at, $at + 1, $at + 2, $at + 3, $at + 4, $at + 5, $at + 6, $at + 7),*])
     };
-    (($format:ident, $($rest:tt)*), $n:literal, $indices:tt, []) => {
+    (@ ($format:ident, $($rest:tt)*), $n:literal, $indices:tt) => {
         match $format {
             Format::F16 => wgmma!(@ $n, "k16.f32.f16.f16", ", {l}, {r};", $indices, $($rest)*),
             Format::Bf16 => wgmma!(@ $n, "k16.f32.bf16.bf16", ", {l}, {r};", $indices, $($rest)*),
@@ -113,6 +112,25 @@ impl MatrixCores for Device {
         narrow.map(|sum| sum.to_bits().into())
     }
 
+    fn mma_k8(self, [a0, a1, a2, a3]: Words, [b0, b1]: [u32; 2], acc: [u64; 4]) -> [u64; 4] {
+        let mut acc = acc.map(|bits| f32::from_bits(bits as u32));
+        // SAFETY: it touches registers only.
+        unsafe {
+            mma!(
+                "m16n8k8.row.col.f32.tf32.tf32",
+                "{{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}",
+                acc,
+                a0,
+                a1,
+                a2,
+                a3,
+                b0,
+                b1
+            );
+        }
+        acc.map(|sum| sum.to_bits().into())
+    }
+
     unsafe fn ldmatrix(self, address: u32, transposes: bool) -> Words {
         let mut words = [0; 4];
         macro_rules! load {
@@ -130,12 +148,23 @@ impl MatrixCores for Device {
         words
     }
 
+    unsafe fn stmatrix_transposed(self, address: u32, words: Words) {
+        // SAFETY: the caller vouches for the rows.
+        unsafe {
+            asm!(
+                "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [{}], {{{}, {}, {}, {}}};",
+                in(reg32) shared(address), in(reg32) words[0], in(reg32) words[1],
+                in(reg32) words[2], in(reg32) words[3]
+            );
+        }
+    }
+
     fn wgmma_fence(self) {
         // SAFETY: it has no operands.
         unsafe { asm!("wgmma.fence.sync.aligned;") }
     }
 
-    unsafe fn wgmma<const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+    unsafe fn wgmma<const N: usize, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
         self,
         format: Format,
         descriptors: [u64; 2],
@@ -145,14 +174,20 @@ impl MatrixCores for Device {
         // In a cluster, the high bits of a shared address number the block.
         let start = shared(0) % (1 << 18) / 16;
         let at = descriptors.map(|low| low >> 32 << 32 | u64::from(low as u32 + start));
+        // Each width has one more group of 8 registers than the last.
+        macro_rules! widths {
+            ([$($first:literal)*]) => {};
+            ([$($first:literal)*] $n:literal: $next:literal $($rest:tt)*) => {
+                if const { N == $n } {
+                    wgmma!((format, acc, at, accumulates), $n, [$($first,)* $next]);
+                }
+                widths!([$($first)* $next] $($rest)*);
+            };
+        }
         // SAFETY: the caller vouches for the operands and the accumulator.
         unsafe {
-            match acc.len() {
-                32 => wgmma!((format, acc, at, accumulates), 64, [0], [1, 2, 4, 8, 16]),
-                64 => wgmma!((format, acc, at, accumulates), 128, [0], [1, 2, 4, 8, 16, 32]),
-                96 => wgmma!((format, acc, at, accumulates), 192, [0, 1, 2], [3, 6, 12, 24, 48]),
-                _ => wgmma!((format, acc, at, accumulates), 256, [0], [1, 2, 4, 8, 16, 32, 64]),
-            }
+            widths!([] 16: 0 32: 8 48: 16 64: 24 80: 32 96: 40 112: 48 128: 56 144: 64 160: 72 176: 80
+                192: 88 208: 96 224: 104 240: 112 256: 120);
         }
     }
 

@@ -10,12 +10,13 @@ use core::marker::PhantomData;
 use super::patch::{Patch, Spread};
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float};
+use crate::epilogue::{EpilogueArgs, OUTPUT};
 use crate::grid::Tiles;
 use crate::instance::{Kernel, Template, Tiled, tiling};
 use crate::layout::{
     Batch, Descriptor, Divisor, I32, Index, Pitched, Radix, Slide, Strided, along,
 };
-use crate::thread::{self, Epilogue, Registers, Stencil, Walk, coordinate};
+use crate::thread::{self, Registers, Stencil, Walk, coordinate};
 use crate::view::{Awaited, Shared, Source, View};
 
 /// The axes that vectors may run along.
@@ -115,7 +116,7 @@ pub struct Args<T, I> {
     /// `[output channel, input channel, z, y, x, group]`.
     pub filter: View<T, Awaited, Strided<I, 6>>,
     /// `[output channel, y, x, group]`, in a batch of n and z.
-    pub epilogue: Epilogue<T, Strided<I, 4>>,
+    pub epilogue: EpilogueArgs<T, Strided<I, 4>>,
 }
 
 /// The kernel for elements `T`, with tiling `C`.
@@ -251,17 +252,16 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
         (batch, corner): (Batch, [I; 4]),
         acc: &mut [T::Sum],
     ) {
-        let (epilogue, Stencil { tile, input: walk, .. }) = (&args.epilogue, C::TILING.stencil());
-        epilogue.scale(acc);
-        epilogue.add_terms::<T, 4>(
+        let Stencil { tile, input: walk, .. } = C::TILING.stencil();
+        let epilogue = args.epilogue.with(C::epilogue());
+        epilogue.apply_each(
             gpu,
-            batch,
-            corner,
+            (batch, corner),
             |nth| coordinate(nth, tile, [0, 1, X, GROUP]),
             acc,
         );
-        epilogue.activate(acc);
-        let output = epilogue.output::<T, 4>(batch, corner).map(|all| (*all).contiguous::<AXIS>());
+        let output = epilogue.view::<T, 4>(OUTPUT, batch, corner);
+        let output = output.map(|all| (*all).contiguous::<AXIS>());
         thread::store(gpu, &output.converting(Conversion::DEFAULT), [I::ZERO; 4], tile, walk, acc);
     }
 
@@ -289,7 +289,7 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
             }
             let within = coordinate(nth.0 as usize, tiling.stencil().tile, [0, 1, X, GROUP]);
             let at: [I; 4] = from_fn(|axis| corner[axis] + I::count(within[axis]));
-            args.epilogue.write(gpu, batch, at, &mut total);
+            args.epilogue.with(C::epilogue()).write(gpu, batch, at, &mut total);
         }
     }
 }

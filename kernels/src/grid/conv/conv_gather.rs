@@ -6,16 +6,16 @@ use core::marker::PhantomData;
 
 pub use super::warp_specialised::Tiling;
 use super::warp_specialised::{self, StageLoader};
-use crate::arch::{Arch, Format, Gpu, WARPGROUP};
+use crate::arch::{Arch, Gpu, WARPGROUP};
 use crate::element::Float;
 use crate::grid::gemm::persistent::Persistent;
 use crate::instance::{Kernel, Math, Template, Tiled};
-use crate::layout::{Descriptor, Flattened, I32, Index, Merged, Unfolded};
-use crate::mma::{MmaInput, is_native};
-use crate::pipeline::PipelineLayout;
+use crate::layout::{Descriptor, Flattened, Index, Merged, Unfolded};
+use crate::mma::MmaInput;
 use crate::pipeline::registers::Operand;
 use crate::pipeline::swizzle_atom::{ATOM_SIZE, SwizzleAtom};
 use crate::pipeline::warpgroup::{self, SPLIT_WIDTH as WIDTH};
+use crate::pipeline::{Fill, WarpSpecialised};
 use crate::thread::{self, Walk};
 use crate::view::{Awaited, View};
 
@@ -29,23 +29,16 @@ pub struct Instance<T = (), M = (), C = ()>(PhantomData<(T, M, C)>);
 impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, M, C> {
     type Args = Args<T, C::Index>;
     const TEMPLATE: Template = Template::of::<Instance>();
-    const MATH: Math = if Self::TERMS > 1 { Math::SplitBf16 } else { Math::TensorCores(M::FORMAT) };
-    const THREADS: usize = {
-        let is_taken = match size_of::<T>() {
-            2 => is_native::<T>(M::FORMAT),
-            _ => matches!(M::FORMAT, Format::Bf16),
-        };
-        assert!(is_taken, "the elements cannot be multiplied as the second type");
-        C::TILING.threads()
-    };
-    const SHARED_BYTES: usize = Self::PIPELINE.end();
+    const MATH: Math = warpgroup::math::<T, M>();
+    const THREADS: usize = C::TILING.threads();
+    const SHARED_BYTES: usize = Self::BLOCK.layout().end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;
     const ARCHS: &'static [Arch] = &[Arch::Sm90a];
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         const { assert!(C::TILING.tile[1] <= 128, "its tile is wider than 128") };
-        warp_specialised::run::<Self, _>(gpu, args);
+        warp_specialised::run::<Self, _>(gpu, args, C::epilogue());
     }
 }
 
@@ -54,7 +47,7 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> StageLoader for Instanc
     type MmaInput = M;
     const TILING: Tiling = C::TILING;
     /// What the stages leave of the memory is the cache, in which neighbouring taps meet.
-    const PIPELINE: PipelineLayout = C::TILING.pipeline(Self::TERMS, 3, false);
+    const BLOCK: WarpSpecialised = C::TILING.block(Self::TERMS, 3, Fill::Stores);
 
     #[inline]
     fn fill<D: Descriptor<2>>(
@@ -70,15 +63,13 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> StageLoader for Instanc
             let from = atom.source(operand, [row + Index::count(nth * ATOM_SIZE), k], true);
             thread::load(gpu, &from, [Index::ZERO; 2], slice, Walk::rows(1), &mut elements[nth]);
             if Self::TERMS == 1 {
-                let to = atom.destination::<T>(address, nth);
-                thread::store(gpu, &to, [I32::ZERO; 2], slice, Walk::rows(WIDTH), &elements[nth]);
+                warpgroup::write_atom::<T, M>(gpu, &atom, (address, rows), nth, &elements[nth]);
             }
         }
         // These producers have the registers to issue every load of the tile before they split any.
         if Self::TERMS > 1 {
             for nth in 0..rows / ATOM_SIZE {
-                let elements = elements[nth].map(|element| element.widen(gpu));
-                warpgroup::write_terms(gpu, &atom, (address, rows), nth, &elements);
+                warpgroup::write_atom::<T, M>(gpu, &atom, (address, rows), nth, &elements[nth]);
             }
         }
     }

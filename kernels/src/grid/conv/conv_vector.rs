@@ -11,9 +11,9 @@ use crate::grid::gemm::persistent::Persistent;
 use crate::instance::{Kernel, Math, Template, Tiled};
 use crate::layout::{Descriptor, Flattened, Index, Merged, Strided, Unfolded};
 use crate::mma::MmaInput;
-use crate::pipeline::PipelineLayout;
 use crate::pipeline::registers::Operand;
 use crate::pipeline::swizzle_atom::{ATOM_SIZE, SwizzleAtom};
+use crate::pipeline::{Fill, WarpSpecialised};
 use crate::view::{Awaited, View};
 
 /// The elements in each read.
@@ -31,13 +31,13 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, C>
     const TEMPLATE: Template = Template::of::<Instance>();
     const MATH: Math = Math::TensorCores(T::FORMAT);
     const THREADS: usize = C::TILING.threads();
-    const SHARED_BYTES: usize = Self::PIPELINE.end();
+    const SHARED_BYTES: usize = Self::BLOCK.layout().end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;
     const ARCHS: &'static [Arch] = &[Arch::Sm90a];
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        warp_specialised::run::<Self, _>(gpu, args);
+        warp_specialised::run::<Self, _>(gpu, args, C::epilogue());
     }
 }
 
@@ -45,7 +45,7 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>> StageLoader for Instance<
     type Element = T;
     type MmaInput = T;
     const TILING: Tiling = C::TILING;
-    const PIPELINE: PipelineLayout = C::TILING.pipeline(1, usize::MAX, true);
+    const BLOCK: WarpSpecialised = C::TILING.block(1, usize::MAX, Fill::CpAsync);
 
     #[inline]
     fn fill<D: Descriptor<2>>(

@@ -4,9 +4,12 @@
 //! The producers' instructions are the limit, because the tensor cores keep the register file busy.
 //! So an operand that is a plain matrix, as the weights mostly are, is left to TMA.
 
+use core::marker::PhantomData;
+
 use super::implicit::in_memory_order;
 use crate::arch::{Gpu, WARPGROUP};
 use crate::element::Float;
+use crate::epilogue::Epilogue;
 use crate::grid::gemm::persistent::Persistent;
 use crate::grid::gemm::product::oriented;
 use crate::instance::tiling;
@@ -14,9 +17,8 @@ use crate::layout::{Descriptor, Index, KTile, MatrixLayout, Unfolded};
 use crate::mma::MmaInput;
 use crate::pipeline::registers::Operand;
 use crate::pipeline::swizzle_atom::ATOM_SIZE;
-use crate::pipeline::warpgroup::{self, TERMS};
-use crate::pipeline::{EPILOGUE_BYTES, SUBTILE_ROWS};
-use crate::pipeline::{Multicast, Pipeline, PipelineLayout};
+use crate::pipeline::warpgroup::terms;
+use crate::pipeline::{Fill, Multicast, Pipeline, WarpSpecialised};
 use crate::view::{Awaited, View};
 
 tiling! {
@@ -39,29 +41,28 @@ impl Tiling {
         self.tile[0] / 64
     }
 
-    /// Up to `most` stages beside the epilogue's buffers, each with `terms` K tiles of both
-    /// operands.
-    pub(super) const fn pipeline(
+    /// With up to `most_stages`, each with `terms` K tiles of both operands.
+    pub(super) const fn block(
         &self,
         terms: usize,
-        most: usize,
-        uses_cp_async: bool,
-    ) -> PipelineLayout {
-        let consumers = 4 * self.warpgroups();
-        let producers =
-            (terms == 1) as usize + self.loaders * if uses_cp_async { WARPGROUP } else { 4 };
+        most_stages: usize,
+        fill: Fill,
+    ) -> WarpSpecialised {
+        // The consumers get what their accumulator needs.
+        let producer_registers = match (self.loaders, self.warpgroups()) {
+            (2, 2) => Some(104),
+            (1, 2) if terms == 1 => Some(88),
+            (2, 1) if terms == 1 => Some(136),
+            _ => None,
+        };
         let stage_bytes = terms * (self.tile[0] + self.tile[1]) * KTile::ROW_BYTES;
-        let fitting = (PipelineLayout::MOST_BYTES - consumers * EPILOGUE_BYTES) / stage_bytes;
-        let stages = if fitting < most { fitting } else { most };
-        let mbarriers = stages * stage_bytes + consumers * EPILOGUE_BYTES;
-        PipelineLayout {
-            stages,
-            stage_bytes,
-            mbarriers,
-            producers,
-            consumers,
-            uses_cp_async,
-            cluster: 1,
+        WarpSpecialised {
+            producers: self.loaders,
+            producer_registers,
+            tma_warps: (terms == 1) as usize,
+            fill,
+            most_stages,
+            ..WarpSpecialised::tma(self.warpgroups(), stage_bytes)
         }
     }
 
@@ -86,10 +87,9 @@ pub(super) trait StageLoader {
     /// What the K tiles hold. If that is narrower than the elements, they are split into terms.
     type MmaInput: MmaInput;
     const TILING: Tiling;
-    const PIPELINE: PipelineLayout;
+    const BLOCK: WarpSpecialised;
     /// The K tiles of each operand in a stage.
-    const TERMS: usize =
-        if size_of::<Self::Element>() > size_of::<Self::MmaInput>() { TERMS } else { 1 };
+    const TERMS: usize = terms::<Self::Element, Self::MmaInput>();
 
     /// Loads this thread's share of the K tile of `rows` at `corner` to `address`.
     fn fill<D: Descriptor<2>>(
@@ -107,24 +107,10 @@ type Args<F, I, O> = Persistent<<F as StageLoader>::Element, I, Unfolded<I>, O>;
 pub(super) fn run<F: StageLoader, I: Index>(
     gpu: impl Gpu,
     args: &Args<F, I, impl MatrixLayout<Index = I>>,
+    epilogue: PhantomData<impl Epilogue>,
 ) {
-    let warpgroups = (F::TILING.loaders, F::TILING.warpgroups());
-    let pipeline = Pipeline::open(gpu, F::PIPELINE);
-    // The shuffle tells the compiler that a warp agrees on this.
-    let warpgroup = gpu.shuffle(gpu.thread() / WARPGROUP as u32, 0);
-    gpu.admit_next_launch();
-    gpu.await_earlier_launches();
-
-    // Each division of the registers adds up to at most the 512 that an SM has for each of 128
-    // threads. The consumers get what their accumulator needs, and the producers the rest.
-    if warpgroup >= F::TILING.warpgroups() as u32 {
-        match warpgroups {
-            _ if F::TERMS > 1 && F::TILING.threads() == 3 * WARPGROUP => {}
-            (1, 2) => gpu.set_max_registers::<88>(false),
-            (2, 2) => gpu.set_max_registers::<104>(false),
-            (2, 1) => gpu.set_max_registers::<136>(false),
-            _ => {}
-        }
+    let produce = |pipeline, _| {
+        gpu.await_earlier_launches();
         // Each case has a loop of its own, so that a thread computes its rows' addresses before the
         // loop.
         let k_major = |ab: usize| args.product.operands[ab].k_major;
@@ -135,16 +121,10 @@ pub(super) fn run<F: StageLoader, I: Index>(
             (_, true) => load::<F, _>(gpu, args, pipeline, [Some(false), None]),
             _ => oriented!(args.product, gather_both < F, _, _ > (gpu, args, pipeline)),
         }
-    } else {
-        match warpgroups {
-            _ if F::TERMS > 1 && F::TILING.threads() == 3 * WARPGROUP => {}
-            (1, 2) => gpu.set_max_registers::<208>(true),
-            (2, 2) => gpu.set_max_registers::<152>(true),
-            (2, 1) => gpu.set_max_registers::<232>(true),
-            _ => {}
-        }
-        compute::<F, _>(gpu, args, pipeline, 64 * warpgroup);
-    }
+    };
+    F::BLOCK.run(gpu, const { F::BLOCK.layout() }, produce, |pipeline, nth| {
+        args.consume::<F::MmaInput>(gpu, (pipeline, nth), F::TILING.tile, epilogue);
+    });
 }
 
 #[inline]
@@ -173,7 +153,8 @@ fn load<F: StageLoader, I: Index>(
 ) {
     let tile = F::TILING.tile;
     let offsets = [0, F::TERMS * tile[0] * KTile::ROW_BYTES];
-    let is_first = F::TERMS == 1 && gpu.thread() as usize == F::TILING.warpgroups() * WARPGROUP;
+    let warp = gpu.shuffle(gpu.thread() / 32, 0) as usize;
+    let is_first = F::TERMS == 1 && warp == 4 * F::TILING.warpgroups();
     let by_tma = usize::from(gathered[0].is_some());
     let k_tile =
         KTile { rows: tile[by_tma], bytes: 2, k_major: args.product.operands[by_tma].k_major };
@@ -182,7 +163,7 @@ fn load<F: StageLoader, I: Index>(
         let operand =
             |ab: usize| in_memory_order(&args.product, work.batch, ab, gathered[ab] == Some(true));
         let (operands, [row, _, inner, middle, outer]) =
-            ([operand(0), operand(1)], args.corner(&work, by_tma, I::ZERO));
+            ([operand(0), operand(1)], args.corner(&work, by_tma));
         for k in work.k_tiles(ATOM_SIZE) {
             let stage = pipeline.acquire(gpu);
             if is_first && gathered[by_tma].is_none() {
@@ -204,43 +185,14 @@ fn load<F: StageLoader, I: Index>(
                     F::fill(gpu, &operands[ab], [work.corner[ab], k], to);
                 }
             }
-            if F::PIPELINE.uses_cp_async {
+            if pipeline.layout.uses_cp_async {
                 stage.arrive_after_copies(gpu)
             } else {
                 stage.arrive(gpu)
             }
         }
     });
-    if F::PIPELINE.uses_cp_async {
+    if pipeline.layout.uses_cp_async {
         gpu.cp_async_wait(0);
     }
-}
-
-/// The consumer warpgroup whose rows start at `row`.
-#[inline]
-fn compute<F: StageLoader, I: Index>(
-    gpu: impl Gpu,
-    args: &Args<F, I, impl MatrixLayout<Index = I>>,
-    mut pipeline: Pipeline,
-    row: u32,
-) {
-    let (tile, product) = (F::TILING.tile, &args.product);
-    let mut epilogue_store = args.epilogue_store(gpu, F::PIPELINE.stages * F::PIPELINE.stage_bytes);
-    args.work_tiles(gpu, tile, 1).for_each(|work| {
-        let acc = &mut [0.0; 128][..F::TILING.registers()];
-        let (pipeline, k_range, rows) = (&mut pipeline, &work.k_range, (row, tile[0]));
-        let subtile = work.corner[0] + Index::of((gpu.thread() / 32 * SUBTILE_ROWS as u32).into());
-        epilogue_store.prefetch_addend(gpu, work.batch, [subtile, work.corner[1]], tile[1]);
-        if F::TERMS > 1 {
-            oriented!(product, warpgroup::multiply_split<_>(gpu, pipeline, k_range, rows, acc));
-        } else if !k_range.is_empty() {
-            oriented!(
-                product,
-                warpgroup::multiply < F::MmaInput,
-                _ > (gpu, pipeline, k_range, rows, acc)
-            );
-        }
-        epilogue_store.write(gpu, work.batch, [subtile, work.corner[1]], acc);
-    });
-    epilogue_store.close(gpu);
 }

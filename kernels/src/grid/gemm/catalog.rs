@@ -24,8 +24,6 @@ crate::catalog! {
     gemm_tma::<f16, f16> { tile: [64, 128] }
     gemm_tma::<f16, f16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<f16, f16> { tile: [64, 64] }
-    gemm_tma::<f16, f16> { tile: [64, 192] }
-    gemm_tma::<f16, f16> { tile: [64, 256] }
     gemm_tma::<f16, f16> { tile: [192, 128], cluster: 2 }
     gemm_tma::<f16, f16> { tile: [128, 128], index: 64 }
     gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 }
@@ -37,8 +35,6 @@ crate::catalog! {
     gemm_tma::<bf16, bf16> { tile: [64, 128] }
     gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<bf16, bf16> { tile: [64, 64] }
-    gemm_tma::<bf16, bf16> { tile: [64, 192] }
-    gemm_tma::<bf16, bf16> { tile: [64, 256] }
     gemm_tma::<bf16, bf16> { tile: [192, 128], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 128], index: 64 }
     gemm_tma::<f32, tf32> { tile: [128, 256], cluster: 2 }
@@ -47,17 +43,44 @@ crate::catalog! {
     gemm_shallow::<f16, f16> { tile: [64, 128] }
     gemm_shallow::<bf16, bf16> { tile: [64, 64] }
     gemm_shallow::<bf16, bf16> { tile: [64, 128] }
+    gemm_swapped::<f16> { tile: [128, 64], warpgroups: 1, resident: 2 }
+    gemm_swapped::<f16> { tile: [256, 64], warpgroups: 1 }
+    gemm_swapped::<f16> { tile: [256, 128] }
+    gemm_swapped::<f16> { tile: [256, 128], cluster: 2 }
+    gemm_swapped::<f16> { tile: [192, 192], warpgroups: 3, cluster: 2 }
+    gemm_swapped::<f16> { tile: [176, 256], cluster: 2 }
+    gemm_swapped::<f16> { tile: [176, 128], pingpong: 1 }
+    gemm_swapped::<f16> { tile: [176, 128], pingpong: 1, cluster: 2 }
+    gemm_swapped::<bf16> { tile: [128, 64], warpgroups: 1, resident: 2 }
+    gemm_swapped::<bf16> { tile: [256, 64], warpgroups: 1 }
+    gemm_swapped::<bf16> { tile: [256, 128] }
+    gemm_swapped::<bf16> { tile: [256, 128], cluster: 2 }
+    gemm_swapped::<bf16> { tile: [192, 192], warpgroups: 3, cluster: 2 }
+    gemm_swapped::<bf16> { tile: [176, 256], cluster: 2 }
+    gemm_swapped::<bf16> { tile: [176, 128], pingpong: 1 }
+    gemm_swapped::<bf16> { tile: [176, 128], pingpong: 1, cluster: 2 }
+    gemm_gated::<f16> { tile: [160, 128], pingpong: 1, cluster: 2 }
+    gemm_gated::<bf16> { tile: [160, 128], pingpong: 1, cluster: 2 }
+    gemm_warp::<f64, f64> { columns: 128 }
+    gemm_warp::<f32, f64> { columns: 128 }
+    gemm_warp::<f32, tf32> { columns: 256 }
+    gemm_gather::<f16, f16> { vector: 4 }
+    gemm_gather::<f16, f16> { vector: 1 }
+    gemm_gather::<bf16, bf16> { vector: 4 }
+    gemm_gather::<bf16, bf16> { vector: 1 }
     gemm_split::<f32, bf16> { vector: 4 }
     gemm_split::<f32, bf16> { vector: 1 }
 
-    // GEMM on the tensor cores of Ampere and later. An A100 holds one block of the first, and two
-    // of the second.
+    // GEMM on the tensor cores of Ampere and later. An A100 or a consumer card holds only one
+    // block of the first, so the next two have eight warps.
     gemm_async::<f16> { tile: [128, 128] }
-    gemm_async::<f16> { tile: [128, 128], stages: 2 }
+    gemm_async::<f16> { tile: [128, 256], stages: 2, resident: 1 }
+    gemm_async::<f16> { tile: [128, 128], rows: 32, resident: 1 }
     gemm_async::<f16> { tile: [64, 64], rows: 16, resident: 4 }
     gemm_async::<f16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
     gemm_async::<bf16> { tile: [128, 128] }
-    gemm_async::<bf16> { tile: [128, 128], stages: 2 }
+    gemm_async::<bf16> { tile: [128, 256], stages: 2, resident: 1 }
+    gemm_async::<bf16> { tile: [128, 128], rows: 32, resident: 1 }
     gemm_async::<bf16> { tile: [64, 64], rows: 16, resident: 4 }
     gemm_async::<bf16> { tile: [128, 128], rows: 32, stages: 2, vector: 1, resident: 1 }
     gemm_mma::<f32, tf32> { tile: [128, 128, 16], waves: [2, 2], resident: 2, vector: [4, 4] }

@@ -78,7 +78,7 @@ impl<T: Float, U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: 
             wave.multiply(gpu, [1, 0]);
         }
         wave.multiply(gpu, [1, 1]);
-        wave.finish(gpu, &args.epilogue, &work);
+        wave.finish(gpu, args.epilogue.with(C::epilogue()), &work);
     }
 }
 

@@ -52,6 +52,6 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         let corner = tiling.own_slice(gpu, work.corner);
         gpu.await_earlier_launches();
         gpu.admit_next_launch();
-        per_thread::multiply(gpu, args, WorkTile { corner, ..work });
+        per_thread::multiply(gpu, args, C::epilogue(), WorkTile { corner, ..work });
     }
 }

@@ -6,10 +6,11 @@ use core::marker::PhantomData;
 use crate::arch::Gpu;
 use crate::block;
 use crate::element::Float;
+use crate::epilogue::EpilogueArgs;
 use crate::grid::Tiles;
 use crate::instance::{Kernel, Template, Tiled, tiling};
 use crate::layout::{Batched, Index, Strided};
-use crate::thread::{self, Epilogue, Registers, Walk};
+use crate::thread::{self, Registers, Walk};
 use crate::view::{Awaited, View};
 
 tiling! {
@@ -51,7 +52,7 @@ pub struct Args<T, I> {
     /// `[split, row, column]`, of `T::Sum`.
     pub partials: View<T, Awaited, Batched<Strided<I, 3>>>,
     /// What becomes of the accumulator.
-    pub epilogue: Epilogue<T, Strided<I, 2>>,
+    pub epilogue: EpilogueArgs<T, Strided<I, 2>>,
 }
 
 /// The kernel for operands of `T`, with tiling `C`.
@@ -84,6 +85,11 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
                 acc.as_mut()[i % lines] = acc.as_ref()[i % lines] + terms.as_ref()[i];
             }
         }
-        args.epilogue.write(gpu, batch, [row, column], &mut acc.as_mut()[..lines]);
+        args.epilogue.with(C::epilogue()).write(
+            gpu,
+            batch,
+            [row, column],
+            &mut acc.as_mut()[..lines],
+        );
     }
 }

@@ -45,6 +45,6 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         gpu.await_earlier_launches();
         gpu.admit_next_launch();
         let work_tiles = args.scheduler.strided(own, blocks * threads, [ROWS, 1].map(Index::count));
-        work_tiles.for_each(|work| per_thread::multiply(gpu, args, work));
+        work_tiles.for_each(|work| per_thread::multiply(gpu, args, C::epilogue(), work));
     }
 }

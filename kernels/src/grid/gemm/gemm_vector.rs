@@ -101,7 +101,7 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         if let Some(sum) = Self::reduce(gpu, &acc.as_ref()[..rows]) {
             let row = corner[0] + Index::of(gpu.thread().into());
             let at = if args.is_transposed { [corner[1], row] } else { [row, corner[1]] };
-            args.epilogue.write(gpu, batch, at, &mut [sum]);
+            args.epilogue.with(C::epilogue()).write(gpu, batch, at, &mut [sum]);
         }
     }
 }

@@ -5,6 +5,8 @@ mod catalog;
 pub mod double_buffered;
 pub mod gemm_async;
 pub mod gemm_fma;
+pub mod gemm_gated;
+pub mod gemm_gather;
 pub mod gemm_mfma;
 pub mod gemm_mma;
 pub mod gemm_outer;
@@ -13,9 +15,11 @@ pub mod gemm_rdna4;
 pub mod gemm_shallow;
 pub mod gemm_split;
 pub mod gemm_sum;
+pub mod gemm_swapped;
 pub mod gemm_tiny;
 pub mod gemm_tma;
 pub mod gemm_vector;
+pub mod gemm_warp;
 mod lds_tile;
 #[doc(hidden)]
 pub mod multistage;
@@ -28,6 +32,7 @@ pub mod product;
 pub mod scheduler;
 #[doc(hidden)]
 pub mod tiled;
+mod transposed_store;
 mod wave_tile;
 mod word_loader;
 

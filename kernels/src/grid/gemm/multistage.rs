@@ -8,13 +8,14 @@ use core::mem::replace;
 use super::scheduler::WorkTile;
 use crate::arch::Gpu;
 use crate::element::Float;
+use crate::epilogue::EpilogueArgs;
 use crate::instance::{Tiled, tiling};
 use crate::layout::{Descriptor, I32, Index, KTile, MatrixLayout};
 use crate::mma::{Atom, FragmentLoader, MmaInput, MmaSync};
 use crate::pipeline::registers::Operand;
 use crate::pipeline::swizzle_atom::{ATOM_SIZE, SwizzleAtom};
 use crate::pipeline::{EpilogueStore, SUBTILE_ROWS};
-use crate::thread::{self, Epilogue, Walk};
+use crate::thread::{self, Walk};
 use crate::view::{Awaited, View};
 
 tiling! {
@@ -140,6 +141,13 @@ pub fn multiply<
 
     let (mut stage, mut spent) = (0, (stages as u32 - 1) * size);
     let mut next = read(stage, 0);
+    let ahead = |k, k_tiles| k + Index::count(k_tiles * ATOM_SIZE);
+    // With two stages, a copy has less than one K tile's time. So B's starts as soon as the stage's
+    // last fragments are read, and both are prefetched into L2.
+    let is_urgent = stages == 2 && C::TILING.vector > 1;
+    if is_urgent {
+        fill::<T, C>(gpu, &operand(1), work, 1, ahead(work.k_range.start, 1), spent);
+    }
     for k in work.k_tiles(ATOM_SIZE) {
         for step in 0..KTile::STEPS {
             if step == KTile::STEPS - 1 {
@@ -149,9 +157,13 @@ pub fn multiply<
                     (stage, if stage + size == stages as u32 * size { 0 } else { stage + size });
             }
             let [a, b] = replace(&mut next, read(stage, (step + 1) % KTile::STEPS));
-            if step < 2 {
-                let ahead = k + Index::count((stages - 1) * ATOM_SIZE);
-                fill::<T, C>(gpu, &operand(step), work, step, ahead, spent);
+            match step {
+                1 if is_urgent => {
+                    (0..2).for_each(|ab| prefetch::<T, C>(gpu, &operand(ab), work, ab, ahead(k, 3)))
+                }
+                3 if is_urgent => fill::<T, C>(gpu, &operand(1), work, 1, ahead(k, 2), spent),
+                0 | 1 => fill::<T, C>(gpu, &operand(step), work, step, ahead(k, stages - 1), spent),
+                _ => {}
             }
             for product in 0..rows / 2 {
                 let (subtile, nth) = (product / 8, product % 8);
@@ -167,14 +179,15 @@ pub fn multiply<
 #[inline]
 pub fn finish<T: Half, C: Tiled<Tiling>>(
     gpu: impl Gpu,
-    epilogue: &Epilogue<T, impl MatrixLayout<Index = C::Index>>,
+    epilogue: &EpilogueArgs<T, impl MatrixLayout<Index = C::Index>>,
     work: &WorkTile<C::Index>,
     acc: &mut [f32],
 ) {
     gpu.cp_async_wait(0);
     gpu.admit_next_launch();
     gpu.barrier();
-    let (mut epilogue_store, own) = (EpilogueStore::new(gpu, epilogue, None, 0), own::<C>(gpu));
+    let (mut epilogue_store, own) =
+        (EpilogueStore::new(gpu, epilogue.with(C::epilogue()), None, 0), own::<C>(gpu));
     let [row, column] = [0, 1].map(|ab| work.corner[ab] + Index::of(own[ab].into()));
     for subtile in 0..C::TILING.rows / SUBTILE_ROWS {
         let corner = [row + Index::count(SUBTILE_ROWS * subtile), column];
@@ -214,4 +227,21 @@ fn fill<T: Half, C: Tiled<Tiling>>(
             (0..atom.pieces()).for_each(|piece| from.cp_async(gpu, [piece, 0], &to));
         }
     }
+}
+
+/// Prefetches an operand's K tile at `k` into L2. A thread takes one row of a swizzle atom.
+#[inline]
+fn prefetch<T: Half, C: Tiled<Tiling>>(
+    gpu: impl Gpu,
+    operand: &Operand<View<T, Awaited, impl Descriptor<2, Index = C::Index>>>,
+    work: &WorkTile<C::Index>,
+    ab: usize,
+    k: C::Index,
+) {
+    let thread = gpu.thread() as usize % C::TILING.tile[ab];
+    let [row, column] = operand.at(work.corner[ab] + Index::count(thread - thread % ATOM_SIZE), k);
+    let own = operand
+        .source
+        .map(|all| (*all).starting_at([row + Index::count(thread % ATOM_SIZE), column]));
+    own.warm(gpu, [0, 0]);
 }

@@ -1,9 +1,12 @@
 //! A thread's own product, straight from global memory, for problems that have no use for a block.
 
+use core::marker::PhantomData;
+
 use super::product::Args;
 use super::scheduler::WorkTile;
 use crate::arch::Gpu;
 use crate::element::{Element, Float, Real};
+use crate::epilogue::Epilogue;
 use crate::layout::Index;
 use crate::view::Source;
 
@@ -12,7 +15,12 @@ pub const ROWS: usize = 8;
 
 /// Multiplies and writes [`ROWS`] entries, from the corner of `work` down. K is not split.
 #[inline]
-pub fn multiply<T: Float, I: Index>(gpu: impl Gpu, args: &Args<T, I>, work: WorkTile<I>) {
+pub fn multiply<T: Float, I: Index>(
+    gpu: impl Gpu,
+    args: &Args<T, I>,
+    epilogue: PhantomData<impl Epilogue>,
+    work: WorkTile<I>,
+) {
     let WorkTile { batch, corner: [row, column], k_range } = work;
     let entry = |ab: usize, row, k| {
         let (operand, mut entry) = (&args.operands[ab], [T::zero()]);
@@ -26,5 +34,5 @@ pub fn multiply<T: Float, I: Index>(gpu: impl Gpu, args: &Args<T, I>, work: Work
             acc[i] = acc[i].plus_product(gpu, entry(0, row + Index::count(i), k), b);
         }
     }
-    args.epilogue.write(gpu, batch, [row, column], &mut acc);
+    args.epilogue.with(epilogue).write(gpu, batch, [row, column], &mut acc);
 }

@@ -1,30 +1,128 @@
-//! The arguments of Hopper's persistent kernels, whose blocks take one work tile after another.
+//! Hopper's persistent kernels, whose blocks take one work tile after another: their arguments, and
+//! the producer and the consumer that they share.
 
-use super::product::Args;
+use core::marker::PhantomData;
+
+use super::product::{Args, oriented};
 use super::scheduler::WorkTile;
-use crate::arch::{Gpu, TensorMap};
+use crate::arch::{Gpu, TensorMap, WARPGROUP};
 use crate::element::Float;
-use crate::layout::{Index, MatrixLayout, Strided};
-use crate::pipeline::EpilogueStore;
-use crate::pipeline::Multicast;
+use crate::epilogue::Epilogue;
+use crate::layout::{Index, KTile, MatrixLayout, Strided};
+use crate::mma::MmaInput;
+use crate::pipeline::warpgroup::{multiply, multiply_split, terms};
+use crate::pipeline::{EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS};
 
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Persistent<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
-    /// The tensor maps of A, B and the output. Those that are not used hold nothing.
-    pub maps: [TensorMap; 3],
+    /// The tensor maps of A, B, the output and the gated form's second B. Those that are not used hold
+    /// nothing.
+    pub maps: [TensorMap; 4],
     /// Which of them are used.
-    pub uses_tma: [bool; 3],
+    pub uses_tma: [bool; 4],
     /// The clusters of the launch. Nothing depends on how many of them run at once.
     pub clusters: u32,
     /// A cluster's blocks along M and along N, as powers of two.
     pub cluster_shape: [u32; 2],
+    /// The rows of a block's tile for a kernel that takes any, and otherwise 0.
+    pub rows: u32,
     /// Its work tiles are those of whole clusters.
     pub product: Args<T, I, F, O>,
 }
 
-impl<T: Float<Sum = f32>, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F, O> {
+impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F, O> {
+    /// A producer warpgroup that loads by TMA, with a warp for A and one for each B. Whole warps run
+    /// the loop, which keeps it short and in uniform registers.
+    #[inline]
+    pub fn produce(&self, gpu: impl Gpu, mut pipeline: Pipeline, tile: [usize; 2]) {
+        let (warp, layout) = (gpu.shuffle(gpu.thread() / 32 % 4, 0) as usize, pipeline.layout);
+        if warp >= layout.producers {
+            return;
+        }
+        let (ab, map) = (warp.min(1), &self.maps[warp + warp / 2]);
+        let (rows, smem_row) =
+            if ab == 0 { (tile[0], 0) } else { (tile[1], tile[0] + warp / 2 * tile[1]) };
+        let k_tile =
+            KTile { rows, bytes: size_of::<T>(), k_major: self.product.operands[ab].k_major };
+        let multicast = self.multicast(gpu, layout.cluster, ab);
+        gpu.await_earlier_launches();
+        self.work_tiles(gpu, tile, layout.cluster).for_each(|work| {
+            let [row, _, inner, middle, outer] = self.corner(&work, ab);
+            let row = if ab == 0 { row - self.overhang(&work) as i32 } else { row };
+            for k in work.k_tiles(k_tile.k()) {
+                let stage = pipeline.acquire(gpu);
+                let corner = [row, k.get() as i32, inner, middle, outer];
+                gpu.wave_barrier();
+                stage.expect_bytes(gpu, k_tile.size());
+                stage.load(gpu, (k_tile, smem_row * KTile::ROW_BYTES), map, corner, multicast);
+            }
+        });
+        pipeline.close(gpu);
+    }
+
+    /// For a kernel that takes any rows: the whole subtiles of a work tile that are past the output's
+    /// end. A is loaded from that many rows earlier, because TMA is slow at rows that are out of bounds.
+    #[inline]
+    pub fn overhang(&self, work: &WorkTile<I>) -> u32 {
+        let [rows, _] = self.product.epilogue.views[0].descriptor().member.lengths();
+        let inside = (rows - work.corner[0]).max(I::ONE).min(I::of(self.rows.into())).get() as u32;
+        (self.rows - inside) / SUBTILE_ROWS as u32 * SUBTILE_ROWS as u32
+    }
+
+    /// A consumer warpgroup that multiplies 64 rows of A as `M`. If that is narrower than the
+    /// elements, the stages hold their terms.
+    #[inline]
+    pub fn consume<M: MmaInput>(
+        &self,
+        gpu: impl Gpu,
+        (mut pipeline, warpgroup): (Pipeline, u32),
+        tile: [usize; 2],
+        epilogue: PhantomData<impl Epilogue>,
+    ) where
+        T: Float<Sum = f32>,
+    {
+        let (product, layout) = (&self.product, pipeline.layout);
+        let mut store = EpilogueStore::new(
+            gpu,
+            product.epilogue.with(epilogue),
+            self.output(),
+            layout.epilogue,
+        );
+        gpu.await_earlier_launches();
+        self.work_tiles(gpu, tile, layout.cluster).for_each(|work| {
+            let acc = &mut [0.0; 128][..tile[1] / 2];
+            let (pipeline, k_range, rows) =
+                (&mut pipeline, &work.k_range, (64 * warpgroup, tile[0]));
+            let row = work.corner[0] + I::of((gpu.thread() / 32 * SUBTILE_ROWS as u32).into());
+            store.prefetch_addend(gpu, work.batch, [row, work.corner[1]], tile[1]);
+            if const { terms::<T, M>() > 1 } {
+                oriented!(product, multiply_split<_>(gpu, pipeline, k_range, rows, acc));
+            } else if k_range.is_empty() {
+                // Only the epilogue is left.
+            } else if const { size_of::<T>() == 2 } {
+                oriented!(product, multiply < M, _ > (gpu, pipeline, k_range, rows, acc));
+            } else {
+                multiply::<M, _, true, true>(gpu, pipeline, k_range, rows, acc);
+            }
+            store.write(gpu, work.batch, [row, work.corner[1]], acc);
+        });
+        store.close(gpu);
+    }
+
+    /// Starts fetching the maps, which the first loads and stores would otherwise wait for.
+    #[inline]
+    pub fn prefetch_maps(&self, gpu: impl Gpu) {
+        if gpu.thread() == WARPGROUP as u32 {
+            for nth in 0..self.maps.len() {
+                if self.uses_tma[nth] {
+                    gpu.prefetch_tensor_map(&self.maps[nth]);
+                }
+            }
+        }
+    }
+
     /// This block's work tiles, for clusters of `cluster` blocks that each take a `tile`.
     #[inline]
     pub fn work_tiles(
@@ -46,7 +144,7 @@ impl<T: Float<Sum = f32>, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persist
     /// The multicast group of an operand: the blocks of this one's cluster that have the same rows
     /// of it.
     #[inline]
-    pub fn multicast(&self, gpu: impl Gpu, cluster: usize, ab: usize) -> Multicast {
+    fn multicast(&self, gpu: impl Gpu, cluster: usize, ab: usize) -> Multicast {
         let (cluster_shape, coord) = (self.cluster_shape(cluster), self.coord(gpu, cluster));
         // The masks of the cluster's first row and first column. For rows of 1, 2 or 4 blocks the
         // column is 0b1111, 0b0101 or 0b0001, which are the three nibbles of 0x15f.
@@ -57,27 +155,24 @@ impl<T: Float<Sum = f32>, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persist
         } else {
             first_column << coord[1]
         };
-        Multicast { log2: cluster_shape[1 - ab], own: coord[1 - ab], mask }
+        let other = |pair: [u32; 2]| if ab == 0 { pair[1] } else { pair[0] };
+        Multicast { log2: other(cluster_shape), own: other(coord), mask }
     }
 
-    /// The row, K and the batch coordinates of a K tile in an operand's map.
+    /// The row, K and the batch coordinates of a work tile in an operand's map.
     #[inline]
-    pub fn corner(&self, work: &WorkTile<I>, ab: usize, k: I) -> [i32; 5] {
+    pub fn corner(&self, work: &WorkTile<I>, ab: usize) -> [i32; 5] {
         // A map has a broadcast axis as one of length 1.
         let strides = self.product.operands[ab].source.descriptor().strides;
         let batch = |axis| if strides[axis] == 0 { 0 } else { work.batch[axis] };
-        [work.corner[ab].get(), k.get(), batch(2), batch(1), batch(0)].map(|at| at as i32)
+        let row = if ab == 0 { work.corner[0] } else { work.corner[1] };
+        [row.get(), work.k_range.start.get(), batch(2), batch(1), batch(0)].map(|at| at as i32)
     }
 
-    /// This warp's epilogue store. The warps' memory starts at `address`.
+    /// The output's map, if TMA can store it.
     #[inline]
-    pub fn epilogue_store(&self, gpu: impl Gpu, address: usize) -> EpilogueStore<'_, T, O> {
-        EpilogueStore::new(
-            gpu,
-            &self.product.epilogue,
-            self.uses_tma[2].then_some(&self.maps[2]),
-            address,
-        )
+    pub fn output(&self) -> Option<&TensorMap> {
+        self.uses_tma[2].then_some(&self.maps[2])
     }
 
     #[inline]

@@ -1,10 +1,10 @@
 //! The arguments and the tiling that the GEMM and implicit GEMM kernels share.
 
 use super::scheduler::TileScheduler;
+use crate::epilogue::EpilogueArgs;
 use crate::instance::tiling;
 use crate::layout::{Batched, Strided};
 use crate::pipeline::registers::Operand;
-use crate::thread::Epilogue;
 use crate::view::{Awaited, View};
 
 /// The arguments of a product of A and B, each `[row, k]`. They are read through descriptors `F`,
@@ -19,7 +19,7 @@ pub struct Args<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
     /// Whether A's rows are the output's columns, and not its rows.
     pub is_transposed: bool,
     /// What becomes of the accumulator.
-    pub epilogue: Epilogue<T, O>,
+    pub epilogue: EpilogueArgs<T, O>,
 }
 
 /// Calls `function::<types, A_K_MAJOR, B_K_MAJOR>`, with whether each operand of `args` is K-major.

@@ -50,7 +50,12 @@ impl<F: Operands, T: Float, U: Atom, C: Tiled<Tiling>> Kernel for Instance<F, T,
         gpu.await_earlier_launches();
         let acc = F::multiply::<Self, _>(gpu, args, &work);
         gpu.admit_next_launch();
-        acc.finish(gpu, &args.epilogue, (work.batch, work.corner), args.is_transposed);
+        acc.finish(
+            gpu,
+            args.epilogue.with(C::epilogue()),
+            (work.batch, work.corner),
+            args.is_transposed,
+        );
     }
 }
 

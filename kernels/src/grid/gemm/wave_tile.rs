@@ -10,11 +10,12 @@ use super::product::Tiling;
 use super::scheduler::WorkTile;
 use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float, Real, b16, pack};
+use crate::epilogue::{Epilogue, Finisher, OUTPUT};
 use crate::instance::Tiled;
-use crate::layout::{Batch, Descriptor, I32, Index, Strided};
+use crate::layout::{Descriptor, I32, Index, Strided};
 use crate::mma::Atom;
-use crate::thread::{self, Epilogue, Registers, Walk};
-use crate::view::Source;
+use crate::thread::{self, Registers, Walk};
+use crate::view::{Output, Source, View};
 
 /// The rows of an operand that one atom multiplies.
 pub const ATOM_ROWS: usize = 16;
@@ -99,7 +100,7 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
     pub fn finish<T: Float>(
         mut self,
         gpu: impl Gpu,
-        epilogue: &Epilogue<T, Strided<C::Index, 2>>,
+        epilogue: Finisher<T, Strided<C::Index, 2>, impl Epilogue>,
         WorkTile { batch, corner, .. }: &WorkTile<C::Index>,
     ) {
         gpu.end_mfmas();
@@ -112,51 +113,73 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
         for down in rows.steps_of(ATOM_ROWS) {
             let mut sums = [Element::zero(); 8 * MOST_ATOMS];
             (0..count).for_each(|i| sums[i] = Real::of(acc[i]));
-            let (corner, sums) = ((*batch, [row + down, column]), &mut sums[..count]);
-            match (epilogue.widens(), epilogue.has_vectors) {
-                (false, true) => Self::write::<T, T>(gpu, epilogue, corner, RUN, sums),
-                (false, false) => Self::write::<T, T>(gpu, epilogue, corner, 1, sums),
-                (true, true) => Self::write::<T, T::Sum>(gpu, epilogue, corner, RUN, sums),
-                (true, false) => Self::write::<T, T::Sum>(gpu, epilogue, corner, 1, sums),
+            let (corner, sums) = ([row + down, column], &mut sums[..count]);
+            // Each type and width of a view has its own loads and stores.
+            macro_rules! by_layout {
+                ($function:ident, $view:ident, $values:ident) => {{
+                    let row = epilogue.view::<T, 2>($view, *batch, corner);
+                    let wide = epilogue.view::<T::Sum, 2>($view, *batch, corner);
+                    match (epilogue.is_wide($view), epilogue.args.has_vectors) {
+                        (false, true) => Self::$function(gpu, row, RUN, $values),
+                        (false, false) => Self::$function(gpu, row, 1, $values),
+                        (true, true) => Self::$function(gpu, wide, RUN, $values),
+                        (true, false) => Self::$function(gpu, wide, 1, $values),
+                    }
+                }};
             }
+            epilogue.apply(gpu, sums, count, |view, _, values| by_layout!(load, view, values));
+            by_layout!(store, OUTPUT, sums);
             (count..Self::atoms(0) * count).for_each(|i| acc[i - count] = acc[i]);
         }
     }
 
-    /// Finishes a lane's `sums` of one row, for views that hold `E` in vectors of `width`.
+    /// Where a lane's `nth` run starts in its row. Every lane's are spaced as the first lane's are.
     #[inline]
-    fn write<T: Float, E: Float>(
+    fn run(nth: usize) -> [C::Index; 2] {
+        let (atom, sum) = (RUN * nth / U::SHAPE.acc(), RUN * nth % U::SHAPE.acc());
+        [0, atom * ATOM_ROWS + Self::row(0, 1, U::acc_coords(0, sum)[0]) as usize].map(Index::count)
+    }
+
+    /// Reads a lane's `values` of one row, in vectors of `width`.
+    #[inline]
+    fn load<E: Float, S: Real>(
         gpu: impl Gpu,
-        epilogue: &Epilogue<T, Strided<C::Index, 2>>,
-        (batch, corner): (Batch, [C::Index; 2]),
+        row: View<E, Output, impl Descriptor<2, Index = C::Index>>,
         width: usize,
-        sums: &mut [T::Sum],
+        values: &mut [S],
     ) {
-        // Every lane's runs are spaced as the first lane's are.
-        let start = |run: usize| {
-            let (atom, nth) = (RUN * run / U::SHAPE.acc(), RUN * run % U::SHAPE.acc());
-            atom * ATOM_ROWS + Self::row(0, 1, U::acc_coords(0, nth)[0]) as usize
-        };
-        let (at, walk) = (|run| [0, start(run)].map(Index::count), Walk::rows(width));
-        let row = |nth: u32| {
-            let view = epilogue.views[(nth as usize).min(2)].cast::<E>().member(batch);
-            view.map(|all| (*all).starting_at(corner).contiguous::<1>())
-        };
-        epilogue.scale(sums);
-        for nth in 0..epilogue.addends + 1 {
-            let Some(coefficient) = epilogue.coefficient(nth) else { continue };
-            let mut terms = [E::zero(); 8 * MOST_ATOMS];
-            for run in 0..sums.len() / RUN {
-                thread::load(gpu, &row(nth), at(run), [1, RUN], walk, &mut terms[RUN * run..]);
-            }
-            for i in 0..sums.len() {
-                sums[i] = sums[i].plus_product(gpu, coefficient, Real::of(terms[i].widen(gpu)));
-            }
+        let (row, mut all) = (row.map(|all| (*all).contiguous::<1>()), [E::zero(); 8 * MOST_ATOMS]);
+        for nth in 0..values.len() / RUN {
+            thread::load(
+                gpu,
+                &row,
+                Self::run(nth),
+                [1, RUN],
+                Walk::rows(width),
+                &mut all[RUN * nth..],
+            );
         }
-        epilogue.activate(sums);
-        let output = row(0).converting(Conversion::DEFAULT);
-        for run in 0..sums.len() / RUN {
-            thread::store(gpu, &output, at(run), [1, RUN], walk, &sums[RUN * run..]);
+        (0..values.len()).for_each(|i| values[i] = Real::of(all[i].widen(gpu)));
+    }
+
+    /// The inverse of [`load`](Self::load).
+    #[inline]
+    fn store<E: Float, S: Real>(
+        gpu: impl Gpu,
+        row: View<E, Output, impl Descriptor<2, Index = C::Index>>,
+        width: usize,
+        values: &[S],
+    ) {
+        let row = row.map(|all| (*all).contiguous::<1>()).converting(Conversion::DEFAULT);
+        for nth in 0..values.len() / RUN {
+            thread::store(
+                gpu,
+                &row,
+                Self::run(nth),
+                [1, RUN],
+                Walk::rows(width),
+                &values[RUN * nth..],
+            );
         }
     }
 }

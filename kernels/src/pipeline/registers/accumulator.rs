@@ -4,9 +4,10 @@ use super::Product;
 use crate::arch::{Gpu, WIDEST_ACCESS};
 use crate::block;
 use crate::element::{Element, Float, Real};
+use crate::epilogue::{Epilogue, Finisher};
 use crate::layout::{Batch, Descriptor, I32, Index, MatrixLayout, Pitched};
 use crate::mma::Atom;
-use crate::thread::{self, Epilogue, Registers, Walk};
+use crate::thread::{self, Registers, Walk};
 use crate::view::{Destination, Shared, View};
 
 /// The most elements that a thread finishes together, so that their addends' loads overlap.
@@ -44,7 +45,7 @@ impl<P: Product> Accumulator<P> {
     pub fn finish<D: MatrixLayout>(
         mut self,
         gpu: impl Gpu,
-        epilogue: &Epilogue<P::Element, D>,
+        epilogue: Finisher<P::Element, D, impl Epilogue>,
         (batch, corner): (Batch, [D::Index; 2]),
         is_transposed: bool,
     ) {

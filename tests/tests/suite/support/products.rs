@@ -31,12 +31,12 @@ pub trait Operation {
     /// The axis that a bias of rank 1 runs along, unless it is the last.
     const BIAS_AXIS: Option<usize>;
 
-    /// Plans and runs it, with garbage in its workspace.
+    /// Plans and runs it, with garbage in its workspace. `others` are the bias, the residual and `up`.
     fn run(
         &self,
         stream: &Stream,
         tensors: (&Tensor, &Tensor, &mut Tensor),
-        addends: [Option<&Tensor>; 2],
+        others: [Option<&Tensor>; 3],
         epilogue: Epilogue<'_>,
     ) -> Result<Self::Plan>;
 
@@ -49,7 +49,7 @@ pub trait Operation {
 }
 
 macro_rules! operation {
-    ($op:ty, $plan:ty, $bias_axis:expr, $reference:expr) => {
+    ($op:ty, $plan:ty, $bias_axis:expr, $gated:expr, $reference:expr) => {
         impl Operation for $op {
             type Plan = $plan;
             const BIAS_AXIS: Option<usize> = $bias_axis;
@@ -58,11 +58,13 @@ macro_rules! operation {
                 &self,
                 stream: &Stream,
                 (a, b, c): (&Tensor, &Tensor, &mut Tensor),
-                [bias, residual]: [Option<&Tensor>; 2],
+                [bias, residual, up]: [Option<&Tensor>; 3],
                 epilogue: Epilogue<'_>,
             ) -> Result<$plan> {
                 let op = bias.iter().fold(self.clone(), |op, bias| op.bias(bias.desc()));
                 let op = residual.iter().fold(op, |op, residual| op.residual(residual.desc()));
+                let op = up.map(Tensor::desc).into_iter().fold(op, $gated);
+                let epilogue = up.into_iter().fold(epilogue, Epilogue::gated);
                 let epilogue = bias.into_iter().fold(epilogue, Epilogue::bias);
                 let epilogue = residual.into_iter().fold(epilogue, Epilogue::residual);
                 let plan = op.plan(stream.device(), a.desc(), b.desc(), c.desc())?;
@@ -83,8 +85,8 @@ macro_rules! operation {
     };
 }
 
-operation!(Gemm, GemmPlan, None, |_, a, b, shape| reference::gemm(a, b, shape));
-operation!(Conv, ConvPlan, Some(1), reference::conv);
+operation!(Gemm, GemmPlan, None, Gemm::gated, |_, a, b, shape| reference::gemm(a, b, shape));
+operation!(Conv, ConvPlan, Some(1), |op, _| op, reference::conv);
 
 #[derive(Clone, Debug)]
 pub struct Product {
@@ -97,7 +99,11 @@ pub struct Product {
     pub beta: f64,
     /// The shapes of the bias and the residual.
     pub addends: [Option<Vec<usize>>; 2],
+    /// Whether they are f32 beside a result of 16 bits.
+    pub has_wide_addends: bool,
     pub relu: bool,
+    /// This is only for small integers.
+    pub is_gated: bool,
     /// `None` for small integers, whose sum is exact. Otherwise the values lie in (-1, 1), and this
     /// is the error allowed for each unit of the terms' magnitudes.
     pub tolerance: Option<f64>,
@@ -113,7 +119,9 @@ impl Product {
             alpha: 1.0,
             beta: 0.0,
             addends: [None, None],
+            has_wide_addends: false,
             relu: false,
+            is_gated: false,
             tolerance: None,
         }
     }
@@ -144,8 +152,10 @@ impl Product {
         };
         let [a, b] = [0, 1].map(|which| self.values(self.dtype, &self.shapes[which], which));
         let c = self.values(to, shape, 2);
+        let up = self.is_gated.then(|| self.values(self.dtype, &self.shapes[1], 5));
+        let added = if self.has_wide_addends && to.bytes() == 2 { DType::F32 } else { to };
         let mut addends =
-            [0, 1].map(|i| self.addends[i].as_ref().map(|s| self.values(to, s, 3 + i)));
+            [0, 1].map(|i| self.addends[i].as_ref().map(|s| self.values(added, s, 3 + i)));
 
         let (left, right) =
             (put(self.dtype, &a, &self.layouts[0]), put(self.dtype, &b, &self.layouts[1]));
@@ -155,10 +165,12 @@ impl Product {
         };
         let [bias, residual] = addends
             .each_ref()
-            .map(|all| all.as_ref().map(|all| put(to, all, &Layout::default()).view));
+            .map(|all| all.as_ref().map(|all| put(added, all, &Layout::default()).view));
         let epilogue = Epilogue::new().alpha(self.alpha).beta(self.beta).relu(self.relu);
         let tensors = (&left.view, &right.view, &mut output.view);
-        let plan = op.run(stream, tensors, [bias.as_ref(), residual.as_ref()], epilogue)?;
+        let second = up.as_ref().map(|up| put(self.dtype, up, &self.layouts[1]).view);
+        let plan =
+            op.run(stream, tensors, [&bias, &residual, &second].map(Option::as_ref), epilogue)?;
 
         if let (Some(bias), Some(axis)) =
             (addends[0].as_mut().filter(|bias| bias.ndim() == 1), O::BIAS_AXIS)
@@ -171,15 +183,20 @@ impl Product {
             addends.iter().flatten().fold(scaled, |sum, addend| sum + addend.mapv(of))
         };
         let (sums, sizes) = (whole(|value| value), whole(f64::abs));
+        let mut sums = sums.mapv(|sum| if self.relu { sum.max(0.0) } else { sum });
+        if let Some(up) = up {
+            let gates = sums.mapv(|gate| reference::value(to, encode(to, gate)));
+            sums = gates * op.reference(a.view(), up.view(), shape) * self.alpha;
+        }
         for (((index, &bits), &sum), size) in
             output.read(stream).indexed_iter().zip(&sums).zip(&sizes)
         {
-            let rounded = encode(to, if self.relu { sum.max(0.0) } else { sum });
+            let rounded = encode(to, sum);
             let [found, nearest, next] =
                 [bits, rounded, rounded ^ 1].map(|x| reference::value(to, x));
             let slack = self.tolerance.map_or(0.0, |t| t * size + (next - nearest).abs());
             assert!(
-                (found - nearest).abs() <= slack,
+                found == nearest || (found - nearest).abs() <= slack,
                 "{plan:?}: {index:?} is {found}, not {nearest}, in {self:?}"
             );
         }

@@ -1,0 +1,175 @@
+//! The GEMM kernels that load by TMA, each with the schedules that it allows.
+
+use std::iter::successors;
+
+use tilekit_kernels::grid::gemm_swapped::{self, ROW_STEP};
+use tilekit_kernels::grid::{gemm_gated, gemm_tma, gemm_warp};
+use tilekit_kernels::layout::KTile;
+
+use super::Gemm;
+use super::cost::CostTerms;
+use super::cost_tma::{Form, TmaCost};
+use super::kernels::{GemmKernel, Schedules};
+use super::problem::GemmProblem;
+use super::product::Product;
+use super::size::Schedule;
+use crate::ops::cost::tiles;
+use crate::ops::epilogue::EpilogueScalars;
+use crate::plan::search::require;
+use crate::plan::{Candidate, Context, Implements, Index, Launch, Refusal};
+
+impl<const RESIDENT: usize> GemmKernel for gemm_tma::Instance<(), (), (), RESIDENT> {
+    type Tiling = gemm_tma::Tiling;
+    type Cost = TmaCost;
+
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        let is_k_major = product.check_tma(tiling.tile, ab)?;
+        require(product.dtype.bytes() == 2 || is_k_major, "in tf32 it needs A and B both K-major")
+    }
+
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        _: &Context,
+    ) -> Result<impl Schedules<TmaCost>, Refusal> {
+        product.check_row_major_output()?;
+        Ok(product
+            .tma_schedules(tiling.tile, Form { block: tiling.block(RESIDENT), is_swapped: false }))
+    }
+
+    fn launch<I: Index>(
+        product: &Product,
+        schedule: Schedule,
+        context: &Context,
+    ) -> Result<Launch<EpilogueScalars>, Refusal> {
+        product.persistent_launch::<I>(schedule, &product.operands, context)
+    }
+}
+
+impl GemmKernel for gemm_swapped::Instance {
+    type Tiling = gemm_swapped::Tiling;
+    type Cost = TmaCost;
+
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        require(product.check_tma(tiling.tile, ab)? || ab == 1, "it needs A to be K-major")
+    }
+
+    /// With each height that divides the output's rows evenly into some number of tiles.
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules<TmaCost>, Refusal> {
+        product.check_row_major_output()?;
+        let rows = product.rows()[0];
+        let even = move |most: usize| {
+            (tiles(rows, tiles(rows, most) as usize) as usize).next_multiple_of(ROW_STEP)
+        };
+        // Once there are two waves of tiles, those of under half the height only load more.
+        let across = product.size().members() * tiles(product.rows()[1], tiling.tile[1]);
+        let enough = 2 * context.card.multiprocessors as i64;
+        let least = move |last: usize| {
+            if across * tiles(rows, last) > enough { tiling.tile[0] / 2 } else { ROW_STEP }
+        };
+        let next = move |&last: &usize| (last > least(last)).then(|| even(last - ROW_STEP));
+        let form = Form { block: tiling.block(false), is_swapped: true };
+        let heights = successors(Some(even(tiling.tile[0])), next);
+        Ok(heights.flat_map(move |height| product.tma_schedules([height, tiling.tile[1]], form)))
+    }
+
+    fn launch<I: Index>(
+        product: &Product,
+        schedule: Schedule,
+        context: &Context,
+    ) -> Result<Launch<EpilogueScalars>, Refusal> {
+        product.persistent_launch::<I>(schedule, &product.operands, context)
+    }
+}
+
+// SAFETY: the views are those of the two products, which `gemm_swapped` takes, and which differ only in
+// where B is.
+unsafe impl Implements<Gemm> for gemm_gated::Instance {
+    type Tiling = gemm_gated::Tiling;
+
+    fn launches<I: Index>(
+        tiling: &Self::Tiling,
+        problem: &GemmProblem,
+        context: &Context,
+    ) -> Result<Candidate<EpilogueScalars>, Refusal> {
+        type Plain = gemm_swapped::Instance;
+        let (gate, up) = (problem.product, problem.gated.ok_or("it is for the gated form")?);
+        let [b, other] = [gate, up].map(|product| product.operands[1]);
+        let are_alike = (gate.batch, gate.rows()) == (up.batch, up.rows())
+            && (b.strides, b.batch_strides) == (other.strides, other.batch_strides);
+        require(are_alike, "it needs both Bs to have the same strides")?;
+        require(problem.splits < 2 && problem.reducer.is_none(), "it does not split K")?;
+        for (product, ab) in [(&gate, 0), (&gate, 1), (&up, 1)] {
+            Plain::check_operand(tiling, product, ab)?;
+        }
+
+        // It costs what one product with both Bs' columns would.
+        let mut wide = gate;
+        (wide.operands[1].lengths[0], wide.output.lengths[1]) =
+            (2 * gate.rows()[1], 2 * gate.rows()[1]);
+        let unsplit = GemmProblem { splits: 1, ..*problem };
+        let (time, mut schedule) = unsplit.best_schedule::<Plain>(&wide, tiling, 0, context)?;
+        schedule.tile[1] /= 2;
+        let launch =
+            gate.persistent_launch::<I>(schedule, &[gate.operands[0], b, other], context)?;
+        Ok(Candidate::new(time, [launch]))
+    }
+}
+
+impl GemmKernel for gemm_warp::Instance {
+    type Tiling = gemm_warp::Tiling;
+    type Cost = CostTerms;
+
+    fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
+        product.check_tma([gemm_warp::ROWS, tiling.columns], ab).map(drop)
+    }
+
+    fn schedules(
+        tiling: &Self::Tiling,
+        product: &Product,
+        context: &Context,
+    ) -> Result<impl Schedules, Refusal> {
+        product.check_row_major_output()?;
+        let schedule = product.tma_schedule([gemm_warp::ROWS, tiling.columns]);
+        Ok([(schedule, CostTerms::warp(schedule.tile, context))])
+    }
+
+    fn launch<I: Index>(
+        product: &Product,
+        schedule: Schedule,
+        context: &Context,
+    ) -> Result<Launch<EpilogueScalars>, Refusal> {
+        product.persistent_launch::<I>(schedule, &product.operands, context)
+    }
+}
+
+impl Product {
+    fn tma_schedule(&self, [rows, columns]: [usize; 2]) -> Schedule {
+        self.schedule([rows, columns, KTile::ROW_BYTES / self.dtype.bytes()])
+    }
+
+    /// Whether an operand is K-major, if TMA can load it.
+    fn check_tma(&self, tile: [usize; 2], ab: usize) -> Result<bool, Refusal> {
+        let schedule = self.tma_schedule(tile);
+        let map = self.operands[ab].k_tile_map(self.batch, tile[ab], schedule.k_major[ab], 1);
+        map.map(|_| schedule.k_major[ab])
+            .ok_or("TMA needs contiguous rows, aligned to 16 bytes and in rising order")
+    }
+
+    /// One for each shape of a cluster.
+    fn tma_schedules(
+        &self,
+        tile: [usize; 2],
+        form: Form,
+    ) -> impl Iterator<Item = (Schedule, TmaCost)> {
+        let (alone, blocks) = (self.tma_schedule(tile), form.block.cluster);
+        (0..=blocks.ilog2()).map(move |log2| {
+            let schedule = Schedule { cluster: [1 << log2, blocks >> log2], ..alone };
+            (schedule, TmaCost::new(self, &schedule, form))
+        })
+    }
+}
