@@ -33,6 +33,8 @@ fn elements_that_a_matrix_instruction_would_misread_are_refused() {
         "gemm_tma::<f32, f64>",
         "conv_gather::<bf16, f16>",
         "conv_gather::<f32, tf32>",
+        "gemm_gather::<bf16, f16>",
+        "gemm_warp::<f64, tf32>",
         "gemm_mma::<f16, bf16>",
         "conv_mma::<f64, tf32>",
     ] {

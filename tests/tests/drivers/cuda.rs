@@ -62,8 +62,8 @@ fn ptx_stands_in_for_machine_code_that_the_driver_refuses() {
 #[test]
 fn f32_takes_the_f64_units_only_on_a_hopper_that_has_them_all() {
     for (name, kernel) in [
-        ("NVIDIA H100 80GB HBM3", "gemm_mma_f32_f64"),
-        ("NVIDIA GH200 480GB", "gemm_mma_f32_f64"),
+        ("NVIDIA H100 80GB HBM3", "gemm_warp_f32_f64"),
+        ("NVIDIA GH200 480GB", "gemm_warp_f32_f64"),
         ("NVIDIA H20", "gemm_fma_f32"),
         ("NVIDIA H20-3e", "gemm_fma_f32"),
         ("NVIDIA H800 PCIe", "gemm_fma_f32"),
@@ -80,11 +80,13 @@ fn f32_takes_the_f64_units_only_on_a_hopper_that_has_them_all() {
 
 #[test]
 fn a_product_takes_the_tiling_that_suits_the_cards_shared_memory() {
-    // An A100 holds two blocks only with two stages. A consumer card holds one either way.
-    for (card, instance) in
-        [("8.0 8.0", "gemm_async_bf16_t128x128_s2"), ("8.9 8.9", "gemm_async_bf16_t128x128")]
-    {
-        let case = "explain gemm --size 4096 --dtype bf16";
+    // An A100 and a consumer card hold one block of 96 KB, which then needs eight warps.
+    for (card, instance) in [
+        ("8.0 8.0", "gemm_async_bf16_t128x256_s2_r1"),
+        ("8.9 8.9", "gemm_async_bf16_t128x256_s2_r1"),
+        ("9.0 9.0", "gemm_async_bf16_t128x128"),
+    ] {
+        let case = "explain gemm --size 4096 --dtype bf16 --arch sm_80";
         let (ran, _) = CUDA.run(case, &[("CARDS", card)]);
         assert!(ran.passes().contains(&format!("instance:  {instance},")), "{card}");
     }

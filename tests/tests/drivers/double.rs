@@ -129,7 +129,7 @@ calls! {
         *value = match which {
             75 | 76 => card.split('.').nth(which as usize - 75).unwrap().parse().unwrap(),
             // Shared memory: a consumer card's, unless the minor version is 0.
-            81 => (if card.ends_with(".0") { 164 } else { 100 }) << 10,
+            81 => (if card == "9.0" { 228 } else if card.ends_with(".0") { 164 } else { 100 }) << 10,
             // f64 runs at half the rate of f32.
             87 => 2,
             115 => (!is("no-pool")).into(),

@@ -132,8 +132,11 @@ impl CostTerms {
 
     pub fn warp(tile: [usize; 3], context: &Context) -> Self {
         let [rows, columns, k_tile] = tile.map(|length| length as f64);
-        let products_per_clock =
-            if context.instance.math == Math::TensorCores(Format::Tf32) { 600.0 } else { 124.0 };
+        let products_per_clock = match context.instance.math {
+            Math::TensorCores(Format::Tf32) => 600.0,
+            _ if context.card.has_fast_f64 => 124.0,
+            _ => SLOW_F64,
+        };
         let per_k_tile = rows * columns * k_tile / products_per_clock;
         Self { per_k_tile, epilogue: 0.45 * rows * columns, stages: 4.0, ..Self::ALONE }
     }

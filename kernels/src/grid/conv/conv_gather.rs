@@ -30,7 +30,11 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, 
     type Args = Args<T, C::Index>;
     const TEMPLATE: Template = Template::of::<Instance>();
     const MATH: Math = warpgroup::math::<T, M>();
-    const THREADS: usize = C::TILING.threads();
+    const THREADS: usize = {
+        // This checks the types where a catalog's line is written.
+        let _ = Self::MATH;
+        C::TILING.threads()
+    };
     const SHARED_BYTES: usize = Self::BLOCK.layout().end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;

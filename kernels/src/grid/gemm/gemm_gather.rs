@@ -44,7 +44,11 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, 
     type Args = Persistent<T, C::Index>;
     const TEMPLATE: Template = Template::of::<Instance>();
     const MATH: Math = warpgroup::math::<T, M>();
-    const THREADS: usize = Self::BLOCK.threads();
+    const THREADS: usize = {
+        // This checks the types where a catalog's line is written.
+        let _ = Self::MATH;
+        Self::BLOCK.threads()
+    };
     const SHARED_BYTES: usize = Self::BLOCK.layout().end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;
