@@ -148,57 +148,57 @@ impl TmaCost {
         let elements = rows.min(size.rows[0] as f64) * columns.min(size.rows[1] as f64);
         let stored = elements * if splits > 1 { 2.0 } else { self.storing };
         let exposed = if self.overlaps { 1.0 } else { waves };
-        add(Compute, 0.0247, most * m * n);
+        add(Compute, 0.0267, most * m * n);
         // Under an N of 64, reading A from shared memory takes longer than multiplying it.
-        add(Compute, 0.994, most * m / 64.0 * (64.0 - n).max(0.0));
-        add(Compute, 1380.0, exposed);
-        add(Compute, 0.0798, exposed * stored);
-        add(Compute, 0.0591, exposed * stored * when(is_swapped));
-        add(Compute, 675.0, waves - exposed);
+        add(Compute, 2.02, most * m / 64.0 * (64.0 - n).max(0.0));
+        add(Compute, 1320.0, exposed);
+        add(Compute, 0.108, exposed * stored);
+        add(Compute, 0.0653, exposed * stored * when(is_swapped));
+        add(Compute, 617.0, waves - exposed);
 
         let hidden = (waves / 2.0).ceil() * stored * when(self.overlaps);
-        add(Epilogue, 0.0115, hidden);
-        add(Epilogue, 0.419, hidden * when(is_swapped && self.is_unaligned && splits == 1));
+        add(Epilogue, 0.0178, hidden);
+        add(Epilogue, 0.424, hidden * when(is_swapped && self.is_unaligned && splits == 1));
 
-        add(Tma, 115.0, most);
-        add(Tma, 0.973, most * (outside[0] + outside[1]));
+        add(Tma, 61.9, most);
+        add(Tma, 1.8, most * (outside[0] + outside[1]));
         let fetched = most * self.fetched_rows(size, schedule, busy * sms);
-        add(Tma, 2.52, fetched);
-        add(Tma, 0.543, fetched * when(block.consumers == 1));
-        add(Tma, 0.631, most * loaded[0] * in_cluster);
-        add(Tma, 1.21, most * loaded[2] * in_cluster);
+        add(Tma, 5.24, fetched);
+        add(Tma, 1.56e-05, fetched * when(block.consumers == 1));
+        add(Tma, 0.129, most * loaded[0] * in_cluster);
+        add(Tma, 0.987, most * loaded[2] * in_cluster);
 
         let stages = block.layout().with_stages_of((tile[0] + tile[1]) * KTile::ROW_BYTES).stages;
         let in_flight = (stages.clamp(2, 16) - 1) as f64;
-        add(Latency, 1870.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
+        add(Latency, 2080.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
 
-        add(L2, 1.3, mean * loaded[0]);
-        add(L2, 3.58, mean * loaded[1]);
+        add(L2, 1.54, mean * loaded[0]);
+        add(L2, 4.21, mean * loaded[1]);
         // Over a long K the blocks of later waves drift apart, and share less.
-        add(L2, 1.74, mean * loaded[0] * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
+        add(L2, 1.75, mean * loaded[0] * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
 
         let bytes = size.bytes() / sms;
-        add(Dram, 0.172, hidden);
-        add(Dram, 0.0397, bytes * busy);
+        add(Dram, 0.201, hidden);
+        add(Dram, 0.0586, bytes * busy);
         // Two SMs share a TPC's bandwidth, and a block that has it alone finishes early.
-        add(Dram, 0.0566, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
-        add(Dram, 0.0189, bytes * is_split);
-        add(Dram, 0.00325, bytes * when(block.resident > 1));
+        add(Dram, 0.0643, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
+        add(Dram, 0.0177, bytes * is_split);
+        add(Dram, 2.21e-07, bytes * when(block.resident > 1));
 
-        add(Serial, 871.0, 1.0);
-        add(Serial, 1850.0, busy);
-        add(Serial, 792.0, in_cluster);
-        add(Serial, 8.12, rows + columns);
-        add(Serial, 851.0, when(block.is_pingpong));
-        add(Serial, 0.00797, most * m * n);
+        add(Serial, 1250.0, 1.0);
+        add(Serial, 551.0, busy);
+        add(Serial, 1430.0, in_cluster);
+        add(Serial, 7.01, rows + columns);
+        add(Serial, 108.0, when(block.is_pingpong));
+        add(Serial, 0.00346, most * m * n);
         // A ragged last row of tiles falls behind the others.
         let has_several = when(size.rows[0] > (tile[0] * schedule.cluster[0]) as i64);
-        add(Serial, 1.44, k_tiles * outside[0] * has_several);
+        add(Serial, 0.48, k_tiles * outside[0] * has_several);
         // The launch that reduces a split-K, whose blocks start early where an SM has room.
-        add(Serial, 2470.0, is_split);
-        add(Serial, 2380.0, is_split * when(block.resident == 1));
-        add(Serial, 67.3, (splits - 1) as f64);
-        add(Serial, 0.173, size.workspace_bytes(splits) as f64 / sms);
+        add(Serial, 3000.0, is_split);
+        add(Serial, 2740.0, is_split * when(block.resident == 1));
+        add(Serial, 94.7, (splits - 1) as f64);
+        add(Serial, 0.153, size.workspace_bytes(splits) as f64 / sms);
     }
 }
 
