@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 
-torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-torch.backends.cudnn.benchmark = True
+torch.backends.cuda.matmul.allow_tf32 = False
 torch._dynamo.config.recompile_limit = 256
 
 TYPES = {
@@ -30,6 +29,8 @@ TYPES = {
 }
 LONG = 5e10
 """From this many operations on, a launch is long enough to time without repeating it."""
+WINDOW = {"filter": 1, "stride": 1, "dilation": 1, "pad": 0, "output_pad": 0}
+"""The options that have a number for each spatial axis, and their defaults."""
 Shape = tuple[int, ...]
 
 
@@ -46,18 +47,14 @@ def dims(text: str) -> Shape:
     return tuple(int(n) for n in re.split("[x,]", text))
 
 
-def pair(text: str) -> Shape:
-    return (dims(text) * 2)[:2]
-
-
 def parse(line: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="a case")
     parser.add_argument("op")
     parser.add_argument("variant", nargs="?", help="a geometry, or a kind of norm or reduction")
     for name in ("image", "shape", "permute", "axes", "size", "batch"):
         parser.add_argument("--" + name, type=dims)
-    for name, default in (("filter", "1"), ("stride", "1"), ("dilation", "1"), ("pad", "0")):
-        parser.add_argument("--" + name, type=pair, default=pair(default))
+    for name, default in WINDOW.items():
+        parser.add_argument("--" + name.replace("_", "-"), type=dims, default=(default,))
     parser.add_argument("--dtype", default="f32")
     # PyTorch runs a case without these. Its column order and algorithm stand in for the others.
     for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets"):
@@ -71,7 +68,10 @@ def parse(line: str) -> argparse.Namespace:
     parser.add_argument("--groups", type=int, default=1)
     parser.add_argument("--axis", type=int, default=-1)
     parser.add_argument("--eps", type=float, default=1e-5)
-    return parser.parse_args(line.split())
+    case = parser.parse_args(line.split())
+    for name in WINDOW if case.image else ():
+        setattr(case, name, (getattr(case, name) * 3)[: len(case.image) - 2])
+    return case
 
 
 def rand(shape: Shape, dtype: torch.dtype) -> torch.Tensor:
@@ -128,35 +128,54 @@ def gemm(case: argparse.Namespace) -> Peer:
     )
 
 
+def laid_out(case: argparse.Namespace, *shapes: Shape) -> Callable[[], tuple[torch.Tensor, ...]]:
+    def tensor(shape: Shape) -> torch.Tensor:
+        if case.layout != "nhwc":
+            return rand(shape, TYPES[case.dtype])
+        return rand((shape[0], *shape[2:], shape[1]), TYPES[case.dtype]).movedim(-1, 1)
+
+    return lambda: tuple(map(tensor, shapes))
+
+
+def output_size(case: argparse.Namespace) -> list[int]:
+    spans = [d * (f - 1) + 1 for d, f in zip(case.dilation, case.filter, strict=True)]
+    axes = zip(case.image[2:], case.pad, spans, case.stride, case.output_pad, strict=True)
+    if case.op == "conv-transpose":
+        return [(size - 1) * step + span - 2 * pad + end for size, pad, span, step, end in axes]
+    return [(size + 2 * pad - span) // step + 1 for size, pad, span, step, _ in axes]
+
+
+def conv(case: argparse.Namespace) -> Peer:
+    is_transposed, (n, channels, *_) = case.op == "conv-transpose", case.image
+    output = (n, case.out_channels, *output_size(case))
+    whole, grouped = (channels, output[1]) if is_transposed else (output[1], channels)
+    weights = (whole, grouped // case.groups, *case.filter)
+    shapes = (case.image, weights, output)
+    window = (case.stride, case.pad, case.dilation, is_transposed, case.output_pad, case.groups)
+    wanted = [case.gives == "data", case.gives == "weights", False]
+
+    def convolve(x: torch.Tensor, w: torch.Tensor, *dy: torch.Tensor) -> torch.Tensor:
+        with torch.backends.cudnn.flags(True, benchmark=True, allow_tf32=case.precision == "tf32"):
+            if dy:
+                return torch.ops.aten.convolution_backward(*dy, x, w, None, *window, wanted)
+            return torch.ops.aten.convolution(x, w, None, *window)
+
+    return Peer(
+        convolve,
+        laid_out(case, *shapes[: 2 if case.gives == "forward" else 3]),
+        sum(map(math.prod, shapes)) * TYPES[case.dtype].itemsize,
+        2 * math.prod(case.image if is_transposed else output) * math.prod(weights[1:]),
+    )
+
+
 def windowed(case: argparse.Namespace) -> Peer:
     dtype, (n, channels, *size) = TYPES[case.dtype], case.image
-    axes = zip(size, case.pad, case.dilation, case.filter, case.stride, strict=True)
-    outputs = [(s + 2 * p - d * (f - 1) - 1) // step + 1 for s, p, d, f, step in axes]
-    windows = math.prod(outputs)
+    windows = math.prod(output_size(case))
     window = {"dilation": case.dilation, "padding": case.pad, "stride": case.stride}
-    form = torch.channels_last if case.layout == "nhwc" else torch.contiguous_format
-
-    def laid_out(*shapes: Shape) -> Callable[[], tuple[torch.Tensor, ...]]:
-        return lambda: tuple(rand(s, dtype).contiguous(memory_format=form) for s in shapes)
-
-    if case.op == "conv":
-        weights = (case.out_channels, channels // case.groups, *case.filter)
-        shapes = (case.image, weights, (n, case.out_channels, *outputs))
-        work = sum(map(math.prod, shapes)) * dtype.itemsize, 2 * n * windows * math.prod(weights)
-        if case.gives == "forward":
-            forward = functools.partial(F.conv2d, groups=case.groups, **window)
-            return Peer(forward, laid_out(case.image, weights), *work)
-        wanted = [case.gives == "data", case.gives == "weights", False]
-        rest = (None, case.stride, case.pad, case.dilation, False, [0, 0], case.groups, wanted)
-        return Peer(
-            lambda x, w, dy: torch.ops.aten.convolution_backward(dy, x, w, *rest),
-            laid_out(*shapes),
-            *work,
-        )
     columns = (n, channels * math.prod(case.filter), windows)
     moved = (math.prod(columns) + math.prod(case.image)) * dtype.itemsize
     if case.op == "im2col":
-        return Peer(lambda x: F.unfold(x, case.filter, **window), laid_out(case.image), moved)
+        return Peer(lambda x: F.unfold(x, case.filter, **window), laid_out(case, case.image), moved)
     return Peer(
         lambda x: F.fold(x, size, case.filter, **window), lambda: (rand(columns, dtype),), moved
     )
@@ -212,7 +231,8 @@ def rows(case: argparse.Namespace) -> Peer:
 
 def build(line: str) -> Peer:
     case = parse(line)
-    return {"copy": copy, "gemm": gemm, **dict.fromkeys(ROWS, rows)}.get(case.op, windowed)(case)
+    peers = {"copy": copy, "gemm": gemm, "conv": conv, "conv-transpose": conv}
+    return {**peers, **dict.fromkeys(ROWS, rows)}.get(case.op, windowed)(case)
 
 
 def streaming(elements: int) -> Peer:

@@ -14,11 +14,48 @@ pub fn swizzled(address: u32) -> u32 {
     address ^ (address >> 7 & 7) << 4
 }
 
+/// Where each row of a box starts, in tiled mode.
+fn tiled_rows(map: &TensorMap, [column, row, a, b, c]: [i32; 5]) -> Result<Vec<[i32; 5]>, String> {
+    if map.spatial_axes != 0 {
+        return Err(format!("a tiled copy has a map in im2col mode: {map:?}"));
+    }
+    Ok((0..map.box_rows as i32).map(|nth| [column, row.wrapping_add(nth), a, b, c]).collect())
+}
+
+/// And in im2col mode.
+fn im2col_rows(
+    (map, axes): (&TensorMap, u32),
+    (mut at, offsets): ([i32; 5], [u16; 3]),
+) -> Result<Vec<[i32; 5]>, String> {
+    let pixels = |axis: usize| map.lower[axis]..map.lengths[1 + axis] as i32 + map.upper[axis];
+    let is_valid = axes == map.spatial_axes
+        && (1..=3).contains(&axes)
+        && map.encodes(offsets.map(i64::from))
+        && (0..3).all(|axis| pixels(axis).contains(&at[1 + axis]))
+        && (axes as usize..3).all(|axis| pixels(axis) == (0..1) && offsets[axis] == 0);
+    if !is_valid {
+        return Err(format!("TMA cannot load from {at:?} with offsets {offsets:?} in {map:?}"));
+    }
+    let next = |_| {
+        let mut row = at;
+        (0..3).for_each(|axis| row[1 + axis] += i32::from(offsets[axis]));
+        let wraps = |axis: usize| {
+            at[1 + axis] += map.steps[axis] as i32;
+            let is_past = !pixels(axis).contains(&at[1 + axis]);
+            at[1 + axis] = if is_past { map.lower[axis] } else { at[1 + axis] };
+            is_past
+        };
+        at[4] += i32::from((0..3).all(wraps));
+        row
+    };
+    Ok((0..map.box_rows).map(next).collect())
+}
+
 /// Calls `copy` with each 16 bytes of a box in shared memory, and the access to each of their
 /// elements in the tensor, which is wanted if it is in bounds.
 fn each_vector(
     map: &TensorMap,
-    corner: [i32; 5],
+    rows: &[[i32; 5]],
     address: u32,
     mut copy: impl FnMut(Access, &[Access]) -> Checked,
 ) -> Checked {
@@ -35,8 +72,8 @@ fn each_vector(
     (0..128 * map.box_rows).step_by(16).try_for_each(|first| {
         elements.clear();
         elements.extend((first..first + 16).step_by(size as usize).map(|byte| {
-            let mut at = corner.map(|at| at as u32 as u64);
-            (at[0], at[1]) = (at[0] + u64::from(byte % 128 / size), at[1] + u64::from(byte / 128));
+            let mut at = rows[byte as usize / 128].map(|at| at as u32 as u64);
+            at[0] += u64::from(byte % 128 / size);
             let past = at[1..].iter().zip(map.strides).map(|(at, stride)| at.wrapping_mul(stride));
             Access {
                 space: Space::Output,
@@ -54,12 +91,12 @@ impl Cluster {
     fn tma_load(
         &mut self,
         thread: usize,
-        (map, corner): (&TensorMap, [i32; 5]),
+        (map, rows): (&TensorMap, &[[i32; 5]]),
         (block, to, mbarrier): (usize, u32, u32),
     ) -> Checked {
         let mbarrier = self.mbarrier((block, mbarrier))?;
         let stamp = self.order.stamp_of_mbarrier(mbarrier);
-        each_vector(map, corner, to, |vector, elements| {
+        each_vector(map, rows, to, |vector, elements| {
             let mut bits = 0;
             for element in elements.iter().rev() {
                 self.note(thread, *element, Kind::Read, true);
@@ -74,6 +111,21 @@ impl Cluster {
         })?;
         self.owe(mbarrier, -128 * i64::from(map.box_rows));
         Ok(())
+    }
+}
+
+impl Thread<'_> {
+    /// Loads a box into each of `blocks`, or into its own.
+    fn multicast(
+        self,
+        rows: (&TensorMap, &[[i32; 5]]),
+        to: u32,
+        mbarrier: u32,
+        blocks: Option<u16>,
+    ) {
+        for block in (0..16).filter(|block| blocks.unwrap_or(1 << self.block) >> block & 1 == 1) {
+            self.checked(|cluster| cluster.tma_load(self.number, rows, (block, to, mbarrier)));
+        }
     }
 }
 
@@ -166,16 +218,25 @@ impl AsyncCopy for Thread<'_> {
         mbarrier: u32,
         blocks: Option<u16>,
     ) {
-        for block in (0..16).filter(|block| blocks.unwrap_or(1 << self.block) >> block & 1 == 1) {
-            self.checked(|cluster| {
-                cluster.tma_load(self.number, (map, corner), (block, to, mbarrier))
-            });
-        }
+        let rows = self.checked(|_| tiled_rows(map, corner));
+        self.multicast((map, &rows), to, mbarrier, blocks);
+    }
+
+    unsafe fn tma_load_im2col(
+        self,
+        map: (&TensorMap, u32),
+        at: ([i32; 5], [u16; 3]),
+        to: u32,
+        mbarrier: u32,
+        blocks: Option<u16>,
+    ) {
+        let rows = self.checked(|_| im2col_rows(map, at));
+        self.multicast((map.0, &rows), to, mbarrier, blocks);
     }
 
     unsafe fn tma_store(self, map: &TensorMap, corner: [i32; 5], from: u32) {
         self.checked(|cluster| {
-            each_vector(map, corner, from, |vector, elements| {
+            each_vector(map, &tiled_rows(map, corner)?, from, |vector, elements| {
                 let bits: u128 = bytemuck::cast(cluster.borrow(self.number, vector)?);
                 cluster.lanes[self.number].stores.open.push(vector);
                 elements.iter().enumerate().try_for_each(|(nth, &element)| {

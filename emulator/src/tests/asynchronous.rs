@@ -22,7 +22,7 @@ fn check(cluster: usize, sound: Kernel, faulty: &[(Kernel, &str)]) -> Vec<u32> {
 /// Four rows of 128 bytes.
 fn map(address: u64) -> TensorMap {
     let (lengths, strides) = ([32, 4, 1, 1, 1], [128; 4]);
-    TensorMap { address, lengths, strides, box_rows: 4, element_bytes: 4 }
+    TensorMap { address, lengths, strides, box_rows: 4, element_bytes: 4, ..TensorMap::default() }
 }
 
 #[test]

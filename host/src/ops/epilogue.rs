@@ -159,6 +159,12 @@ impl<'a> Epilogue<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct EpilogueScalars(pub(super) Scaling);
 
+impl EpilogueScalars {
+    pub(super) fn reads_output(&self) -> bool {
+        self.0.beta != 0.0
+    }
+}
+
 impl Default for EpilogueScalars {
     fn default() -> Self {
         Self(Scaling::NONE)

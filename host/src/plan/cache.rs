@@ -57,7 +57,7 @@ impl Cache {
 
 impl Stream {
     /// Plans and runs any [`Operation`] in one call, and caches the plan. The workspace is the
-    /// stream's own, of up to [`WORKSPACE_BYTES`](Self::WORKSPACE_BYTES).
+    /// stream's own, or past [`WORKSPACE_BYTES`](Self::WORKSPACE_BYTES) comes from the allocator.
     pub fn run<'a, O: Operation>(
         &self,
         operation: &O,
@@ -70,8 +70,8 @@ impl Stream {
         let run =
             |workspace: Option<&Tensor>| plan.run_arranged(self, &tensors, scalars, workspace);
         match plan.workspace_bytes() {
-            bytes @ 1..=Self::WORKSPACE_BYTES => self.with_workspace(bytes, |own| run(Some(own))),
-            _ => run(None),
+            0 => run(None),
+            bytes => self.with_workspace(bytes, |own| run(Some(own))),
         }
     }
 }

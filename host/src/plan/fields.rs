@@ -10,6 +10,7 @@ use tilekit_kernels::layout::{
     self, Axes, Batched, Cover, Divisor, Flattened, I32, I64, Merged, Radix, Run, Slide, Strided,
     Unfolded,
 };
+use tilekit_kernels::pipeline::Unfolding;
 use tilekit_kernels::pipeline::registers::Operand;
 use tilekit_kernels::view::View;
 
@@ -79,6 +80,7 @@ impl<I: layout::Index + Fields> Index for I {}
 
 dense! {
     [] bool, [] u32, [] i32, [] u64, [] i64, [] f32, [] f64, [] DType, [] Rounding, [] I32, [] I64,
+    [] Unfolding,
     [I: Index] Axes<I>,
     [I: Index] Cover<I>,
     [I: Index] Divisor<I>,
@@ -97,7 +99,7 @@ structures! {
     [] Conversion { rounding, saturate }
     [] Activation { is_relu, terms, coefficients }
     [] Scaling { alpha, beta, activation }
-    [] TensorMap { address, lengths, strides, box_rows, element_bytes }
+    [] TensorMap { address, lengths, strides, box_rows, element_bytes, spatial_axes, lower, upper, steps }
     [D: Fields] Batched<D> { strides, member }
     [S: Fields] Operand<S> { source, k_major }
     [D: Fields] EpilogueArgs<(), D> { scaling, reads, wide, is_gated, finishes, has_vectors, views }

@@ -111,6 +111,15 @@ impl<S: Scalars> Launch<S> {
         Launch { dispatch, arguments: Arc::new(arguments), fields, workspace_bytes }
     }
 
+    /// The same launch, which a run leaves out unless its scalars pass `test`.
+    pub(crate) fn only_if(self, test: fn(&S) -> bool) -> Self {
+        let always = self.arguments;
+        let arguments = move |binding: &Binding<'_, S>, user: Use<'_>| {
+            if test(&binding.scalars) { always(binding, user) } else { Ok(()) }
+        };
+        Self { arguments: Arc::new(arguments), ..self }
+    }
+
     /// With its scalars fixed.
     pub(crate) fn with_scalars(self, scalars: S) -> Launch {
         self.rebound(move |outer| (outer.addresses.into(), outer.workspace, scalars))

@@ -18,7 +18,7 @@ const INDEX_64_COST: f64 = 4.0;
 
 pub const TOO_MANY_BLOCKS: Refusal = "it needs more blocks than one launch has";
 pub const COSTS_MORE: Refusal = "another instance costs less";
-const TOO_LARGE: Refusal = "a tensor spans 2^31 elements or more, so it needs 64-bit offsets";
+pub const TOO_LARGE: Refusal = "a tensor spans 2^31 elements or more, so it needs 64-bit offsets";
 const OTHER_EPILOGUE: Refusal = "it is built with another epilogue than the options name";
 const OTHER_ALGORITHM: Refusal = "it is of another algorithm";
 
@@ -53,12 +53,6 @@ pub(crate) struct Ranked<S> {
     is_added: bool,
 }
 
-/// Launches that come before those of each instance, and their cost.
-pub(crate) struct Prelude<'a, S> {
-    pub cost: f64,
-    pub launches: Ask<'a, Vec<Launch<S>>>,
-}
-
 /// Collects the candidates of the kernels that an [`Operation`] names.
 pub struct Search<'a, O: Operation> {
     problem: &'a O::Problem,
@@ -66,7 +60,6 @@ pub struct Search<'a, O: Operation> {
     ranking: &'a mut Ranking<O::Scalars>,
     /// The one instance to ask, if the others' costs are known.
     only: Option<&'static Instance>,
-    prelude: Option<&'a Prelude<'a, O::Scalars>>,
     fits_32_bits: bool,
     is_asked_for: bool,
 }
@@ -75,8 +68,17 @@ impl<O: Operation> Search<'_, O> {
     /// Asks each instance of kernel `K` in `catalog`, and in those that the device has
     /// [added](crate::Device::with_kernels).
     pub fn kernel<K: Implements<O>>(&mut self, catalog: &'static Kernels) {
+        self.kernel_as::<K>(Template::of::<K>(), catalog);
+    }
+
+    /// The same for the kernel of `template`, which `K` stands for.
+    pub(crate) fn kernel_as<K: Implements<O>>(
+        &mut self,
+        template: Template,
+        catalog: &'static Kernels,
+    ) {
         let problem = self.problem;
-        self.ask_each(Template::of::<K>(), catalog, &|context| {
+        self.ask_each(template, catalog, &|context| {
             let tiling = context.instance.tiling_as().ok_or("its tiling is of another kernel")?;
             match context.instance.is_wide {
                 false => K::launches::<I32>(tiling, problem, context),
@@ -92,17 +94,13 @@ impl<O: Operation> Search<'_, O> {
 
     /// Also searches the kernels of another operation, whose `problem` is this one in its terms, with
     /// the same operands.
-    pub(crate) fn through<P: Operation<Scalars = O::Scalars>>(
-        &mut self,
-        problem: &P::Problem,
-        prelude: Option<&Prelude<'_, O::Scalars>>,
-    ) {
+    pub(crate) fn through<P: Operation<Scalars = O::Scalars>>(&mut self, problem: &P::Problem) {
         let Self { query, only, is_asked_for, .. } = *self;
         let (ranking, fits_32_bits) =
             (&mut *self.ranking, self.fits_32_bits && problem.fits_32_bits());
         P::search(
             problem,
-            &mut Search { problem, query, ranking, only, prelude, fits_32_bits, is_asked_for },
+            &mut Search { problem, query, ranking, only, fits_32_bits, is_asked_for },
         );
     }
 
@@ -155,14 +153,10 @@ impl<O: Operation> Search<'_, O> {
 
         let is_estimate = self.only.is_none() && !is_wanted(instance);
         let scale = if instance.is_wide { INDEX_64_COST } else { 1.0 };
-        let before = self.prelude.map_or(0.0, |prelude| prelude.cost);
-        let limit = if is_estimate { self.ranking.lowest / scale - before } else { f64::INFINITY };
+        let limit = if is_estimate { self.ranking.lowest / scale } else { f64::INFINITY };
         let context = Context { instance, catalog, card, limit, is_estimate };
-        let Candidate { cost, mut launches } = ask(&context)?;
-        if let Some(prelude) = self.prelude.filter(|_| !launches.is_empty()) {
-            launches.splice(..0, (prelude.launches)(&context)?);
-        }
-        Ok(Candidate { cost: (cost + before) * scale, launches })
+        let Candidate { cost, launches } = ask(&context)?;
+        Ok(Candidate { cost: cost * scale, launches })
     }
 }
 
@@ -198,7 +192,6 @@ impl<S: Scalars> Ranking<S> {
             query,
             ranking: &mut ranking,
             only,
-            prelude: None,
             fits_32_bits: problem.fits_32_bits(),
             is_asked_for: true,
         };

@@ -20,6 +20,29 @@ pub struct TensorMap {
     pub box_rows: u32,
     /// The size of an element: 2, 4 or 8.
     pub element_bytes: u32,
+    /// 0 in tiled mode. In im2col mode the axes are the channels, x, y, z and the images, and this
+    /// many of x, y and z count. The rows of a box are then the pixels that it steps through.
+    pub spatial_axes: u32,
+    /// The first of those pixels, along x, y and z.
+    pub lower: [i32; 3],
+    /// How far past the image's last pixel they may go.
+    pub upper: [i32; 3],
+    /// From one to the next.
+    pub steps: [u32; 3],
+}
+
+impl TensorMap {
+    /// Whether im2col mode has the bits for its corners and steps, and for these offsets of a load.
+    pub fn encodes(&self, offsets: [i64; 3]) -> bool {
+        let range = 1i64 << (16 / self.spatial_axes);
+        let is_corner = |corner: i32| (-range / 2..range / 2).contains(&corner.into());
+        (0..self.spatial_axes as usize).all(|axis| {
+            is_corner(self.lower[axis])
+                && is_corner(self.upper[axis])
+                && (1..=8).contains(&self.steps[axis])
+                && (0..range).contains(&offsets[axis])
+        })
+    }
 }
 
 /// The part of [`Gpu`](super::Gpu) that is asynchronous. Addresses of type `u32` count from the
@@ -115,6 +138,22 @@ pub trait AsyncCopy: Copy {
         self,
         map: &TensorMap,
         corner: [i32; 5],
+        to: u32,
+        mbarrier: u32,
+        blocks: Option<u16>,
+    ) {
+        absent()
+    }
+
+    /// [`tma_load`](Self::tma_load) for a map in im2col mode, which comes with its spatial axes. Each
+    /// row of the box is `offsets` past a pixel that the map steps through, from `corner` on.
+    ///
+    /// # Safety
+    /// As `tma_load`.
+    unsafe fn tma_load_im2col(
+        self,
+        (map, spatial_axes): (&TensorMap, u32),
+        (corner, offsets): ([i32; 5], [u16; 3]),
         to: u32,
         mbarrier: u32,
         blocks: Option<u16>,

@@ -111,6 +111,8 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
         acc: &mut [f32],
     ) {
         let (width, [down, across]) = (Self::k_tile::<U>().k(), Self::coord(gpu).map(Index::of));
+        // The largest accumulator leaves no registers for the addresses of vectors in uneven rows.
+        let by_vectors = self.epilogue.args.has_vectors && (D::HAS_EVEN_ROWS || acc.len() < 128);
         for past in
             (self.epilogue.lengths()[1] - first).min(Index::count(2 * acc.len())).steps_of(width)
         {
@@ -145,9 +147,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
             self.stage::<U>(gpu, chunk);
             match self.map {
                 Some(map) => self.send_by_tma(gpu, map, batch, [row, column]),
-                None if D::HAS_EVEN_ROWS && self.epilogue.args.has_vectors => {
-                    self.send_vectors::<U>(gpu, batch, [row, column])
-                }
+                None if by_vectors => self.send_vectors::<U>(gpu, batch, [row, column]),
                 None => self.send_elements::<U>(gpu, batch, [row, column]),
             }
             shift(acc, width / 2);
@@ -210,28 +210,36 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
         self.chunk ^= CHUNK_BYTES as u32;
     }
 
+    /// The rows of a chunk that are sent together, and all that are sent. Where the addresses of rows
+    /// are costly to compute, they would fill the registers, so a few go at a time. The count is the
+    /// same for the whole block, or ptxas would take the warps to have diverged.
+    #[inline]
+    fn rows_at_a_time(&self) -> (usize, I) {
+        match D::HAS_EVEN_ROWS {
+            true => (SUBTILE_ROWS, I::count(SUBTILE_ROWS)),
+            false => (4, self.epilogue.lengths()[0].min(I::count(SUBTILE_ROWS))),
+        }
+    }
+
     /// Each eight lanes take a row.
     #[inline]
     fn send_vectors<U: Element>(&mut self, gpu: impl Gpu, batch: Batch, [row, column]: [I; 2]) {
         let (vector, lane) = (WIDEST_ACCESS / size_of::<U>(), i64::from(gpu.thread() % 32));
         let own = [lane / 8, lane % 8 * vector as i64];
-        let output = self.epilogue.view::<U, 2>(
-            OUTPUT,
-            batch,
-            [row + I::of(own[0]), column + I::of(own[1])],
-        );
-        let output = output.map(|all| (*all).contiguous::<1>());
-        let mut vectors = [[U::zero(); WIDEST_ACCESS / 2]; SUBTILE_ROWS / 4];
+        let (rows, remaining) = self.rows_at_a_time();
         gpu.wave_barrier();
-        for nth in 0..vectors.len() {
-            self.shared::<U>(own).read(
-                gpu,
-                [4 * nth, 0].map(I32::count),
-                &mut vectors[nth][..vector],
-            );
-        }
-        for nth in 0..vectors.len() {
-            output.write(gpu, [4 * nth, 0].map(I::count), &vectors[nth][..vector]);
+        for first in remaining.steps_of(rows) {
+            let corner = [row + first + I::of(own[0]), column + I::of(own[1])];
+            let output = self.epilogue.view::<U, 2>(OUTPUT, batch, corner);
+            let output = output.map(|all| (*all).contiguous::<1>());
+            let mut vectors = [[U::zero(); WIDEST_ACCESS / 2]; SUBTILE_ROWS / 4];
+            for nth in 0..rows / 4 {
+                let at = [I32::of(first.get()) + I32::count(4 * nth), I32::ZERO];
+                self.shared::<U>(own).read(gpu, at, &mut vectors[nth][..vector]);
+            }
+            for nth in 0..rows / 4 {
+                output.write(gpu, [4 * nth, 0].map(I::count), &vectors[nth][..vector]);
+            }
         }
         self.chunk ^= CHUNK_BYTES as u32;
     }
@@ -240,13 +248,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
     fn send_elements<U: Element>(&mut self, gpu: impl Gpu, batch: Batch, [row, column]: [I; 2]) {
         let (lane, runs) = (i64::from(gpu.thread() % 32), Self::k_tile::<U>().k() / 32);
         let at = |nth: usize| [nth / runs, nth % runs * 32];
-        // Where the addresses of rows are costly to compute, they would fill the registers, so a
-        // few rows go at a time. The count is the same for the whole block, or ptxas would take the
-        // warps to have diverged.
-        let (rows, remaining) = match D::HAS_EVEN_ROWS {
-            true => (SUBTILE_ROWS, I::count(SUBTILE_ROWS)),
-            false => (4, self.epilogue.lengths()[0].min(I::count(SUBTILE_ROWS))),
-        };
+        let (rows, remaining) = self.rows_at_a_time();
         gpu.wave_barrier();
         for first in remaining.steps_of(rows) {
             let output =

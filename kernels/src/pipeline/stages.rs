@@ -1,5 +1,6 @@
 //! The mbarrier pipeline between producer warps, which load, and consumer warps, which multiply.
 
+use super::Unfolding;
 use crate::arch::{Gpu, TensorMap};
 use crate::layout::KTile;
 
@@ -218,13 +219,14 @@ impl Stage {
 
     /// For that warp: starts the TMA loads of this block's share of `k_tile`, to `offset` in the
     /// stage, from the row, the K and the three batch coordinates that are given. The map's box is
-    /// that share, or that of one swizzle atom if the K tile is MN-major.
+    /// that share, or that of one swizzle atom if the K tile is MN-major. A map in im2col mode comes
+    /// with its unfolding.
     #[inline]
     pub fn load(
         self,
         gpu: impl Gpu,
         (k_tile, offset): (KTile, usize),
-        map: &TensorMap,
+        (map, unfolding): (&TensorMap, Option<&Unfolding>),
         [row, k, inner, middle, outer]: [i32; 5],
         multicast: Multicast,
     ) {
@@ -236,10 +238,16 @@ impl Stage {
         loop {
             let to = self.address + offset as u32 + (first + own) * KTile::ROW_BYTES as u32;
             let corner = [column + first as i32, row + own as i32, inner, middle, outer];
+            let unfolded = unfolding.map(|it| ((map, it.spatial_axes), it.locate(corner)));
             if gpu.thread().is_multiple_of(32) {
                 // SAFETY: the launch vouches for the map, and the stage is empty in every block of
                 // the group.
-                unsafe { gpu.tma_load(map, corner, to, self.full, blocks) }
+                unsafe {
+                    match unfolded {
+                        None => gpu.tma_load(map, corner, to, self.full, blocks),
+                        Some((map, at)) => gpu.tma_load_im2col(map, at, to, self.full, blocks),
+                    }
+                }
             }
             first += k_tile.k() as u32;
             if first >= end as u32 {

@@ -111,7 +111,7 @@ impl Operation for Col2Im {
             search.kernel::<col2im_scatter::Instance>(&KERNELS);
         }
         if let Some(copy) = &problem.patches {
-            search.through::<CopyOp>(copy, None);
+            search.through::<CopyOp>(copy);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use tilekit::reference::ConvTerms;
-use tilekit::{Conv, ConvAlgorithm, ConvPass, EpilogueScalars, Stream, Tiling};
+use tilekit::{Conv, ConvAlgorithm, ConvPass, DType, EpilogueScalars, TensorDesc, Tiling};
 
 use crate::case::*;
 
@@ -33,6 +33,9 @@ pub struct ConvArgs {
     /// forward, data (inputs: dy, weights) or weights (inputs: image, dy)
     #[arg(long, value_parser = pass, default_value = "forward")]
     pass: ConvPass,
+    /// The type of the weights' gradient, which may be f32 beside 16 bits [default: that of the inputs]
+    #[arg(long, value_name = "TYPE", value_parser = dtype)]
+    to: Option<DType>,
 }
 
 fn pass(text: &str) -> Result<ConvPass, String> {
@@ -75,6 +78,9 @@ impl Commands for Command {
         draw.option("groups", groups);
         let pass = draw.rng.pick(&["forward", "forward", "data", "weights"]);
         draw.option("pass", pass);
+        if pass == "weights" && draw.dtype.bytes() == 2 {
+            draw.sometimes(3, "to", "f32");
+        }
         if is_transposed {
             let pad: Vec<_> = stride.iter().map(|&stride| draw.rng.below(stride)).collect();
             draw.option("output-pad", joined(&pad));
@@ -134,15 +140,18 @@ impl ConvArgs {
 
         let mut files = given.take_files();
         let describe = |shape: &[usize]| given.laid_out(shape);
-        let [first, second, output] =
-            shapes.map(|shape| Operand::new(describe(shape)?, files.next()));
-        let (mut inputs, output) = (vec![first?, second?], output?);
+        let [first, second] = [0, 1].map(|nth| Operand::new(describe(shapes[nth])?, files.next()));
+        let describe = |shape: &[usize]| {
+            let desc = describe(shape)?;
+            TensorDesc::new(self.to.unwrap_or(desc.dtype()), shape)?.with_strides(desc.strides())
+        };
+        let (mut inputs, output) =
+            (vec![first?, second?], Operand::new(describe(shapes[2])?, None)?);
         let names = [&bias, &options.residual];
         let fusion = Fusion::new(names, (shapes[2], 1), describe, &mut inputs, options)?;
 
         let terms = ConvTerms::new(&op, shapes)?;
-        let op =
-            op.precision(options.precision.unwrap_or_default()).workspace(Stream::WORKSPACE_BYTES);
+        let op = op.precision(options.precision.unwrap_or_default()).ample_workspace();
         Ok(Job { task: Box::new(Convolution { op, fusion, terms, products }), inputs, output })
     }
 }

@@ -12,7 +12,7 @@ use crate::base::DType;
 use crate::ops::axes::{self, merge, vectorises, volume};
 use crate::ops::cost::tiles;
 use crate::ops::epilogue::Placement;
-use crate::ops::gemm::product::{BatchedMatrix, Product};
+use crate::ops::gemm::product::BatchedMatrix;
 use crate::ops::gemm::size::GemmSize;
 use crate::plan::Index;
 
@@ -45,7 +45,7 @@ impl Axis {
     }
 
     /// Every `step`th of it from `first` on, which is on it unless it is its end.
-    fn sampled(self, first: i64, step: i64) -> Self {
+    pub fn sampled(self, first: i64, step: i64) -> Self {
         let length = tiles(self.length - first, step as usize);
         let strides =
             self.strides.map(|stride| if length > 1 { stride.wrapping_mul(step) } else { 0 });
@@ -98,10 +98,27 @@ impl Correlation {
 
     /// Starts a tensor `elements` further on.
     pub fn advance(&mut self, tensor: usize, elements: i64) {
-        if let Some(placement) = &mut self.tensors[tensor] {
-            let bytes = elements * placement.element_bytes as i64;
-            placement.start += bytes;
-            placement.alignment = 1 << (placement.alignment as i64 | bytes).trailing_zeros();
+        self.tensors[tensor].iter_mut().for_each(|placement| placement.advance(elements));
+    }
+
+    /// Beside 16 bits, the output and the addends may be f32.
+    pub fn dtype_of(&self, tensor: usize) -> DType {
+        if self.placement(tensor).element_bytes > self.dtype.bytes() {
+            DType::F32
+        } else {
+            self.dtype
+        }
+    }
+
+    /// Whether the output is.
+    pub fn is_wide(&self) -> bool {
+        self.dtype_of(OUTPUT) != self.dtype
+    }
+
+    pub fn forget_addends(&mut self) {
+        self.tensors[OUTPUT + 1..].fill(None);
+        for axis in self.rows.iter_mut().chain([&mut self.groups, &mut self.channels]) {
+            axis.strides[OUTPUT + 1..].fill(0);
         }
     }
 
@@ -176,19 +193,28 @@ impl Correlation {
             && across.into_iter().all(|axis| axis.strides[tensor] % width as i64 == 0)
     }
 
-    /// The same work as correlations whose images are not spread, unless they would be too many.
+    /// The remainders of the spread that some output has, along each spatial axis.
+    fn phase_counts(&self) -> [i64; 3] {
+        from_fn(|i| self.spreads[i].min(self.rows[1 + i].length))
+    }
+
+    /// That of its [`phases`](Self::phases), unless they would be too many.
+    pub fn phase_count(&self) -> Option<i64> {
+        Some(self.phase_counts().iter().product()).filter(|&count| count <= MOST_PHASES)
+    }
+
+    /// The same work as correlations whose images are not spread, or if they would be too many, itself.
     /// Each has the outputs at one remainder of the spread, and only the taps that meet a pixel.
-    pub fn phases(&self) -> Option<impl Iterator<Item = Self>> {
-        let counts: [_; 3] = from_fn(|i| self.spreads[i].min(self.rows[1 + i].length));
-        let count = counts.iter().product::<i64>();
-        let phase = move |nth: i64| {
+    pub fn phases(&self) -> Vec<Self> {
+        let [_, down, across] = self.phase_counts();
+        let phase = |nth: i64| {
             let mut phase = *self;
-            phase.narrow(0, nth / (counts[1] * counts[2]));
-            phase.narrow(1, nth / counts[2] % counts[1]);
-            phase.narrow(2, nth % counts[2]);
+            phase.narrow(0, nth / (down * across));
+            phase.narrow(1, nth / across % down);
+            phase.narrow(2, nth % across);
             phase
         };
-        (count <= MOST_PHASES).then(|| (0..count).map(phase))
+        self.phase_count().map_or_else(|| vec![*self], |count| (0..count).map(phase).collect())
     }
 
     /// Keeps only one phase along spatial axis `i`.
@@ -224,33 +250,6 @@ impl Correlation {
             lengths: axes.map(|axis| axis.length),
             strides: axes.map(|axis| axis.strides[tensor]),
         })
-    }
-
-    /// As a plain product, if nothing is in the padding and the axes merge, as with 1x1 filters.
-    pub fn as_product(&self) -> Option<Product> {
-        let is_inside = |i: usize| self.pads[i] == 0 && self.lasts()[i] < self.pixels[i].0;
-        let is_moved = self.tensors.iter().flatten().any(|placement| placement.start != 0);
-        if !(0..3).all(is_inside) || self.spreads != [1; 3] || is_moved {
-            return None;
-        }
-        let (rows, k_axes, all) =
-            (self.ordered(&self.rows), self.ordered(&self.k_axes), [0, 1, 2, 3, 4]);
-        let ([outer, inner, row], [k]) = (coalesced(&rows, &all)?, coalesced(&k_axes, &all)?);
-        let batch = [self.groups, outer, inner];
-        let result = |tensor| self.matrix(tensor, batch, [row, self.channels]);
-        let product = Product {
-            is_gated: false,
-            has_sigmoid: false,
-            dtype: self.dtype,
-            batch: batch.map(|axis| axis.length),
-            operands: [
-                self.matrix(IMAGE, batch, [row, k])?,
-                self.matrix(FILTER, batch, [self.channels, k])?,
-            ],
-            output: result(OUTPUT)?,
-            addends: [result(OUTPUT + 1), result(OUTPUT + 2)],
-        };
-        Some(product.simplified())
     }
 }
 

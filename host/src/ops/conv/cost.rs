@@ -5,6 +5,7 @@ use tilekit_kernels::grid::gemm::product;
 use tilekit_kernels::instance::Math;
 
 use super::operand::Loading;
+use super::phase::Output;
 use crate::base::DType;
 use crate::ops::gemm::cost::CostTerms;
 use crate::plan::Context;
@@ -27,7 +28,7 @@ pub fn tiled_terms(
 pub fn k_tile_terms(
     (tile, vector, producers): ([usize; 2], usize, Option<usize>),
     loadings: &[Loading; 2],
-    stores_by_tma: bool,
+    output: Output,
     context: &Context,
 ) -> CostTerms {
     let (rows, entries) = (tile.map(|n| n as f64), (tile[0] * tile[1]) as f64);
@@ -47,7 +48,8 @@ pub fn k_tile_terms(
     let multiplying = entries / if is_split { 3.75 } else { 23.5 };
     // TMA is slower over a row that is out of bounds than over one it loads.
     let missing = 5.0 * (loadings[0].missing + loadings[1].missing);
-    let epilogue = 600.0 + entries * if stores_by_tma && producers.is_some() { 0.08 } else { 0.3 };
+    let storing = if output.has_map && producers.is_some() { 0.08 } else { 0.3 };
+    let epilogue = 600.0 + entries * (storing + output.addends.clocks());
     match producers {
         Some(_) => CostTerms {
             per_k_tile: (multiplying.powi(4) + loading.powi(4)).sqrt().sqrt() + missing,

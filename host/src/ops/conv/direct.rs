@@ -9,7 +9,6 @@ use tilekit_kernels::layout::{Divisor, Radix, Slide};
 use tilekit_kernels::view::View;
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided};
-use super::output::Spare;
 use super::phase::Phase;
 use super::problem::ConvKernel;
 use crate::ops::axes::volume;
@@ -37,17 +36,25 @@ fn pieces(axis: Axis, length: usize) -> Axis {
     Axis { length: tiles(axis.length, length), strides, ..axis }
 }
 
-impl ConvKernel for conv_direct::Instance {
+impl<const RAGGED: bool> ConvKernel for conv_direct::Instance<(), (), RAGGED> {
     type Tiling = Tiling;
     type Schedule = Direct;
 
-    fn schedule(
+    fn schedule<I: Index>(
         tiling: &'static Tiling,
         all: &Phase,
-        spare: Spare,
         context: &Context,
     ) -> Result<(f64, Direct), Refusal> {
         require(tiling.spreads == 1 || all.spreads == [1; 3], "the stride has too many phases")?;
+        let divides = |axis: usize| all.k_axes[2 + axis].length % tiling.taps[axis] as i64 == 0;
+        require(
+            RAGGED || tiling.sharers > 1 || (0..2).all(divides),
+            "its taps do not divide the filter",
+        )?;
+        require(
+            !all.is_wide() || tiling.sharers > 1 || tiling.spreads == 1,
+            "it writes only its own type",
+        )?;
         let units = [unit(all, tiling, 0)?, unit(all, tiling, 1)?];
         require(
             has_vectors(all, tiling, units[1]),
@@ -56,7 +63,7 @@ impl ConvKernel for conv_direct::Instance {
         let one = Direct { tiling, units, channels_last: false, splits: 1 };
         let most = match tiling.sharers {
             1 => 1,
-            sharers => all.most_splits(1, spare).min(tiles(volume(&one.steps(all)), sharers)),
+            sharers => all.most_splits(1).min(tiles(volume(&one.steps(all)), sharers)),
         };
         let splits = std::iter::successors(Some(1), |splits| Some(splits + 1 + splits / 8));
         let splits = splits.take_while(|&splits| splits <= most.clamp(1, MOST_SPLITS));
@@ -76,7 +83,6 @@ impl ConvKernel for conv_direct::Instance {
     fn launch<I: Index>(
         direct: &Direct,
         all: &Phase,
-        spare: Spare,
         context: &Context,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
         let (tiling, steps) = (direct.tiling, direct.steps(all));
@@ -86,7 +92,7 @@ impl ConvKernel for conv_direct::Instance {
         let blocks = Tiles::new([direct.splits, tiles.iter().product()], [1, tiling.tiles()]);
         let blocks = blocks.ok_or(TOO_MANY_BLOCKS)?;
 
-        all.launches(direct.splits, spare, context, |all| {
+        all.launches(direct.splits, context, |all| {
             let Correlation {
                 groups,
                 channels,
@@ -223,10 +229,6 @@ fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, Refusal>
     let (outputs, taps) = (all.rows[2 + axis], all.k_axes[2 + axis]);
     let (stride, dilation, built) =
         (outputs.moves[1 + axis], taps.moves[1 + axis], tiling.stride as i64);
-    require(
-        tiling.sharers > 1 || taps.length % tiling.taps[axis] as i64 == 0,
-        "its taps do not divide the filter",
-    )?;
     let unit =
         if tiling.taps[axis] > 1 && taps.length > 1 { dilation } else { (stride / built).max(1) };
     let fits = tiling.tile[axis] == 1 || outputs.length == 1 || stride == built * unit;

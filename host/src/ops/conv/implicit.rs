@@ -13,11 +13,10 @@ use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, coalesced, strided};
 use super::cost::{k_tile_terms, tiled_terms};
 use super::operand::{Loading, flattened, merged};
-use super::output::Spare;
 use super::phase::Phase;
 use super::problem::ConvKernel;
 use crate::ops::epilogue::EpilogueScalars;
-use crate::ops::gemm::cost::{CostModel, CostTerms};
+use crate::ops::gemm::cost::{Cheapest, CostTerms};
 use crate::ops::gemm::launches::{self, Sources};
 use crate::ops::gemm::persistent;
 use crate::ops::gemm::size::{GemmSize, MOST_SPLITS, Schedule};
@@ -81,10 +80,10 @@ impl ImplicitKernel for conv_async::Instance {
     fn terms(
         tiling: &Self::Tiling,
         loadings: &[Loading; 2],
-        _: &Phase,
+        phase: &Phase,
         context: &Context,
     ) -> CostTerms {
-        k_tile_terms((tiling.tile, tiling.vector, None), loadings, false, context)
+        k_tile_terms((tiling.tile, tiling.vector, None), loadings, phase.output(), context)
     }
 }
 
@@ -102,17 +101,12 @@ impl ImplicitKernel for conv_gather::Instance {
         phase: &Phase,
         context: &Context,
     ) -> CostTerms {
-        k_tile_terms(
-            (tiling.tile, 1, Some(tiling.loaders)),
-            loadings,
-            phase.output().has_map,
-            context,
-        )
+        k_tile_terms((tiling.tile, 1, Some(tiling.loaders)), loadings, phase.output(), context)
     }
 
     fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
         let args = implicit.for_any_output::<I>(all)?;
-        Ok(persistent::launch(args, implicit.maps(all), ([1, 1], 0), context))
+        Ok(persistent::launch(args, (implicit.maps(all), None), implicit.schedule, context))
     }
 }
 
@@ -132,7 +126,7 @@ impl ImplicitKernel for conv_vector::Instance {
         context: &Context,
     ) -> CostTerms {
         let shape = (tiling.tile, conv_vector::VECTOR, Some(tiling.loaders));
-        k_tile_terms(shape, loadings, phase.output().has_map, context)
+        k_tile_terms(shape, loadings, phase.output(), context)
     }
 
     fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
@@ -141,7 +135,7 @@ impl ImplicitKernel for conv_vector::Instance {
             let [column] = coalesced(&columns, &[tensor]).expect("it was scheduled so");
             Flattened(merged::<I>(rows, tensor, [0; 3]), strided::<I, 1>([column], tensor))
         })?;
-        Ok(persistent::launch(args, implicit.maps(all), ([1, 1], 0), context))
+        Ok(persistent::launch(args, (implicit.maps(all), None), implicit.schedule, context))
     }
 }
 
@@ -161,10 +155,9 @@ impl<K: ImplicitKernel> ConvKernel for K {
     type Tiling = K::Tiling;
     type Schedule = Implicit;
 
-    fn schedule(
+    fn schedule<I: Index>(
         tiling: &K::Tiling,
         phase: &Phase,
-        spare: Spare,
         context: &Context,
     ) -> Result<(f64, Implicit), Refusal> {
         require(phase.spreads == [1; 3], "the stride has too many phases")?;
@@ -185,14 +178,12 @@ impl<K: ImplicitKernel> ConvKernel for K {
         let size = in_order(phase.size, tensors);
         // The columns of partial sums are always one axis.
         let must_split = K::NEEDS_EVEN_COLUMNS && !output.has_even_columns;
-        let lengths =
-            size.split_lengths(tile[2], 1..=phase.most_splits(tile[2], spare).min(MOST_SPLITS));
+        let lengths = size.split_lengths(tile[2], 1..=phase.most_splits(tile[2]).min(MOST_SPLITS));
         let lengths = lengths.filter(|&length| !must_split || size.splits(length) > 1);
         let k_major = loadings.map(|one| one.k_major);
-        let whole = Schedule { tile, k_major, cluster: [1, 1], split_length: 0 };
-        let (time, schedule) = terms
-            .best_split(&size, whole, lengths, &context.card, context.limit)
-            .ok_or("the output's columns are not evenly spaced")?;
+        let mut best = Cheapest::under(context.limit);
+        best.try_splits(&terms, &size, Schedule::new(tile, k_major), lengths, &context.card);
+        let (time, schedule) = best.found().ok_or("the output's columns are not evenly spaced")?;
         let (uses_tma, splits) =
             (loadings.map(|one| one.uses_tma), size.splits(schedule.split_length));
         Ok((
@@ -204,12 +195,9 @@ impl<K: ImplicitKernel> ConvKernel for K {
     fn launch<I: Index>(
         implicit: &Implicit,
         phase: &Phase,
-        spare: Spare,
         context: &Context,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        phase.launches(implicit.splits, spare, context, |all| {
-            K::multiply::<I>(implicit, all, context)
-        })
+        phase.launches(implicit.splits, context, |all| K::multiply::<I>(implicit, all, context))
     }
 }
 

@@ -7,8 +7,8 @@ use super::correlation::{Axis, Correlation, FILTER, IMAGE};
 use super::shapes::Role;
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, broadcast_addend, check_addend_type};
-use crate::ops::window::Sweep;
 use crate::ops::window::geometry::{fits_32_bits, five_axes};
+use crate::ops::window::{Sweep, Window};
 use crate::plan::Descs;
 
 /// The axes that a convolution runs over. C and K count within a group.
@@ -27,7 +27,8 @@ pub struct Layer {
     /// What is read through the window, what it is multiplied by, the result, the bias and the
     /// residual. Each comes with its role and its operand's number.
     pub tensors: [Option<(TensorDesc, Role, usize)>; 5],
-    pub fits_32_bits: bool,
+    /// Whether its coordinates suit 32-bit kernels.
+    pub has_small_windows: bool,
     /// The role of the result.
     pub gives: Role,
     /// The (length, stride) of each axis of the tensor of each role.
@@ -44,7 +45,10 @@ impl Layer {
         if !matches!(dtype, DType::F32 | DType::F64 | DType::F16 | DType::Bf16) {
             return Err(Error::UnsupportedType { operation: "convolution", dtype });
         }
-        for (name, desc) in op.names().into_iter().zip(descs) {
+        let is_wide =
+            roles[RESULT] == Role::Taps && dtype.bytes() == 2 && result.dtype() == DType::F32;
+        for (name, desc) in op.names().into_iter().zip(descs).take(if is_wide { RESULT } else { 3 })
+        {
             Error::check_type(name, dtype, desc.dtype())?;
         }
         let mut tensors =
@@ -66,10 +70,9 @@ impl Layer {
             axes[role as usize] = five_axes(desc);
         }
         let sweeps = Sweep::three(&sweeps);
-        let fits_32_bits = fits_32_bits(tensors.iter().flatten().map(|(desc, ..)| desc), &sweeps);
         Ok(Self {
             tensors,
-            fits_32_bits,
+            has_small_windows: fits_32_bits([], &sweeps),
             gives: roles[RESULT],
             axes,
             groups: op.groups as i64,
@@ -79,6 +82,17 @@ impl Layer {
 
     pub fn desc(&self, tensor: usize) -> &TensorDesc {
         &self.tensors[tensor].as_ref().expect("only addends are optional").0
+    }
+
+    /// Its window, over three axes.
+    pub fn window(&self) -> Window {
+        let each = |part: fn(&Sweep) -> usize| self.sweeps.each_ref().map(part);
+        let pixels = &self.axes[Role::Pixels as usize][2..];
+        let ends = from_fn::<_, 3, _>(|i| {
+            self.sweeps[i].padded - self.sweeps[i].pad - pixels[i].0 as usize
+        });
+        let window = Window::new(each(|sweep| sweep.filter)).stride(each(|sweep| sweep.stride));
+        window.dilation(each(|sweep| sweep.dilation)).pad(each(|sweep| sweep.pad)).pad_end(ends)
     }
 
     pub fn correlation(&self) -> Correlation {

@@ -1,17 +1,22 @@
 //! Convolution, transposed convolution, and their gradients.
 
+mod as_gemm;
 mod correlation;
 mod cost;
 mod direct;
 mod implicit;
 mod layer;
+mod one_axis;
 mod operand;
 mod output;
 mod phase;
+mod pieces;
 mod problem;
 pub(super) mod reference;
+mod repack;
 mod route;
 mod shapes;
+mod transposed;
 
 use std::fmt;
 
@@ -20,7 +25,7 @@ use self::problem::ConvProblem;
 use super::epilogue::{self, Epilogue, EpilogueScalars};
 use super::precision::Precision;
 use super::window::Window;
-use crate::base::{Result, TensorDesc};
+use crate::base::{Error, Result, TensorDesc};
 use crate::plan::{Descs, Key, Operand, Operation, Plan, Search};
 use crate::runtime::{Device, Instance, Kernels, Stream, Tensor, Tiling};
 
@@ -55,7 +60,7 @@ pub enum ConvAlgorithm {
 /// Cross-correlates an image `[N, C, spatial...]` with weights `[K, C / groups, filter...]` into an
 /// output `[N, K, spatial...]`, through an [`Epilogue`], or gives a gradient of that.
 ///
-/// All are f32, f64, f16 or bf16, and each has its own strides, so channels-last is a permuted
+/// All are f32, f64, f16 or bf16, though the gradient of 16-bit weights may be f32. Each has its own strides, so channels-last is a permuted
 /// view. A plan gives the same bits on every run.
 ///
 /// ```
@@ -85,7 +90,8 @@ pub struct Conv {
     output_pad: Option<Vec<usize>>,
     pass: ConvPass,
     addends: [Option<TensorDesc>; 2],
-    workspace_bytes: usize,
+    /// With none, as much as the one-call forms may take.
+    workspace_bytes: Option<usize>,
     precision: Precision,
     algorithm: Option<ConvAlgorithm>,
     tiling: Tiling,
@@ -100,7 +106,7 @@ impl Conv {
             output_pad: None,
             pass: ConvPass::Forward,
             addends: [None, None],
-            workspace_bytes: 0,
+            workspace_bytes: Some(0),
             precision: Precision::Full,
             algorithm: None,
             tiling: Tiling::new(),
@@ -146,11 +152,18 @@ impl Conv {
         Self { precision, ..self }
     }
 
-    /// The most workspace that the plan may ask for, to reorder the weights and for split-K. A forward pass asks for at most twice the size of its weights. A gradient of
-    /// the weights is slow without some.
+    /// The most workspace that the plan may ask for, for copies of its tensors in other layouts and for
+    /// split-K. Every pass runs with none, though many are slower.
     #[must_use]
     pub fn workspace(self, bytes: usize) -> Self {
-        Self { workspace_bytes: bytes, ..self }
+        Self { workspace_bytes: Some(bytes), ..self }
+    }
+
+    /// Lets the plan ask for as much workspace as [`run`](Self::run) may take: eight times the size of its
+    /// three tensors, or 32 MiB if that is more. It has `run`'s entry in a tuning file.
+    #[must_use]
+    pub fn ample_workspace(self) -> Self {
+        Self { workspace_bytes: None, ..self }
     }
 
     /// Limits the choice of algorithm.
@@ -180,7 +193,8 @@ impl Conv {
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of
-    /// `epilogue`, and the workspace is the stream's own, of up to 32 MiB.
+    /// `epilogue`, and the [workspace](Self::ample_workspace) comes from the stream. If the device
+    /// is short of memory, it makes do with 32 MiB.
     pub fn run(
         &self,
         stream: &Stream,
@@ -189,12 +203,12 @@ impl Conv {
         result: &mut Tensor,
         epilogue: &Epilogue<'_>,
     ) -> Result<()> {
-        let options = self.clone().workspace(Stream::WORKSPACE_BYTES);
-        stream.run(
-            &options,
-            epilogue.ungated_operands([first, second, result])?,
-            epilogue.scalars(),
-        )
+        let operands = epilogue.ungated_operands([first, second, result])?;
+        let run = |options: Self| stream.run(&options, operands, epilogue.scalars());
+        match run(self.clone().ample_workspace()) {
+            Err(Error::OutOfMemory { .. }) => run(self.clone().workspace(Stream::WORKSPACE_BYTES)),
+            outcome => outcome,
+        }
     }
 }
 
@@ -245,7 +259,9 @@ impl Operation for Conv {
         let name = if self.output_pad.is_some() { "conv-transpose" } else { "conv" };
         let key = self.window.add_to(Key::new(name).with("pass", pass));
         let key = key.list("groups", &[self.groups], &[1]).maybe("algorithm", algorithm);
-        key.maybe("precision", self.precision.name()).with("workspace", self.workspace_bytes)
+        // Stored files have that for the one-call forms.
+        let workspace_bytes = self.workspace_bytes.unwrap_or(Stream::WORKSPACE_BYTES);
+        key.maybe("precision", self.precision.name()).with("workspace", workspace_bytes)
     }
 }
 

@@ -13,13 +13,6 @@ use crate::plan::{Context, Launch, Refusal};
 /// In the axes of a reduction, the partial sums take the image's place.
 const PARTIALS: usize = IMAGE;
 
-/// The part of the workspace that a split-K may use, in bytes.
-#[derive(Clone, Copy)]
-pub struct Spare {
-    pub start: usize,
-    pub bytes: usize,
-}
-
 impl Correlation {
     /// Whether the output's rows are closer in memory than its channels.
     pub fn is_transposed(&self) -> bool {
@@ -58,32 +51,41 @@ impl Correlation {
     pub fn launches(
         &self,
         splits: i64,
-        spare: Spare,
         context: &Context,
         multiply: impl FnOnce(&Self) -> Result<Launch<EpilogueScalars>, Refusal>,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        let Some([outer, middle, inner, rows, columns]) =
-            (splits > 1).then(|| self.reduced_axes()).flatten()
-        else {
+        if splits == 1 {
             return Ok(vec![multiply(self)?]);
-        };
+        }
         let (size, mut split) = (self.size(), self.packed(OUTPUT));
-        let placement = size.partials(spare.start);
-        split.tensors[OUTPUT..].copy_from_slice(&[Some(placement), None, None]);
-        let first = multiply(&split)?.workspace(spare.start + size.workspace_bytes(splits));
+        split.tensors[OUTPUT] = Some(size.partials(0));
+        split.forget_addends();
+        let first = multiply(&split)?.workspace(size.workspace_bytes(splits));
+        Ok(vec![first, self.reduction(splits, 0, context)?])
+    }
 
+    /// The launch that adds up `splits` [`packed`](Self::packed) outputs, from `start` bytes into the
+    /// workspace, and runs the epilogue.
+    pub fn reduction(
+        &self,
+        splits: i64,
+        start: usize,
+        context: &Context,
+    ) -> Result<Launch<EpilogueScalars>, Refusal> {
+        let [outer, middle, inner, rows, columns] =
+            self.reduced_axes().ok_or("the output has too many axes")?;
+        let (size, batch) = (self.size(), [outer, middle, inner]);
         let member = Strided::new(
             [splits, rows.length, columns.length],
             [size.len(), rows.strides[PARTIALS], columns.strides[PARTIALS]],
         );
         let strides = [outer, middle, inner, Axis::ONE].map(|axis| axis.strides[PARTIALS]);
-        let batch = [outer, middle, inner];
         let reduction = Reduction {
             batch: batch.map(|axis| axis.length),
-            partials: placement.view(strides, member),
+            partials: size.partials(start).view(strides, member),
             epilogue: self.epilogue(batch, None, |tensor| strided([rows, columns], tensor)),
         };
-        Ok(vec![first, reduction.launch(&size, None, context)?])
+        reduction.launch(&size, None, context)
     }
 
     /// The output's axes, from the slowest to the fastest in the partial sums.
@@ -96,7 +98,7 @@ impl Correlation {
     }
 
     /// With the strides of the partial sums in place of those of `tensor`.
-    fn packed(mut self, tensor: usize) -> Self {
+    pub fn packed(mut self, tensor: usize) -> Self {
         let (order, mut stride) = (self.partial_order(), 1);
         let [n, z, y, x] = self.rows.each_mut();
         let axes = [&mut self.groups, &mut self.channels, n, z, y, x];

@@ -5,15 +5,28 @@ use std::ops::Deref;
 
 use super::correlation::{Correlation, OUTPUT, coalesced};
 use super::operand::Loading;
-use super::output::Spare;
 use crate::ops::cost::waste;
+use crate::ops::gemm::cost::Addends;
+use crate::ops::gemm::problem::GemmProblem;
 use crate::ops::gemm::size::GemmSize;
+use crate::ops::precision::Precision;
 use crate::plan::Refusal;
 
+/// What a plan may use.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub precision: Precision,
+    pub workspace_bytes: usize,
+}
+
 /// One launch's share of a pass. Each answer is worked out when an instance first needs it.
+#[derive(Clone)]
 pub struct Phase {
     all: Correlation,
+    limits: Limits,
     pub size: GemmSize,
+    pub fits_32_bits: bool,
+    gemm: OnceCell<Option<Box<GemmProblem>>>,
     /// For the image and the filter, by the logarithm of the vector's width.
     loadings: [[OnceCell<Result<Loading, Refusal>>; 5]; 2],
     /// Whether the filter is K-major, if TMA can read it.
@@ -31,12 +44,20 @@ pub struct Output {
     pub has_map: bool,
     /// Whether its columns, and those of its addends, are evenly spaced.
     pub has_even_columns: bool,
+    pub addends: Addends,
 }
 
 impl Phase {
-    pub fn new(all: Correlation) -> Self {
-        let (loadings, tma_filter, can_split, output) = Default::default();
-        Self { size: all.size(), all, loadings, tma_filter, can_split, output }
+    pub fn new(all: Correlation, limits: Limits) -> Self {
+        let (gemm, loadings, tma_filter, can_split, output) = Default::default();
+        let (size, fits_32_bits) = (all.size(), all.fits_32_bits());
+        Self { all, limits, size, fits_32_bits, gemm, loadings, tma_filter, can_split, output }
+    }
+
+    pub fn gemm(&self) -> Result<&GemmProblem, Refusal> {
+        let gemm = self.gemm.get_or_init(|| self.as_gemm(self.limits).map(Box::new));
+        gemm.as_deref()
+            .ok_or("the layer is not a matrix product, or one whose window TMA can slide")
     }
 
     /// See [`Correlation::gathered`].
@@ -55,8 +76,12 @@ impl Phase {
     pub fn output(&self) -> Output {
         *self.output.get_or_init(|| {
             let is_transposed = self.is_transposed();
-            let axes @ [_, columns] = self.rows_and_columns(is_transposed);
+            let axes @ [rows, columns] = self.rows_and_columns(is_transposed);
+            let given = (OUTPUT + 1..5).filter(|&tensor| self.tensors[tensor].is_some());
+            let varies = |&tensor: &usize| rows.iter().any(|axis| axis.strides[tensor] != 0);
+            let matrices = given.clone().filter(varies).count();
             Output {
+                addends: Addends { rows: given.count() - matrices, matrices },
                 is_transposed,
                 has_map: self.store_map(axes, 1).is_some(),
                 has_even_columns: coalesced::<1>(&columns, &[OUTPUT, OUTPUT + 1, OUTPUT + 2])
@@ -66,8 +91,8 @@ impl Phase {
     }
 
     /// The most splits that K can have, each at least `k_tile` long.
-    pub fn most_splits(&self, k_tile: usize, spare: Spare) -> i64 {
-        let most = self.size.most_splits(k_tile, spare.bytes);
+    pub fn most_splits(&self, k_tile: usize) -> i64 {
+        let most = self.size.most_splits(k_tile, self.limits.workspace_bytes);
         if most > 1 && *self.can_split.get_or_init(|| self.reduced_axes().is_some()) {
             most
         } else {

@@ -2,87 +2,124 @@
 
 use tilekit_kernels::grid::conv::implicit::Windows;
 use tilekit_kernels::grid::gemm::tiled;
-use tilekit_kernels::grid::{conv_async, conv_direct, conv_gather, conv_vector};
+use tilekit_kernels::grid::{
+    conv_1d, conv_async, conv_direct, conv_gather, conv_ragged, conv_vector, gemm_sum,
+};
+use tilekit_kernels::instance::Template;
 
-use super::correlation::{FILTER, OUTPUT};
+use super::as_gemm::AsGemm;
+use super::correlation::{FILTER, IMAGE, OUTPUT};
 use super::layer::Layer;
-use super::output::Spare;
-use super::phase::Phase;
+use super::phase::{Limits, Phase};
 use super::route::Route;
-use super::{Conv, ConvAlgorithm, ConvPass, KERNELS};
+use super::shapes::Role;
+use super::{Conv, ConvAlgorithm, KERNELS};
 use crate::base::{DType, Result};
 use crate::ops::epilogue::EpilogueScalars;
-use crate::ops::gemm::Gemm;
-use crate::ops::gemm::problem::GemmProblem;
-use crate::ops::precision::{Precision, tolerance_of_sum};
-use crate::plan::search::{INDEX_32_LIMIT, Prelude, cheapest};
+use crate::ops::gemm::kernels::{GemmKernel, Visitor};
+use crate::ops::gemm::{self, Gemm};
+use crate::ops::precision::tolerance_of_sum;
+use crate::plan::search::{TOO_LARGE, cheapest, require};
 use crate::plan::{
     Candidate, Card, Context, Implements, Index, Launch, Problem, Refusal, Search, Tolerance,
 };
-use crate::runtime::{Instance, Tiling};
+use crate::runtime::{Instance, Stream, Tiling};
+
+/// A plan's workspace is at most this many times the size of its tensors, or what a stream keeps.
+const WORKSPACE_FACTOR: usize = 8;
+/// With fewer channels in a group, no kernel gains from having them last.
+const FEW_CHANNELS: i64 = 8;
 
 /// A pass, and what its plan may use.
 pub struct ConvProblem {
     dtype: DType,
-    precision: Precision,
+    limits: Limits,
     algorithm: Option<ConvAlgorithm>,
-    fits_32_bits: bool,
+    /// Whether the options limit the instances. Only then can they mean a reduction's.
+    has_tiling: bool,
+    has_small_windows: bool,
     /// None if there is nothing to write. The first is the plainest.
     routes: Vec<Route>,
-    workspace_bytes: usize,
-    /// The first route as a plain GEMM, if it is one.
-    gemm: Option<GemmProblem>,
 }
 
 impl ConvProblem {
     pub(super) fn new(options: &Conv, layer: &Layer) -> Result<Self> {
-        let Conv { precision, algorithm, .. } = *options;
-        let workspace_bytes = match options.pass {
-            ConvPass::Forward => options.workspace_bytes.min(2 * layer.desc(FILTER).bytes()),
-            _ => options.workspace_bytes,
+        let bytes = [IMAGE, FILTER, OUTPUT]
+            .map(|tensor| layer.desc(tensor).bytes().saturating_mul(WORKSPACE_FACTOR));
+        let most = bytes.into_iter().fold(0, usize::saturating_add).max(Stream::WORKSPACE_BYTES);
+        let workspace_bytes = options.workspace_bytes.map_or(most, |bytes| bytes.min(most));
+        let routes = match options.algorithm {
+            _ if layer.desc(OUTPUT).is_empty() => Vec::new(),
+            Some(ConvAlgorithm::Im2Col) => vec![Route::by_columns(layer, &options.window)?],
+            _ => routes(layer, workspace_bytes),
         };
-        let mut routes = Vec::new();
-        if layer.desc(OUTPUT).is_empty() {
-        } else if algorithm == Some(ConvAlgorithm::Im2Col) {
-            routes.push(Route::by_columns(layer, &options.window)?);
-        } else {
-            let whole = layer.correlation();
-            routes.push(Route::plain(whole));
-            routes.extend(Route::reordered(layer, &whole, workspace_bytes)?);
-        }
-        let gemm = routes.first().and_then(|route| {
-            // A GEMM's own split-K would start where the workspace does.
-            let spare = if route.bytes == 0 { workspace_bytes } else { 0 };
-            let mut gemm = GemmProblem::new(route.whole.as_product()?, precision, spare);
-            gemm.has_tiling = options.tiling != Tiling::new();
-            Some(gemm)
-        });
-        let dtype = layer.desc(OUTPUT).dtype();
-        let fits = |route: &Route| (route.bytes / dtype.bytes()) as i64 <= INDEX_32_LIMIT;
-        let fits_32_bits = layer.fits_32_bits && routes.iter().all(fits);
-        Ok(Self { dtype, precision, algorithm, fits_32_bits, routes, workspace_bytes, gemm })
+        Ok(Self {
+            dtype: layer.desc(IMAGE).dtype(),
+            limits: Limits { precision: options.precision, workspace_bytes },
+            algorithm: options.algorithm,
+            has_tiling: options.tiling != Tiling::new(),
+            has_small_windows: layer.has_small_windows,
+            routes,
+        })
     }
 
     pub(super) fn search(&self, search: &mut Search<'_, Conv>) {
         search.set_asked_for(self.algorithm != Some(ConvAlgorithm::Direct));
-        if let Some(gemm) = &self.gemm {
-            let (cost, launches) =
-                (self.routes[0].microseconds(), &|it: &_| self.routes[0].launches(it));
-            search.through::<Gemm>(gemm, Some(&Prelude { cost, launches }));
+        let is_gemm = |route: &'_ Route| {
+            route.whole.phase_count() == Some(1) && route.phases(self.limits)[0].gemm().is_ok()
+        };
+        if self.routes.iter().any(is_gemm) {
+            gemm::kernels::visit(search);
+            if self.has_tiling {
+                search.kernel::<gemm_sum::Instance>(&gemm::KERNELS);
+            }
         }
         search.kernel::<conv_vector::Instance>(&KERNELS);
         search.kernel::<conv_gather::Instance>(&KERNELS);
         search.kernel::<conv_async::Instance>(&KERNELS);
         search.kernel::<tiled::Instance<Windows>>(&KERNELS);
         search.set_asked_for(self.algorithm.is_none_or(|asked| asked == ConvAlgorithm::Direct));
+        search.kernel::<conv_1d::Instance>(&KERNELS);
         search.kernel::<conv_direct::Instance>(&KERNELS);
+        search.kernel::<conv_ragged::Instance>(&KERNELS);
     }
+}
 
-    fn spare(&self, route: &Route) -> Spare {
-        let can_split = route.phases.len() == 1;
-        let bytes = if can_split { self.workspace_bytes.saturating_sub(route.bytes) } else { 0 };
-        Spare { start: route.bytes, bytes }
+/// Those that fit in `workspace_bytes`.
+fn routes(layer: &Layer, workspace_bytes: usize) -> Vec<Route> {
+    let (whole, gives) = (layer.correlation(), layer.gives);
+    let mut all = vec![Route::new(whole)];
+    if workspace_bytes == 0 || layer.desc(IMAGE).is_empty() || layer.desc(FILTER).is_empty() {
+        return all;
     }
+    // A route that copies no more than the one it is made from is that one.
+    let more = |from: &Route, make: &dyn Fn(Route) -> Option<Route>| {
+        make(from.clone()).filter(|route| route.repacks.len() > from.repacks.len())
+    };
+    let plain = Route::new(whole);
+    if gives != Role::Taps {
+        all.extend(more(&plain, &Route::groups_last).filter(|_| whole.groups.length > 1));
+        all.extend(more(&plain, &Route::filter_as_matrix));
+    }
+    let channels = if gives == Role::Taps { whole.rows[0] } else { whole.k_axes[0] };
+    let inputs_last =
+        |route: Route| route.inputs_last(gives).filter(|_| channels.length >= FEW_CHANNELS);
+    if let Some(inputs) = inputs_last(plain) {
+        all.extend(more(&inputs, &|route| route.result_last(gives)));
+        all.extend((!inputs.repacks.is_empty()).then_some(inputs));
+    }
+    if whole.spreads != [1; 3]
+        && layer.has_small_windows
+        && let Some(shuffled) = Route::by_shuffle(whole)
+    {
+        all.extend(more(&shuffled, &inputs_last));
+        all.push(shuffled);
+    }
+    if gives == Role::Pixels && layer.has_small_windows && whole.size().k > whole.k_axes[0].length {
+        all.extend(Route::by_col2im(layer, whole));
+    }
+    all.retain(|route| route.bytes() <= workspace_bytes);
+    all
 }
 
 impl Problem for ConvProblem {
@@ -91,11 +128,18 @@ impl Problem for ConvProblem {
     }
 
     fn fits_32_bits(&self) -> bool {
-        self.fits_32_bits
+        let fits = |route: &Route| route.whole.fits_32_bits() || route.fits_32_bits(self.limits);
+        self.has_small_windows && self.routes.iter().any(fits)
     }
 
     fn tolerance(&self, instance: &Instance, card: &Card) -> Tolerance {
         tolerance_of_sum(self.dtype, instance, card)
+    }
+}
+
+impl Visitor for Search<'_, Conv> {
+    fn visit<K: GemmKernel>(&mut self) {
+        self.kernel_as::<AsGemm<K>>(Template::of::<K>(), &gemm::KERNELS);
     }
 }
 
@@ -106,17 +150,15 @@ pub trait ConvKernel: 'static {
     type Schedule;
 
     /// The best, and its time in microseconds, unless that is over the context's limit.
-    fn schedule(
+    fn schedule<I: Index>(
         tiling: &'static Self::Tiling,
         phase: &Phase,
-        spare: Spare,
         context: &Context,
     ) -> Result<(f64, Self::Schedule), Refusal>;
 
     fn launch<I: Index>(
         schedule: &Self::Schedule,
         phase: &Phase,
-        spare: Spare,
         context: &Context,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal>;
 }
@@ -130,19 +172,20 @@ unsafe impl<K: ConvKernel> Implements<Conv> for K {
         problem: &ConvProblem,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
-        problem.precision.admits(context.instance)?;
+        problem.limits.precision.admits(context.instance)?;
         // Each route must beat the ones before.
         let mut best = *context;
         let price = |route: &'_ Route| {
             let (mut cost, mut schedules) = (route.microseconds(), Vec::new());
-            for phase in &route.phases {
-                best.within(cost)?;
+            best.within(cost)?;
+            for phase in route.phases(problem.limits) {
+                require(I::BITS == 64 || phase.fits_32_bits, TOO_LARGE)?;
                 let rest = Context { limit: best.limit - cost, ..best };
-                let (time, schedule) = K::schedule(tiling, phase, problem.spare(route), &rest)?;
+                let (time, schedule) = K::schedule::<I>(tiling, phase, &rest)?;
                 cost += time;
+                best.within(cost)?;
                 schedules.extend((!context.is_estimate).then_some(schedule));
             }
-            best.within(cost)?;
             best.limit = cost;
             Ok((cost, schedules))
         };
@@ -152,10 +195,30 @@ unsafe impl<K: ConvKernel> Implements<Conv> for K {
         if context.is_estimate {
             return Ok(Candidate::new(cost, []));
         }
-        let mut launches = route.launches(context)?;
-        for (schedule, phase) in schedules.iter().zip(&route.phases) {
-            launches.extend(K::launch::<I>(schedule, phase, problem.spare(route), context)?);
+        let mut launches = Vec::new();
+        for (schedule, phase) in schedules.iter().zip(route.phases(problem.limits)) {
+            launches.extend(K::launch::<I>(schedule, phase, context)?);
         }
-        Ok(Candidate::new(cost, launches))
+        Ok(Candidate::new(cost, route.launches(launches, context)?))
+    }
+}
+
+// SAFETY: the launches are those of the first route, as a GEMM.
+unsafe impl Implements<Conv> for gemm_sum::Instance {
+    type Tiling = gemm_sum::Tiling;
+
+    fn launches<I: Index>(
+        tiling: &'static Self::Tiling,
+        problem: &ConvProblem,
+        context: &Context,
+    ) -> Result<Candidate<EpilogueScalars>, Refusal> {
+        let (route, mut launches) = (&problem.routes[0], Vec::new());
+        for phase in route.phases(problem.limits) {
+            require(phase.fits_32_bits, TOO_LARGE)?;
+            launches.extend(
+                <Self as Implements<Gemm>>::launches::<I>(tiling, phase.gemm()?, context)?.launches,
+            );
+        }
+        Ok(Candidate::new(f64::MAX, route.launches(launches, context)?))
     }
 }

@@ -31,28 +31,62 @@ pub trait CostModel {
 
     /// A lower bound for that, and for the time with any more splits.
     fn least(&self, size: &GemmSize, schedule: &Schedule, card: &Card) -> f64;
+}
 
-    /// The cheapest of `split_lengths` for `schedule`, and its time, unless that is over `limit`. The
-    /// longest comes first.
-    fn best_split(
-        &self,
+/// The cheapest schedule so far whose time is not over a limit. Of equals, it is the first.
+pub struct Cheapest {
+    limit: f64,
+    schedule: Option<Schedule>,
+}
+
+impl Cheapest {
+    pub fn under(limit: f64) -> Self {
+        Self { limit, schedule: None }
+    }
+
+    /// Tries `schedule` with each of `split_lengths`, the longest of which comes first.
+    pub fn try_splits(
+        &mut self,
+        model: &impl CostModel,
         size: &GemmSize,
         schedule: Schedule,
         split_lengths: impl Iterator<Item = i64>,
         card: &Card,
-        mut limit: f64,
-    ) -> Option<(f64, Schedule)> {
-        let mut best = None;
+    ) {
         for schedule in split_lengths.map(|split_length| Schedule { split_length, ..schedule }) {
-            if self.least(size, &schedule, card) > limit {
+            if model.least(size, &schedule, card) > self.limit {
                 break;
             }
-            let time = self.time(size, &schedule, card, limit);
-            if time < limit || (best.is_none() && time == limit) {
-                (best, limit) = (Some((time, schedule)), time);
+            let time = model.time(size, &schedule, card, self.limit);
+            if time < self.limit || (self.schedule.is_none() && time == self.limit) {
+                *self = Self { limit: time, schedule: Some(schedule) };
             }
         }
-        best
+    }
+
+    /// With its time.
+    pub fn found(self) -> Option<(f64, Schedule)> {
+        Some(self.limit).zip(self.schedule)
+    }
+}
+
+/// The tensors that an epilogue reads, by whether they are the same in every row.
+#[derive(Clone, Copy)]
+pub struct Addends {
+    pub rows: usize,
+    pub matrices: usize,
+}
+
+impl Addends {
+    pub fn of(product: &Product) -> Self {
+        let all = product.addends.iter().flatten();
+        let rows = all.clone().filter(|addend| addend.strides[0] == 0).count();
+        Self { rows, matrices: all.count() - rows + usize::from(product.is_gated) }
+    }
+
+    /// The clocks that they add for each element, in a warp-specialised epilogue that nothing overlaps.
+    pub fn clocks(self) -> f64 {
+        0.08 * self.rows as f64 + 0.45 * self.matrices as f64
     }
 }
 
@@ -150,8 +184,7 @@ impl CostTerms {
             _ => 2000.0,
         };
         let epilogue = if dtype == DType::F32 { 3000.0 } else { 1000.0 };
-        let addends = product.addends.iter().flatten().count() + usize::from(product.is_gated);
-        let epilogue = epilogue + 4000.0 * addends as f64;
+        let epilogue = epilogue + Addends::of(product).clocks() * gemm_gather::ROWS.pow(2) as f64;
         Self { per_k_tile, epilogue, stages: 16.0, ..Self::ALONE }
     }
 

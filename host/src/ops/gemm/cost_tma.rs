@@ -6,15 +6,15 @@
 use tilekit_kernels::layout::KTile;
 use tilekit_kernels::pipeline::{SUBTILE_ROWS, WarpSpecialised};
 
-use super::cost::{CLOCKS_PER_MICROSECOND, CostModel};
+use super::cost::{Addends, CLOCKS_PER_MICROSECOND, CostModel};
 use super::persistent::clusters;
 use super::product::Product;
 use super::size::{GemmSize, RASTER_ROWS, Schedule};
 use crate::ops::cost::tiles;
 use crate::plan::Card;
 
-/// What a bias adds to an epilogue for each element, as measured on a large product.
-const FINISHING: f64 = 0.08;
+/// What SiLU or a GELU adds to an epilogue for each element, as measured on a large product.
+const SIGMOID: f64 = 0.24;
 const GPCS: f64 = 8.0;
 const SMS_OF_GPC: f64 = 16.0;
 
@@ -44,21 +44,16 @@ pub struct Form {
     pub is_swapped: bool,
 }
 
-/// What the terms need to know of a product and a tile.
+/// What the terms need to know of a product and an instance.
 #[derive(Clone, Copy)]
 pub struct TmaCost {
-    form: Form,
-    /// The rows that a block loads for a K tile: all, those that start within a cache line, and those
-    /// that are MN-major.
-    loaded: [f64; 3],
-    /// The rows of each operand that are out of bounds, in the last block along it.
-    outside: [f64; 2],
+    pub form: Form,
+    /// Whether the rows of A, B and the output start within cache lines.
+    is_unaligned: [bool; 3],
     /// The epilogue's work, where 1 is a TMA store of 16 bits for each element.
     storing: f64,
-    /// Its further work, in units of `FINISHING`.
+    /// The clocks of its further work on an element, where nothing overlaps that.
     finishing: f64,
-    /// Whether the output's rows start within cache lines.
-    is_unaligned: bool,
     /// Whether one consumer's epilogue overlaps another's main loop.
     overlaps: bool,
 }
@@ -69,41 +64,37 @@ fn when(condition: bool) -> f64 {
 }
 
 impl TmaCost {
-    pub fn new(product: &Product, schedule: &Schedule, form: Form) -> Self {
-        let (Schedule { tile, cluster, k_major, .. }, lengths) = (*schedule, product.rows());
-        let outside = [0, 1].map(|ab| {
-            let whole = tile[ab] * cluster[ab];
-            let padding = (lengths[ab] as usize).next_multiple_of(whole) - lengths[ab] as usize;
-            let padding = if form.is_swapped && ab == 0 { padding % SUBTILE_ROWS } else { padding };
-            padding.min(tile[ab] / cluster[1 - ab]) as f64
-        });
-        let loaded = |counts: &dyn Fn(usize) -> bool| {
-            let rows = |ab: usize| lengths[ab].min(tile[ab] as i64) as f64 / cluster[1 - ab] as f64;
-            (0..2).filter(|&ab| counts(ab)).map(rows).sum()
-        };
-        let is_unaligned =
-            |ab: usize| !product.operands[ab].transposed_if(!k_major[ab]).has_whole_lines();
-
+    pub fn new(product: &Product, form: Form) -> Self {
+        let [a, b] = product.operands.map(|one| one.transposed_if(one.is_column_major()));
+        let addends = Addends::of(product);
+        let overlaps = (form.block.is_pingpong && addends.matrices == 0) || form.block.resident > 1;
         // The swapped kernel reads and writes by elements, unless TMA stores or an addend is one row.
         let by_elements = if form.is_swapped { 4.0 } else { 2.0 };
-        let addends = product.addends.iter().flatten();
-        let matrices = addends.clone().filter(|addend| addend.strides[0] != 0).count()
-            + usize::from(product.is_gated);
         let width = product.output.placement.element_bytes as f64 / 2.0;
-        let writing = if product.output.vectorises((8.0 / width) as usize) {
-            width
-        } else {
-            0.5 + by_elements
-        };
+        let has_vectors = product.output.vectorises((8.0 / width) as usize);
+        let writing = if has_vectors { width } else { 0.5 + by_elements };
+        let reading = when(overlaps) + when(form.is_swapped);
         Self {
             form,
-            loaded: [loaded(&|_| true), loaded(&is_unaligned), loaded(&|ab| !k_major[ab])],
-            outside,
-            storing: writing + by_elements * matrices as f64,
-            finishing: (addends.count() + 2 * matrices) as f64 + 3.0 * when(product.has_sigmoid),
-            is_unaligned: !product.output.has_whole_lines(),
-            overlaps: (form.block.is_pingpong && matrices == 0) || form.block.resident > 1,
+            is_unaligned: [a, b, product.output].map(|one| !one.has_whole_lines()),
+            storing: writing + 2.0 * reading * addends.matrices as f64,
+            finishing: when(!overlaps) * (addends.clocks() + SIGMOID * when(product.has_sigmoid)),
+            overlaps,
         }
+    }
+
+    /// The rows of an operand that are out of bounds, in the last block along it.
+    fn outside(
+        &self,
+        size: &GemmSize,
+        Schedule { tile, cluster, .. }: &Schedule,
+        ab: usize,
+    ) -> f64 {
+        let length = size.rows[ab] as usize;
+        let padding = length.next_multiple_of(tile[ab] * cluster[ab]) - length;
+        let padding =
+            if self.form.is_swapped && ab == 0 { padding % SUBTILE_ROWS } else { padding };
+        padding.min(tile[ab] / cluster[1 - ab]) as f64
     }
 
     /// The rows that come from L2 for each block's K tile, with that many `blocks` running. The blocks
@@ -129,8 +120,12 @@ impl TmaCost {
         mut add: impl FnMut(Limit, f64, f64),
     ) {
         use Limit::*;
-        let (Self { form: Form { block, is_swapped }, loaded, outside, .. }, tile) =
-            (*self, schedule.tile);
+        let (Form { block, is_swapped }, tile) = (self.form, schedule.tile);
+        let outside = [0, 1].map(|ab| self.outside(size, schedule, ab));
+        // The rows of each operand that a block loads for a K tile.
+        let [a, b] = [0, 1]
+            .map(|ab| size.rows[ab].min(tile[ab] as i64) as f64 / schedule.cluster[1 - ab] as f64);
+        let loaded = |counts: &[bool]| a * when(counts[0]) + b * when(counts[1]);
         let [rows, columns] = [tile[0] as f64, tile[1] as f64];
         let splits = size.splits(schedule.split_length);
         let (k_tiles, sms) = (schedule.k_tiles(), card.multiprocessors as f64);
@@ -148,57 +143,57 @@ impl TmaCost {
         let elements = rows.min(size.rows[0] as f64) * columns.min(size.rows[1] as f64);
         let stored = elements * if splits > 1 { 2.0 } else { self.storing };
         let exposed = if self.overlaps { 1.0 } else { waves };
-        add(Compute, 0.0267, most * m * n);
+        add(Compute, 0.0276, most * m * n);
         // Under an N of 64, reading A from shared memory takes longer than multiplying it.
-        add(Compute, 2.02, most * m / 64.0 * (64.0 - n).max(0.0));
-        add(Compute, 1320.0, exposed);
-        add(Compute, 0.108, exposed * stored);
-        add(Compute, 0.0653, exposed * stored * when(is_swapped));
-        add(Compute, 617.0, waves - exposed);
+        add(Compute, 1.83, most * m / 64.0 * (64.0 - n).max(0.0));
+        add(Compute, 1310.0, exposed);
+        add(Compute, 0.112, exposed * stored);
+        add(Compute, 0.0678, exposed * stored * when(is_swapped));
+        add(Compute, 607.0, waves - exposed);
 
         let hidden = (waves / 2.0).ceil() * stored * when(self.overlaps);
-        add(Epilogue, 0.0178, hidden);
-        add(Epilogue, 0.424, hidden * when(is_swapped && self.is_unaligned && splits == 1));
+        add(Epilogue, 0.0182, hidden);
+        add(Epilogue, 0.427, hidden * when(is_swapped && self.is_unaligned[2] && splits == 1));
 
-        add(Tma, 61.9, most);
-        add(Tma, 1.8, most * (outside[0] + outside[1]));
-        let fetched = most * self.fetched_rows(size, schedule, busy * sms);
-        add(Tma, 5.24, fetched);
-        add(Tma, 1.56e-05, fetched * when(block.consumers == 1));
-        add(Tma, 0.129, most * loaded[0] * in_cluster);
-        add(Tma, 0.987, most * loaded[2] * in_cluster);
+        add(Tma, 95.8, most);
+        add(Tma, 1.6, most * (outside[0] + outside[1]));
+        add(Tma, 4.54, most * self.fetched_rows(size, schedule, busy * sms));
+        add(Tma, 0.466, most * (a + b) * in_cluster);
+        add(Tma, 0.923, most * loaded(&schedule.k_major.map(|is| !is)) * in_cluster);
 
         let stages = block.layout().with_stages_of((tile[0] + tile[1]) * KTile::ROW_BYTES).stages;
         let in_flight = (stages.clamp(2, 16) - 1) as f64;
-        add(Latency, 2080.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
+        add(Latency, 2060.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
 
-        add(L2, 1.54, mean * loaded[0]);
-        add(L2, 4.21, mean * loaded[1]);
+        add(L2, 0.562, mean * (a + b));
+        add(L2, 3.68, mean * loaded(&self.is_unaligned));
+        add(L2, 1.57, mean * (a + b) * (1.0 - in_cluster));
+        // Blocks with a ragged tile of B run at another pace than those that share their A.
+        add(L2, 0.74, mean * (a + b) * when(size.rows[1] % tile[1] as i64 > 0));
         // Over a long K the blocks of later waves drift apart, and share less.
-        add(L2, 1.75, mean * loaded[0] * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
+        add(L2, 1.01, mean * (a + b) * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
 
         let bytes = size.bytes() / sms;
-        add(Dram, 0.201, hidden);
-        add(Dram, 0.0586, bytes * busy);
+        add(Dram, 0.203, hidden);
+        add(Dram, 0.0591, bytes * busy);
         // Two SMs share a TPC's bandwidth, and a block that has it alone finishes early.
-        add(Dram, 0.0643, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
-        add(Dram, 0.0177, bytes * is_split);
-        add(Dram, 2.21e-07, bytes * when(block.resident > 1));
+        add(Dram, 0.0665, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
+        add(Dram, 0.0188, bytes * is_split);
 
-        add(Serial, 1250.0, 1.0);
-        add(Serial, 551.0, busy);
-        add(Serial, 1430.0, in_cluster);
-        add(Serial, 7.01, rows + columns);
-        add(Serial, 108.0, when(block.is_pingpong));
-        add(Serial, 0.00346, most * m * n);
+        add(Serial, 1080.0, 1.0);
+        add(Serial, 630.0, busy);
+        add(Serial, 1300.0, in_cluster);
+        add(Serial, 7.26, rows + columns);
+        add(Serial, 191.0, when(block.is_pingpong));
+        add(Serial, 0.00301, most * m * n);
         // A ragged last row of tiles falls behind the others.
         let has_several = when(size.rows[0] > (tile[0] * schedule.cluster[0]) as i64);
-        add(Serial, 0.48, k_tiles * outside[0] * has_several);
+        add(Serial, 0.671, k_tiles * outside[0] * has_several);
         // The launch that reduces a split-K, whose blocks start early where an SM has room.
-        add(Serial, 3000.0, is_split);
-        add(Serial, 2740.0, is_split * when(block.resident == 1));
-        add(Serial, 94.7, (splits - 1) as f64);
-        add(Serial, 0.153, size.workspace_bytes(splits) as f64 / sms);
+        add(Serial, 3080.0, is_split);
+        add(Serial, 2620.0, is_split * when(block.resident == 1));
+        add(Serial, 98.3, (splits - 1) as f64);
+        add(Serial, 0.164, size.workspace_bytes(splits) as f64 / sms);
     }
 }
 
@@ -208,12 +203,9 @@ impl CostModel for TmaCost {
         self.terms(size, schedule, card, |limit, constant, count| {
             sums[limit as usize] += constant * count
         });
-        let [limits @ .., mut serial] = sums;
-        if !self.overlaps {
-            let each = size.output_tiles(schedule) / clusters(card, self.form.block.cluster) as f64;
-            serial +=
-                FINISHING * self.finishing * each * (schedule.tile[0] * schedule.tile[1]) as f64;
-        }
+        let each = size.output_tiles(schedule) / clusters(card, self.form.block.cluster) as f64;
+        let [limits @ .., serial] = sums;
+        let serial = serial + self.finishing * each * (schedule.tile[0] * schedule.tile[1]) as f64;
         without_launch(
             limits.iter().map(|clocks| clocks.powi(4)).sum::<f64>().sqrt().sqrt() + serial,
         )
@@ -225,7 +217,7 @@ impl CostModel for TmaCost {
         let ([rows, columns, k_tile], splits) = (schedule.tile, size.splits(schedule.split_length));
         let k_tiles = size.output_tiles(schedule) * tiles(size.k, k_tile) as f64;
         let multiplying = k_tiles * (rows * columns) as f64
-            / 32.0
+            / 36.0
             / clusters(card, self.form.block.cluster) as f64;
         let reducing = 2000.0
             + 50.0 * splits as f64

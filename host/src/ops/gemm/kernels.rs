@@ -9,6 +9,7 @@ use tilekit_kernels::grid::{
 use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
 use super::cost::{CostModel, CostTerms, SLOW_F64};
+use super::persistent::Implicit;
 use super::problem::{GemmProblem, NO_SPLIT};
 use super::product::Product;
 use super::size::Schedule;
@@ -24,22 +25,49 @@ use crate::runtime::Tiling;
 const NO_VECTORS: Refusal =
     "its vectors need rows that are contiguous and aligned, in whole vectors";
 
+/// What is done with each kernel that multiplies.
+pub trait Visitor {
+    fn visit<K: GemmKernel>(&mut self);
+}
+
+/// The fastest come first, so that their costs rule others out.
+pub fn visit(visitor: &mut impl Visitor) {
+    visitor.visit::<gemm_tma::Instance>();
+    visitor.visit::<gemm_swapped::Instance>();
+    visitor.visit::<gemm_shallow::Instance>();
+    visitor.visit::<gemm_warp::Instance>();
+    visitor.visit::<gemm_gather::Instance>();
+    visitor.visit::<gemm_async::Instance>();
+    visitor.visit::<double_buffered::Instance>();
+    visitor.visit::<tiled::Instance<Matrices>>();
+    visitor.visit::<gemm_vector::Instance>();
+    visitor.visit::<gemm_outer::Instance>();
+    visitor.visit::<gemm_tiny::Instance>();
+}
+
+impl Visitor for Search<'_, Gemm> {
+    fn visit<K: GemmKernel>(&mut self) {
+        self.kernel::<K>(&KERNELS);
+    }
+}
+
 pub fn search(problem: &GemmProblem, search: &mut Search<'_, Gemm>) {
-    search.kernel::<gemm_tma::Instance>(&KERNELS);
-    search.kernel::<gemm_swapped::Instance>(&KERNELS);
+    visit(search);
     search.kernel::<gemm_gated::Instance>(&KERNELS);
-    search.kernel::<gemm_shallow::Instance>(&KERNELS);
-    search.kernel::<gemm_warp::Instance>(&KERNELS);
-    search.kernel::<gemm_gather::Instance>(&KERNELS);
-    search.kernel::<gemm_async::Instance>(&KERNELS);
-    search.kernel::<double_buffered::Instance>(&KERNELS);
-    search.kernel::<tiled::Instance<Matrices>>(&KERNELS);
-    search.kernel::<gemm_vector::Instance>(&KERNELS);
-    search.kernel::<gemm_outer::Instance>(&KERNELS);
-    search.kernel::<gemm_tiny::Instance>(&KERNELS);
     if problem.has_tiling {
         search.kernel::<gemm_sum::Instance>(&KERNELS);
     }
+}
+
+/// How a kernel loads A and B.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loader {
+    /// Each block has one work tile, and loads that.
+    Block,
+    /// Persistent blocks have producers, which load through registers.
+    Producers,
+    /// Or which issue TMA loads.
+    Tma,
 }
 
 pub trait Schedules<C = CostTerms>: IntoIterator<Item = (Schedule, C)> {}
@@ -50,6 +78,12 @@ pub trait GemmKernel: 'static {
     type Tiling: 'static;
     type Cost: CostModel;
     const CAN_SPLIT: bool = true;
+    const LOADER: Loader = Loader::Block;
+
+    /// The transposed product is the one to take if it refuses this one's.
+    fn check_output(product: &Product) -> Result<(), Refusal> {
+        require(!product.output.is_column_major(), "it needs A's rows to be the output's rows")
+    }
 
     /// Refuses A (0) or B (1) if it cannot load that as it lies. A plan may then repack it.
     fn check_operand(_: &Self::Tiling, _: &Product, _ab: usize) -> Result<(), Refusal> {
@@ -63,13 +97,19 @@ pub trait GemmKernel: 'static {
         context: &Context,
     ) -> Result<impl Schedules<Self::Cost>, Refusal>;
 
-    /// By default there is a block for each work tile.
     fn launch<I: Index>(
-        product: &Product,
+        (product, implicit): (&Product, Option<&Implicit>),
         schedule: Schedule,
         context: &Context,
     ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        Ok(launches::launch(product.arguments::<I>(schedule)?, context))
+        let loaded: &[_] = match Self::LOADER {
+            Loader::Block => {
+                return Ok(launches::launch(product.arguments::<I>(schedule)?, context));
+            }
+            Loader::Producers => &[],
+            Loader::Tma => &product.operands,
+        };
+        product.persistent_launch::<I>(schedule, (loaded, implicit), context)
     }
 }
 
@@ -98,7 +138,7 @@ unsafe impl Implements<Gemm> for gemm_sum::Instance {
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         let (reducer, precision) = (Some(context.instance), Precision::Full);
-        let split = GemmProblem { reducer, precision, has_tiling: false, ..*problem };
+        let split = GemmProblem { reducer, precision, has_tiling: false, ..problem.clone() };
         let launches = cheapest_launches::<Gemm>(&split, &Tiling::new(), context.card);
         Ok(Candidate::new(f64::MAX, launches.map_err(|_| NO_SPLIT)?))
     }
@@ -107,6 +147,10 @@ unsafe impl Implements<Gemm> for gemm_sum::Instance {
 impl GemmKernel for tiled::Instance<Matrices> {
     type Tiling = product::Tiling;
     type Cost = CostTerms;
+
+    fn check_output(_: &Product) -> Result<(), Refusal> {
+        Ok(())
+    }
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
         product.check_vectors(ab, tiling.vector[ab])
@@ -134,7 +178,6 @@ impl GemmKernel for double_buffered::Instance {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        product.check_row_major_output()?;
         tiled::Instance::<Matrices>::schedules(tiling, product, context)
     }
 }
@@ -142,6 +185,7 @@ impl GemmKernel for double_buffered::Instance {
 impl GemmKernel for gemm_gather::Instance {
     type Tiling = gemm_gather::Tiling;
     type Cost = CostTerms;
+    const LOADER: Loader = Loader::Producers;
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
         product.check_vectors(ab, tiling.vector)
@@ -152,17 +196,8 @@ impl GemmKernel for gemm_gather::Instance {
         product: &Product,
         _: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        product.check_row_major_output()?;
         let schedule = product.schedule([gemm_gather::ROWS, gemm_gather::ROWS, ATOM_SIZE]);
         only(schedule, CostTerms::gather(tiling, product))
-    }
-
-    fn launch<I: Index>(
-        product: &Product,
-        schedule: Schedule,
-        context: &Context,
-    ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        product.persistent_launch::<I>(schedule, &[], context)
     }
 }
 
@@ -179,7 +214,6 @@ impl GemmKernel for gemm_async::Instance {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        product.check_row_major_output()?;
         let schedule = product.schedule([tiling.tile[0], tiling.tile[1], ATOM_SIZE]);
         only(schedule, CostTerms::multistage(tiling, context))
     }
@@ -188,6 +222,10 @@ impl GemmKernel for gemm_async::Instance {
 impl GemmKernel for gemm_vector::Instance {
     type Tiling = gemm_vector::Tiling;
     type Cost = CostTerms;
+
+    fn check_output(_: &Product) -> Result<(), Refusal> {
+        Ok(())
+    }
 
     fn schedules(
         tiling: &Self::Tiling,
@@ -214,7 +252,6 @@ impl GemmKernel for gemm_outer::Instance {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        product.check_row_major_output()?;
         let [rows, columns] = tiling.block().tile;
         let schedule = product.schedule([rows, columns, 1]);
         memory_bound(schedule, CostTerms::outer(tiling), product.dtype, context)
@@ -231,7 +268,6 @@ impl GemmKernel for gemm_tiny::Instance {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        product.check_row_major_output()?;
         // Neighbouring threads go down the rows first, which in a taller matrix is not coalesced.
         require(product.rows()[0] <= 4 * tiling.registers() as i64, "it takes at most 32 rows")?;
         let schedule = product.schedule([tiling.registers(), 1, 1]);
@@ -240,7 +276,7 @@ impl GemmKernel for gemm_tiny::Instance {
 
     /// A thread for each work tile, in at most a few waves of blocks.
     fn launch<I: Index>(
-        product: &Product,
+        (product, _): (&Product, Option<&Implicit>),
         schedule: Schedule,
         context: &Context,
     ) -> Result<Launch<EpilogueScalars>, Refusal> {
@@ -273,17 +309,12 @@ impl Product {
     /// With that tile, no cluster, and each operand read along its closer axis.
     pub(super) fn schedule(&self, tile: [usize; 3]) -> Schedule {
         let k_major = self.operands.map(|operand| !operand.is_column_major());
-        Schedule { tile, k_major, cluster: [1, 1], split_length: 0 }
+        Schedule::new(tile, k_major)
     }
 
     /// Whether an operand can be read along its closer axis in vectors of `width`.
     fn check_vectors(&self, ab: usize, width: usize) -> Result<(), Refusal> {
         let operand = self.operands[ab];
         require(operand.transposed_if(operand.is_column_major()).vectorises(width), NO_VECTORS)
-    }
-
-    /// The transposed product is then the one to take.
-    pub(super) fn check_row_major_output(&self) -> Result<(), Refusal> {
-        require(!self.output.is_column_major(), "it needs A's rows to be the output's rows")
     }
 }

@@ -9,18 +9,19 @@ use tilekit_kernels::layout::KTile;
 use super::Gemm;
 use super::cost::CostTerms;
 use super::cost_tma::{Form, TmaCost};
-use super::kernels::{GemmKernel, Schedules};
+use super::kernels::{GemmKernel, Loader, Schedules};
 use super::problem::GemmProblem;
 use super::product::Product;
 use super::size::Schedule;
 use crate::ops::cost::tiles;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::plan::search::require;
-use crate::plan::{Candidate, Context, Implements, Index, Launch, Refusal};
+use crate::plan::{Candidate, Context, Implements, Index, Refusal};
 
 impl<const RESIDENT: usize> GemmKernel for gemm_tma::Instance<(), (), (), RESIDENT> {
     type Tiling = gemm_tma::Tiling;
     type Cost = TmaCost;
+    const LOADER: Loader = Loader::Tma;
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
         let is_k_major = product.check_tma(tiling.tile, ab)?;
@@ -32,23 +33,15 @@ impl<const RESIDENT: usize> GemmKernel for gemm_tma::Instance<(), (), (), RESIDE
         product: &Product,
         _: &Context,
     ) -> Result<impl Schedules<TmaCost>, Refusal> {
-        product.check_row_major_output()?;
-        Ok(product
-            .tma_schedules(tiling.tile, Form { block: tiling.block(RESIDENT), is_swapped: false }))
-    }
-
-    fn launch<I: Index>(
-        product: &Product,
-        schedule: Schedule,
-        context: &Context,
-    ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        product.persistent_launch::<I>(schedule, &product.operands, context)
+        let form = Form { block: tiling.block(RESIDENT), is_swapped: false };
+        Ok(clustered(product.tma_schedule(tiling.tile), TmaCost::new(product, form)))
     }
 }
 
 impl GemmKernel for gemm_swapped::Instance {
     type Tiling = gemm_swapped::Tiling;
     type Cost = TmaCost;
+    const LOADER: Loader = Loader::Tma;
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
         require(product.check_tma(tiling.tile, ab)? || ab == 1, "it needs A to be K-major")
@@ -60,7 +53,6 @@ impl GemmKernel for gemm_swapped::Instance {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules<TmaCost>, Refusal> {
-        product.check_row_major_output()?;
         let rows = product.rows()[0];
         let even = move |most: usize| {
             (tiles(rows, tiles(rows, most) as usize) as usize).next_multiple_of(ROW_STEP)
@@ -72,17 +64,14 @@ impl GemmKernel for gemm_swapped::Instance {
             if across * tiles(rows, last) > enough { tiling.tile[0] / 2 } else { ROW_STEP }
         };
         let next = move |&last: &usize| (last > least(last)).then(|| even(last - ROW_STEP));
-        let form = Form { block: tiling.block(false), is_swapped: true };
-        let heights = successors(Some(even(tiling.tile[0])), next);
-        Ok(heights.flat_map(move |height| product.tma_schedules([height, tiling.tile[1]], form)))
-    }
-
-    fn launch<I: Index>(
-        product: &Product,
-        schedule: Schedule,
-        context: &Context,
-    ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        product.persistent_launch::<I>(schedule, &product.operands, context)
+        let cost = TmaCost::new(product, Form { block: tiling.block(false), is_swapped: true });
+        let tallest = Schedule { has_any_rows: true, ..product.tma_schedule(tiling.tile) };
+        Ok(successors(Some(even(tiling.tile[0])), next).flat_map(move |height| {
+            clustered(
+                Schedule { tile: [height, tallest.tile[1], tallest.tile[2]], ..tallest },
+                cost,
+            )
+        }))
     }
 }
 
@@ -103,6 +92,7 @@ unsafe impl Implements<Gemm> for gemm_gated::Instance {
             && (b.strides, b.batch_strides) == (other.strides, other.batch_strides);
         require(are_alike, "it needs both Bs to have the same strides")?;
         require(problem.splits < 2 && problem.reducer.is_none(), "it does not split K")?;
+        Plain::check_output(&gate)?;
         for (product, ab) in [(&gate, 0), (&gate, 1), (&up, 1)] {
             Plain::check_operand(tiling, product, ab)?;
         }
@@ -111,11 +101,11 @@ unsafe impl Implements<Gemm> for gemm_gated::Instance {
         let mut wide = gate;
         (wide.operands[1].lengths[0], wide.output.lengths[1]) =
             (2 * gate.rows()[1], 2 * gate.rows()[1]);
-        let unsplit = GemmProblem { splits: 1, ..*problem };
+        let unsplit = GemmProblem { splits: 1, ..problem.clone() };
         let (time, mut schedule) = unsplit.best_schedule::<Plain>(&wide, tiling, 0, context)?;
         schedule.tile[1] /= 2;
         let launch =
-            gate.persistent_launch::<I>(schedule, &[gate.operands[0], b, other], context)?;
+            gate.persistent_launch::<I>(schedule, (&[gate.operands[0], b, other], None), context)?;
         Ok(Candidate::new(time, [launch]))
     }
 }
@@ -123,6 +113,7 @@ unsafe impl Implements<Gemm> for gemm_gated::Instance {
 impl GemmKernel for gemm_warp::Instance {
     type Tiling = gemm_warp::Tiling;
     type Cost = CostTerms;
+    const LOADER: Loader = Loader::Tma;
 
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
         product.check_tma([gemm_warp::ROWS, tiling.columns], ab).map(drop)
@@ -133,17 +124,8 @@ impl GemmKernel for gemm_warp::Instance {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        product.check_row_major_output()?;
         let schedule = product.tma_schedule([gemm_warp::ROWS, tiling.columns]);
         Ok([(schedule, CostTerms::warp(schedule.tile, context))])
-    }
-
-    fn launch<I: Index>(
-        product: &Product,
-        schedule: Schedule,
-        context: &Context,
-    ) -> Result<Launch<EpilogueScalars>, Refusal> {
-        product.persistent_launch::<I>(schedule, &product.operands, context)
     }
 }
 
@@ -159,17 +141,11 @@ impl Product {
         map.map(|_| schedule.k_major[ab])
             .ok_or("TMA needs contiguous rows, aligned to 16 bytes and in rising order")
     }
+}
 
-    /// One for each shape of a cluster.
-    fn tma_schedules(
-        &self,
-        tile: [usize; 2],
-        form: Form,
-    ) -> impl Iterator<Item = (Schedule, TmaCost)> {
-        let (alone, blocks) = (self.tma_schedule(tile), form.block.cluster);
-        (0..=blocks.ilog2()).map(move |log2| {
-            let schedule = Schedule { cluster: [1 << log2, blocks >> log2], ..alone };
-            (schedule, TmaCost::new(self, &schedule, form))
-        })
-    }
+/// The schedule of a block, with each shape of its cluster.
+fn clustered(alone: Schedule, cost: TmaCost) -> impl Iterator<Item = (Schedule, TmaCost)> {
+    let blocks = cost.form.block.cluster;
+    (0..=blocks.ilog2())
+        .map(move |log2| (Schedule { cluster: [1 << log2, blocks >> log2], ..alone }, cost))
 }

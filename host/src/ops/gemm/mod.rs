@@ -3,7 +3,7 @@
 pub(super) mod cost;
 mod cost_tma;
 mod geometry;
-mod kernels;
+pub(super) mod kernels;
 mod kernels_tma;
 pub(super) mod launches;
 pub(super) mod persistent;

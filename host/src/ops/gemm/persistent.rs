@@ -4,11 +4,11 @@ use std::array::from_fn;
 use std::mem::offset_of;
 
 use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
+use tilekit_kernels::grid::Grid;
 use tilekit_kernels::grid::gemm::persistent::Persistent;
 use tilekit_kernels::grid::gemm::product::Args;
-use tilekit_kernels::grid::{Grid, gemm_swapped};
-use tilekit_kernels::layout::KTile;
-use tilekit_kernels::pipeline::SUBTILE_ROWS;
+use tilekit_kernels::layout::{Divisor, I32, Index as _, KTile, Radix, Slide};
+use tilekit_kernels::pipeline::{SUBTILE_ROWS, Unfolding};
 
 use super::launches::Sources;
 use super::product::{BatchedMatrix, Product};
@@ -23,6 +23,17 @@ use crate::plan::{Card, Context, Index, Launch, Refusal};
 pub fn clusters(card: &Card, blocks: usize) -> usize {
     let usable = if blocks > 2 { card.multiprocessors * 10 / 11 } else { card.multiprocessors };
     (usable / blocks).max(1)
+}
+
+/// The tensors that TMA loads for a product one of whose operands is an image's column matrix.
+pub struct Implicit {
+    /// The image's number among the plan's operands.
+    pub operand: usize,
+    /// Its map, which lacks only the rows of a box.
+    pub image: TensorMap,
+    pub unfolding: Unfolding,
+    /// The other operand, and the lengths of its batch axes.
+    pub other: (BatchedMatrix, [i64; 3]),
 }
 
 impl BatchedMatrix {
@@ -47,6 +58,7 @@ impl BatchedMatrix {
             strides: axes.map(|(_, stride)| (bytes(stride) as u64).max(WIDEST_ACCESS as u64)),
             box_rows: box_rows as u32,
             element_bytes: self.placement.element_bytes as u32,
+            ..TensorMap::default()
         })
     }
 
@@ -86,38 +98,41 @@ impl Product {
     pub fn persistent_launch<I: Index>(
         &self,
         schedule: Schedule,
-        loaded: &[BatchedMatrix],
+        (loaded, implicit): (&[BatchedMatrix], Option<&Implicit>),
         context: &Context,
     ) -> Result<Launch<EpilogueScalars>, Refusal> {
         let splits = self.size().splits(schedule.split_length);
+        let is_image = |matrix: &BatchedMatrix| {
+            implicit.is_some_and(|implicit| implicit.operand == matrix.placement.operand)
+        };
         let [a, b, up] = from_fn(|nth| {
             let (operand, ab) = (loaded.get(nth)?, nth.min(1));
-            let map = operand.k_tile_map(
-                self.batch,
-                schedule.tile[ab],
-                schedule.k_major[ab],
-                schedule.cluster[1 - ab],
-            );
-            map.zip(Some(operand.placement.operand))
+            let (matrix, batch) = match implicit {
+                Some(implicit) if !is_image(operand) => implicit.other,
+                _ => (*operand, self.batch),
+            };
+            let (k_major, multicast) = (schedule.k_major[ab], schedule.cluster[1 - ab]);
+            let tiled = matrix.k_tile_map(batch, schedule.tile[ab], k_major, multicast)?;
+            let map = implicit.filter(|_| is_image(operand)).map_or(tiled, |it| it.image);
+            Some((TensorMap { box_rows: tiled.box_rows, ..map }, operand.placement.operand))
         });
         let stored = self.output_map(splits).zip(Some(self.written(splits).placement.operand));
-        let rows =
-            context.instance.tiling_as::<gemm_swapped::Tiling>().map_or(0, |_| schedule.tile[0]);
+        let operand = is_image(&self.operands[1]).into();
+        let unfolding = implicit.map(|implicit| Unfolding { operand, ..implicit.unfolding });
         Ok(launch(
             self.arguments::<I>(schedule)?,
-            [a, b, stored, up],
-            (schedule.cluster, rows),
+            ([a, b, stored, up], unfolding),
+            schedule,
             context,
         ))
     }
 }
 
-/// The launch of a persistent kernel whose clusters have the shape `cluster`, and whose tile has `rows`
-/// if the kernel takes any. Each map comes with the number of its operand.
+/// The launch of a persistent kernel. Each map comes with the number of its operand.
 pub fn launch<I: Index, F: Fields, O: Fields>(
     (product, sources): (Args<(), I, F, O>, Sources),
-    maps: [Option<(TensorMap, usize)>; 4],
-    (cluster, rows): ([usize; 2], usize),
+    (maps, unfolding): ([Option<(TensorMap, usize)>; 4], Option<Unfolding>),
+    schedule: Schedule,
     context: &Context,
 ) -> Launch<EpilogueScalars> {
     let (Context { instance, card, .. }, Grid { width, height }) =
@@ -130,8 +145,9 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
         maps: maps.map(|map| map.unwrap_or_default().0),
         uses_tma: maps.map(|map| map.is_some()),
         clusters: clusters as u32,
-        cluster_shape: cluster.map(usize::ilog2),
-        rows: rows as u32,
+        cluster_shape: schedule.cluster.map(usize::ilog2),
+        rows: if schedule.has_any_rows { schedule.tile[0] as u32 } else { 0 },
+        unfolding: unfolding.unwrap_or_else(no_unfolding),
         product,
     };
 
@@ -148,6 +164,19 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
     launch
 }
 
+pub fn no_unfolding() -> Unfolding {
+    Unfolding {
+        spatial_axes: 0,
+        operand: 0,
+        k_of_tap: Divisor::new(i32::MAX.into()),
+        windows: Radix::new([1; 4]),
+        taps: Radix::new([1; 3]),
+        channels: I32::ZERO,
+        slides: [Slide { stride: I32::ZERO, dilation: I32::ZERO, pad: I32::ZERO }; 3],
+        first_tap: [I32::ZERO; 3],
+    }
+}
+
 structures! {
-    [I: Index, F: Fields, O: Fields] Persistent<(), I, F, O> { maps, uses_tma, clusters, cluster_shape, rows, product }
+    [I: Index, F: Fields, O: Fields] Persistent<(), I, F, O> { maps, uses_tma, clusters, cluster_shape, rows, unfolding, product }
 }

@@ -1,16 +1,19 @@
 //! A validated GEMM, and the search for an instance's best schedule.
 
+use std::sync::Arc;
+
 use tilekit_kernels::instance::Template;
 
-use super::cost::CostModel;
-use super::kernels::GemmKernel;
+use super::cost::Cheapest;
+use super::kernels::{GemmKernel, Loader};
+use super::persistent::Implicit;
 use super::product::Product;
 use super::repack::Repacking;
 use super::size::{GemmSize, MOST_SPLITS, Schedule, Shape};
 use super::split_k::reducers;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::precision::{Precision, tolerance_of_sum};
-use crate::plan::search::cheapest;
+use crate::plan::search::{cheapest, require};
 use crate::plan::{Candidate, Card, Context, Index, Launch, Problem, Refusal, Tolerance};
 use crate::runtime::Instance;
 
@@ -18,9 +21,11 @@ pub(super) const NO_SPLIT: Refusal =
     "it reduces a split-K, for which K or the workspace is too small";
 
 /// A product, and what its plan may use.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct GemmProblem {
     pub(super) product: Product,
+    /// What its operands are, if it is an implicit GEMM.
+    pub(crate) implicit: Option<Arc<Implicit>>,
     /// The second product of the gated form.
     pub(super) gated: Option<Product>,
     pub(super) epilogue: Template,
@@ -31,7 +36,7 @@ pub struct GemmProblem {
     /// The only tile and cluster shape to take, as [`Variant`](super::Variant)s ask.
     pub(super) forced: Option<Shape>,
     /// Whether the options limit the instances. Only then can they mean a reduction's.
-    pub(crate) has_tiling: bool,
+    pub(super) has_tiling: bool,
     /// The instance that must reduce a split-K, if they do.
     pub(super) reducer: Option<&'static Instance>,
 }
@@ -59,6 +64,7 @@ impl GemmProblem {
         let (gated, epilogue, forced, reducer) = (None, Template::NONE, None, None);
         Self {
             product,
+            implicit: None,
             gated,
             epilogue,
             precision,
@@ -75,12 +81,13 @@ impl GemmProblem {
     }
 
     /// An instance's launches, for one product after the other.
-    pub(super) fn candidate<K: GemmKernel, I: Index>(
+    pub(crate) fn candidate<K: GemmKernel, I: Index>(
         &self,
         tiling: &K::Tiling,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         self.precision.admits(context.instance)?;
+        require(self.implicit.is_none() || K::LOADER == Loader::Tma, "it cannot slide a window")?;
         self.products().try_fold(Candidate::new(0.0, []), |mut all, &product| {
             let rest = Context { limit: context.limit - all.cost, ..*context };
             let Candidate { cost, launches } = self.cheapest::<K, I>(product, tiling, &rest)?;
@@ -96,11 +103,15 @@ impl GemmProblem {
         tiling: &K::Tiling,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
-        let can_split =
-            K::CAN_SPLIT && I::BITS == 32 && reducers(product.dtype, context).next().is_some();
+        let can_split = K::CAN_SPLIT
+            && I::BITS == 32
+            && (self.epilogue == Template::NONE
+                || reducers(product.dtype, context).next().is_some());
+        let for_copies = if self.implicit.is_some() { 0 } else { self.workspace_bytes };
         let candidate = |whole: Product| {
+            K::check_output(&whole)?;
             let check = |product: &Product, ab| K::check_operand(tiling, product, ab);
-            let repacking = Repacking::new(whole, self.workspace_bytes, check)?;
+            let repacking = Repacking::new(whole, for_copies, check)?;
             let pieces = repacking.count() as f64;
             let copying: f64 = repacking.pieces(0).map(|piece| piece.microseconds()).sum();
             let first = repacking.first();
@@ -130,18 +141,14 @@ impl GemmProblem {
         spare: usize,
         context: &Context,
     ) -> Result<(f64, Schedule), Refusal> {
-        let (size, mut best, mut limit) = (product.size(), None, context.limit);
+        let (size, mut best) = (product.size(), Cheapest::under(context.limit));
         for (schedule, model) in K::schedules(tiling, product, context)? {
-            let lengths = self.split_lengths(&size, schedule.tile[2], spare);
-            if self.forced.is_none_or(|shape| shape == schedule.shape())
-                && let Some(priced) =
-                    model.best_split(&size, schedule, lengths, &context.card, limit)
-                && (best.is_none() || priced.0 < limit)
-            {
-                (best, limit) = (Some(priced), priced.0);
+            if self.forced.is_none_or(|shape| shape == schedule.shape()) {
+                let lengths = self.split_lengths(&size, schedule.tile[2], spare);
+                best.try_splits(&model, &size, schedule, lengths, &context.card);
             }
         }
-        best.ok_or(NO_SPLIT)
+        best.found().ok_or(NO_SPLIT)
     }
 
     /// The launch that multiplies, and the one that reduces a split-K.
@@ -153,7 +160,7 @@ impl GemmProblem {
     ) -> Result<impl Iterator<Item = Launch<EpilogueScalars>> + use<K, I>, Refusal> {
         let size = product.size();
         let splits = size.splits(schedule.split_length);
-        let first = K::launch::<I>(product, schedule, context)?;
+        let first = K::launch::<I>((product, self.implicit.as_deref()), schedule, context)?;
         let reduce = || product.reduction(splits).launch(&size, self.reducer, context);
         let second = (splits > 1).then(reduce).transpose()?;
         Ok([first.workspace(size.workspace_bytes(splits))].into_iter().chain(second))

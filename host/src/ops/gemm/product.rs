@@ -9,6 +9,7 @@ use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, UP, broadcast_addend
 use crate::plan::Descs;
 use crate::plan::search::INDEX_32_LIMIT;
 
+pub const CACHE_LINE: usize = 128;
 const BATCH_AXES: usize = 3;
 /// A, B, C, the bias and the residual.
 const TENSORS: [usize; 5] = [0, 1, 2, 3, 4];
@@ -100,7 +101,7 @@ impl BatchedMatrix {
 
     /// Whether its rows are a whole number of cache lines apart.
     pub fn has_whole_lines(&self) -> bool {
-        self.strides[0] * self.placement.element_bytes as i64 % 128 == 0
+        self.strides[0] * self.placement.element_bytes as i64 % CACHE_LINE as i64 == 0
     }
 
     fn fits_32_bits(&self) -> bool {
@@ -134,6 +135,8 @@ pub struct Product {
     pub is_gated: bool,
     /// Whether the epilogue is expected to have SiLU or a GELU. This only affects costs.
     pub has_sigmoid: bool,
+    /// If an operand is an image's column matrix: which, and the elements of the image.
+    pub unfolded: Option<(usize, f64)>,
 }
 
 impl Product {
@@ -188,6 +191,7 @@ impl Product {
             addends: from_fn(|which| matrix(FIRST_ADDEND + which)),
             is_gated,
             has_sigmoid: false,
+            unfolded: None,
         };
         Ok(product.simplified())
     }
@@ -218,6 +222,7 @@ impl Product {
             operands: [self.operands[1], self.operands[0]],
             output: self.output.transposed(),
             addends: self.addends.map(|addend| addend.map(BatchedMatrix::transposed)),
+            unfolded: self.unfolded.map(|(ab, elements)| (1 - ab, elements)),
             ..self
         }
     }
@@ -234,6 +239,9 @@ impl Product {
         let (Self { dtype, batch, .. }, rows, k) = (*self, self.rows(), self.k());
         // An operand that a batch axis shares comes from memory once.
         let elements = |ab: usize| {
+            if let Some((_, elements)) = self.unfolded.filter(|image| image.0 == ab) {
+                return elements;
+            }
             let own = batch.iter().zip(self.operands[ab].batch_strides).filter(|axis| axis.1 != 0);
             own.map(|axis| *axis.0 as f64).product::<f64>() * rows[ab] as f64 * k as f64
         };

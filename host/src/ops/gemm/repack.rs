@@ -7,7 +7,7 @@ use std::mem::replace;
 
 use tilekit_kernels::arch::WIDEST_ACCESS;
 
-use super::product::{BatchedMatrix, Product};
+use super::product::{BatchedMatrix, CACHE_LINE, Product};
 use crate::base::{DType, TensorDesc};
 use crate::ops::cost::tiles;
 use crate::ops::epilogue::{EpilogueScalars, Placement};
@@ -16,8 +16,6 @@ use crate::ops::window::Window;
 use crate::plan::search::INDEX_32_LIMIT;
 use crate::plan::{Context, Launch, Place, Refusal};
 
-/// Copies start at multiples of this, as do their rows if those are long.
-const CACHE_LINE: usize = 128;
 const MOST_PIECES: usize = 64;
 /// What a copy adds on an H100: once, and for each byte that it writes, much of which stays in L2.
 const LAUNCH_MICROSECONDS: f64 = 4.2;

@@ -30,6 +30,8 @@ pub struct Schedule {
     pub cluster: [usize; 2],
     /// The K of each split, in whole K tiles.
     pub split_length: i64,
+    /// Whether the kernel takes the tile's rows at run time.
+    pub has_any_rows: bool,
 }
 
 /// What a plan chooses besides the instance and the split: the tile's rows, and a cluster's blocks
@@ -37,6 +39,11 @@ pub struct Schedule {
 pub type Shape = [usize; 2];
 
 impl Schedule {
+    /// With no cluster, and K not yet split.
+    pub fn new(tile: [usize; 3], k_major: [bool; 2]) -> Self {
+        Self { tile, k_major, cluster: [1, 1], split_length: 0, has_any_rows: false }
+    }
+
     /// Those of a split.
     pub fn k_tiles(&self) -> f64 {
         self.split_length as f64 / self.tile[2] as f64

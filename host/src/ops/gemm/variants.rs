@@ -47,7 +47,9 @@ impl Variant {
             KERNELS.of(Template::of::<K>()).filter(|it| it.reads(size.dtype) && !it.is_wide)
         {
             let tiling = instance.tiling_as().expect("it is of this kernel");
-            if (0..2).any(|ab| K::check_operand(tiling, product, ab).is_err()) {
+            if K::check_output(product).is_err()
+                || (0..2).any(|ab| K::check_operand(tiling, product, ab).is_err())
+            {
                 continue;
             }
             let context = Context {

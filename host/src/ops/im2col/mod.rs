@@ -69,7 +69,7 @@ impl Operation for Im2Col {
         search.kernel::<im2col_entries::Instance>(&KERNELS);
         search.kernel::<im2col_plain::Instance>(&KERNELS);
         if let Some(copy) = &problem.view {
-            search.through::<CopyOp>(copy, None);
+            search.through::<CopyOp>(copy);
         }
     }
 

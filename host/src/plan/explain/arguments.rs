@@ -28,7 +28,10 @@ impl Explanation {
         let map = |&offset: &usize| {
             // SAFETY: the launch has a map there, and any bytes are a valid one.
             let map = unsafe { plain[offset..].as_ptr().cast::<TensorMap>().read_unaligned() };
+            let TensorMap { spatial_axes, lower, upper, steps, .. } = map;
+            let im2col = json!({ "spatial_axes": spatial_axes, "lower": lower, "upper": upper, "steps": steps });
             json!({
+                "im2col": (spatial_axes > 0).then_some(im2col),
                 "offset": offset,
                 "element_bytes": map.element_bytes,
                 "lengths": map.lengths,

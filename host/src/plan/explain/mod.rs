@@ -60,12 +60,21 @@ impl Explanation {
         // The emulator gives persistent kernels fewer blocks than a card would.
         let card = Card { most_blocks: usize::MAX, ..device.card };
         let descs = arrange(operation.operands(), operands)?;
-        let choice = Choice::new((device, card), operation, &descs, true)?.with_scalars(scalars);
+        let mut choice =
+            Choice::new((device, card), operation, &descs, true)?.with_scalars(scalars);
         let address = |(nth, desc): (u64, &Option<&TensorDesc>)| {
             let middle = nth.wrapping_mul(REGION) + REGION / 2;
             middle + desc.map_or(0, TensorDesc::bytes_into_sector) as u64
         };
-        let addresses = (0..).zip(descs.iter().chain(&[None])).map(address).collect();
+        let addresses: Vec<_> = (0..).zip(descs.iter().chain(&[None])).map(address).collect();
+        choice.ranking.candidates[choice.chosen].candidate.launches.retain(|launch| {
+            let mut is_run = false;
+            bind(launch, &addresses, &mut |_| {
+                is_run = true;
+                Ok(())
+            })
+            .is_ok_and(|()| is_run)
+        });
         let mut all = Self { device: device.clone(), choice, addresses, traffic: Vec::new() };
         for (nth, launch) in all.launches().to_vec().iter().enumerate() {
             if all.traced(launch.instance()).is_none() {

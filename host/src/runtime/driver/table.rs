@@ -218,6 +218,20 @@ table! {
         box_strides: *const u32,
         interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int
     );
+    encode_im2col = ["cuTensorMapEncodeIm2col", ""](
+        map: *mut TensorMap,
+        dtype: c_int,
+        rank: c_uint,
+        address: u64,
+        lengths: *const u64,
+        strides: *const u64,
+        lower: *const c_int,
+        upper: *const c_int,
+        channels: u32,
+        pixels: u32,
+        steps: *const u32,
+        interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int
+    );
 
     begin_capture = ["cuStreamBeginCapture_v2", "hipStreamBeginCapture"](
         stream: Handle, mode: c_int
@@ -291,19 +305,41 @@ impl Table {
         const SWIZZLE_OF_128_BYTES: c_int = 3;
         const FETCH_256_BYTES: c_int = 3;
         // SAFETY: by the caller.
-        let TensorMap { address, lengths, strides, box_rows, element_bytes } = unsafe { *map };
+        let mut plain = unsafe { *map };
         // The unsigned types of 2, 4 and 8 bytes are numbers 1, 2 and 4.
-        let dtype = element_bytes as c_int / 2;
-        let sides = [KTile::ROW_BYTES as u32 / element_bytes, box_rows, 1, 1, 1];
-        let steps = [1; 5];
-        let (lengths, strides, sides, steps) =
-            (lengths.as_ptr(), strides.as_ptr(), sides.as_ptr(), steps.as_ptr());
+        let dtype = plain.element_bytes as c_int / 2;
+        let sides = [KTile::ROW_BYTES as u32 / plain.element_bytes, plain.box_rows, 1, 1, 1];
+        let (mut steps, axes) = ([1; 5], plain.spatial_axes as usize);
+        if axes > 0 {
+            (plain.lengths[1 + axes], plain.strides[axes]) = (plain.lengths[4], plain.strides[3]);
+            steps[1..=axes].copy_from_slice(&plain.steps[..axes]);
+        }
+        let (address, lengths, strides, steps) =
+            (plain.address, plain.lengths.as_ptr(), plain.strides.as_ptr(), steps.as_ptr());
+        let (rank, lower, upper) = (2 + axes as u32, plain.lower.as_ptr(), plain.upper.as_ptr());
         let (swizzle, fetch) = (SWIZZLE_OF_128_BYTES, FETCH_256_BYTES);
         // SAFETY: the arrays have the lengths that rank 5 needs.
         unsafe {
-            self.encode_tiled(
-                map, dtype, 5, address, lengths, strides, sides, steps, 0, swizzle, fetch, 0,
-            )
+            match axes {
+                0 => self.encode_tiled(
+                    map,
+                    dtype,
+                    5,
+                    address,
+                    lengths,
+                    strides,
+                    sides.as_ptr(),
+                    steps,
+                    0,
+                    swizzle,
+                    fetch,
+                    0,
+                ),
+                _ => self.encode_im2col(
+                    map, dtype, rank, address, lengths, strides, lower, upper, sides[0], sides[1],
+                    steps, 0, swizzle, fetch, 0,
+                ),
+            }
         }
     }
 

@@ -50,8 +50,12 @@ impl Stream {
     }
 
     /// The stream's own workspace, grown to `bytes`. Threads may share it, because a call holds its
-    /// buffers until all its launches are queued.
+    /// buffers until all its launches are queued. More than it keeps is for the one call, except in a
+    /// graph, which would hold each call's.
     fn own_workspace(&self, bytes: usize) -> Result<Tensor> {
+        if bytes > Self::WORKSPACE_BYTES && !matches!(self.target, Target::Graph(_)) {
+            return self.empty::<u8>([bytes]);
+        }
         let own = &mut self.workspace().own;
         if let Some(enough) = own.as_ref().filter(|workspace| workspace.desc().len() >= bytes) {
             return Ok(enough.clone());

@@ -14,17 +14,33 @@ macro_rules! harmless {
     };
 }
 
-/// A copy of a box, with `{box}` standing between `$before` and `$after`.
-macro_rules! copy_box {
-    ($map:ident, $corner:ident, $before:expr, $after:literal, $($operands:tt)*) => {
-        asm!(
-            concat!("cp.async.bulk.tensor.5d.", $before, "[{}, {{{}, {}, {}, {}, {}}}]", $after),
-            in(reg64) core::ptr::from_ref($map),
-            in(reg32) $corner[0], in(reg32) $corner[1], in(reg32) $corner[2],
-            in(reg32) $corner[3], in(reg32) $corner[4],
-            $($operands)*
-        )
-    };
+/// A TMA load of that rank and mode. `$operands` are those of its corner and its offsets.
+macro_rules! load_box {
+    ($rank:literal, $mode:literal, $map:ident, $to:ident, $mbarrier:ident, $blocks:ident,
+     $corner:literal, $offsets:literal, $($operands:tt)*) => {{
+        let (map, to, mbarrier) = (core::ptr::from_ref($map), shared($to), shared($mbarrier));
+        match $blocks {
+            None => asm!(
+                concat!(
+                    "cp.async.bulk.tensor.", $rank, ".shared::cluster.global", $mode,
+                    ".mbarrier::complete_tx::bytes [{to}], [{map}, ", $corner, "], [{mbarrier}]",
+                    $offsets, ";"
+                ),
+                $($operands)*,
+                map = in(reg64) map, to = in(reg32) to, mbarrier = in(reg32) mbarrier
+            ),
+            Some(blocks) => asm!(
+                concat!(
+                    "cp.async.bulk.tensor.", $rank, ".shared::cluster.global", $mode,
+                    ".mbarrier::complete_tx::bytes.multicast::cluster [{to}], [{map}, ", $corner,
+                    "], [{mbarrier}]", $offsets, ", {blocks};"
+                ),
+                $($operands)*,
+                map = in(reg64) map, to = in(reg32) to, mbarrier = in(reg32) mbarrier,
+                blocks = in(reg16) blocks
+            ),
+        }
+    }};
 }
 
 impl AsyncCopy for Device {
@@ -118,31 +134,54 @@ impl AsyncCopy for Device {
     unsafe fn tma_load(
         self,
         map: &TensorMap,
-        corner: [i32; 5],
+        [a, b, c, d, e]: [i32; 5],
         to: u32,
         mbarrier: u32,
         blocks: Option<u16>,
     ) {
-        let (to, mbarrier) = (shared(to), shared(mbarrier));
         // SAFETY: the caller vouches for the map, the destination and the mbarrier.
         unsafe {
-            match blocks {
-                None => copy_box!(map, corner,
-                    "shared::cluster.global.mbarrier::complete_tx::bytes [{to}], ", ", [{mbarrier}];",
-                    to = in(reg32) to, mbarrier = in(reg32) mbarrier),
-                Some(blocks) => copy_box!(map, corner,
-                    "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{to}], ",
-                    ", [{mbarrier}], {blocks};",
-                    to = in(reg32) to, mbarrier = in(reg32) mbarrier, blocks = in(reg16) blocks),
+            load_box!("5d", "", map, to, mbarrier, blocks, "{{{}, {}, {}, {}, {}}}", "",
+                in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d, in(reg32) e)
+        }
+    }
+
+    unsafe fn tma_load_im2col(
+        self,
+        (map, spatial_axes): (&TensorMap, u32),
+        ([c, x, y, z, n], offsets): ([i32; 5], [u16; 3]),
+        to: u32,
+        mbarrier: u32,
+        blocks: Option<u16>,
+    ) {
+        // SAFETY: the caller vouches for the map, the destination and the mbarrier.
+        unsafe {
+            match spatial_axes {
+                1 => load_box!("3d", ".im2col", map, to, mbarrier, blocks,
+                    "{{{}, {}, {}}}", ", {{{}}}",
+                    in(reg32) c, in(reg32) x, in(reg32) n, in(reg16) offsets[0]),
+                2 => load_box!("4d", ".im2col", map, to, mbarrier, blocks,
+                    "{{{}, {}, {}, {}}}", ", {{{}, {}}}",
+                    in(reg32) c, in(reg32) x, in(reg32) y, in(reg32) n,
+                    in(reg16) offsets[0], in(reg16) offsets[1]),
+                _ => load_box!("5d", ".im2col", map, to, mbarrier, blocks,
+                    "{{{}, {}, {}, {}, {}}}", ", {{{}, {}, {}}}",
+                    in(reg32) c, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) n,
+                    in(reg16) offsets[0], in(reg16) offsets[1], in(reg16) offsets[2]),
             }
         }
     }
 
-    unsafe fn tma_store(self, map: &TensorMap, corner: [i32; 5], from: u32) {
+    unsafe fn tma_store(self, map: &TensorMap, [a, b, c, d, e]: [i32; 5], from: u32) {
         // SAFETY: the caller vouches for the map and the box.
         unsafe {
-            copy_box!(map, corner, "global.shared::cta.bulk_group ",
-                ", [{from}]; cp.async.bulk.commit_group;", from = in(reg32) shared(from));
+            asm!(
+                "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [{}, {{{}, {}, {}, {}, {}}}], [{}]; \
+                 cp.async.bulk.commit_group;",
+                in(reg64) core::ptr::from_ref(map),
+                in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d, in(reg32) e,
+                in(reg32) shared(from)
+            );
         }
     }
 

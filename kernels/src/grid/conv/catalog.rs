@@ -85,6 +85,35 @@ crate::catalog! {
     conv_direct::<bf16> { tile: [4, 2], taps: [3, 3], channels: 4 }
     conv_direct::<bf16> { tile: [8, 1] }
 
+    // Direct convolution with a filter of any size: channels first, in one axis, and channels last.
+    conv_ragged::<f32> { tile: [7, 2], taps: [5, 5] }
+    conv_ragged::<f32> { tile: [4, 1], taps: [3, 3], stride: 2 }
+    conv_ragged::<f32> { tile: [8, 1], taps: [2, 2] }
+    conv_ragged::<f32> { tile: [1, 4], taps: [1, 6], stride: 2 }
+    conv_ragged::<f32> { tile: [2, 7], taps: [1, 4], groups: 4 }
+    conv_ragged::<f32> { tile: [2, 4], taps: [1, 5], groups: 4, stride: 2 }
+    conv_ragged::<f32> { tile: [1, 8], taps: [1, 4], groups: 4 }
+    conv_ragged::<f16> { tile: [7, 2], taps: [5, 5] }
+    conv_ragged::<f16> { tile: [4, 1], taps: [3, 3], stride: 2 }
+    conv_ragged::<f16> { tile: [8, 1], taps: [2, 2] }
+    conv_ragged::<f16> { tile: [1, 4], taps: [1, 6], stride: 2 }
+    conv_ragged::<f16> { tile: [2, 7], taps: [1, 4], groups: 4 }
+    conv_ragged::<f16> { tile: [2, 4], taps: [1, 5], groups: 4, stride: 2 }
+    conv_ragged::<f16> { tile: [1, 8], taps: [1, 4], groups: 4 }
+    conv_ragged::<bf16> { tile: [7, 2], taps: [5, 5] }
+    conv_ragged::<bf16> { tile: [4, 1], taps: [3, 3], stride: 2 }
+    conv_ragged::<bf16> { tile: [8, 1], taps: [2, 2] }
+    conv_ragged::<bf16> { tile: [1, 4], taps: [1, 6], stride: 2 }
+    conv_ragged::<bf16> { tile: [2, 7], taps: [1, 4], groups: 4 }
+    conv_ragged::<bf16> { tile: [2, 4], taps: [1, 5], groups: 4, stride: 2 }
+    conv_ragged::<bf16> { tile: [1, 8], taps: [1, 4], groups: 4 }
+    conv_1d::<f32> { vector: 4, taps: 4 }
+    conv_1d::<f32> { vector: 4, taps: 8 }
+    conv_1d::<f16> { vector: 8, taps: 4 }
+    conv_1d::<f16> { vector: 8, taps: 8 }
+    conv_1d::<bf16> { vector: 8, taps: 4 }
+    conv_1d::<bf16> { vector: 8, taps: 8 }
+
     // Direct weight gradients, whose tile is the filter.
     conv_direct::<f32> { tile: [3, 3], taps: [4, 4], vector: 4, lead: 3, sharers: 128 }
     conv_direct::<f32> { tile: [7, 7], taps: [4, 4], vector: 4, lead: 1, sharers: 128 }
@@ -95,6 +124,13 @@ crate::catalog! {
     conv_direct::<bf16> { tile: [3, 3], taps: [2, 4], groups: 4, sharers: 32 }
     conv_direct::<bf16> { tile: [1, 7], taps: [1, 7], groups: 4, sharers: 16 }
     conv_direct::<bf16> { tile: [3, 3], sharers: 32 }
+    conv_direct::<f32> { tile: [1, 8], taps: [1, 4], sharers: 128 }
+    conv_direct::<f32> { tile: [5, 7], taps: [4, 1], sharers: 128 }
+    conv_direct::<f16> { tile: [1, 8], taps: [1, 4], sharers: 128 }
+    conv_direct::<f16> { tile: [5, 7], taps: [4, 1], sharers: 128 }
+    conv_direct::<bf16> { tile: [1, 8], taps: [1, 4], sharers: 128 }
+    conv_direct::<bf16> { tile: [5, 7], taps: [4, 1], sharers: 128 }
+    conv_direct::<f32> { tile: [1, 7], taps: [1, 7], groups: 4, sharers: 16 }
 
     // Convolution of any size.
     conv_direct::<f32> { tile: [1, 1], channels: 4, spreads: 1, index: 64 }

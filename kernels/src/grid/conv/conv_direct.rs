@@ -8,7 +8,7 @@ use core::array::from_fn;
 use core::marker::PhantomData;
 
 use super::patch::{Patch, Spread};
-use crate::arch::Gpu;
+use crate::arch::{Arch, Gpu};
 use crate::element::{Conversion, Element, Float};
 use crate::epilogue::{EpilogueArgs, OUTPUT};
 use crate::grid::Tiles;
@@ -119,17 +119,21 @@ pub struct Args<T, I> {
     pub epilogue: EpilogueArgs<T, Strided<I, 4>>,
 }
 
-/// The kernel for elements `T`, with tiling `C`.
-pub struct Instance<T = (), C = ()>(PhantomData<(T, C)>);
+/// The kernel for elements `T`, with tiling `C`. If it is `RAGGED`, its taps need not divide the filter.
+pub struct Instance<T = (), C = (), const RAGGED: bool = false>(PhantomData<(T, C)>);
 
-impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
+impl<T: Float, C: Tiled<Tiling>, const RAGGED: bool> Kernel for Instance<T, C, RAGGED> {
     type Args = Args<T, C::Index>;
-    const TEMPLATE: Template = Template::of::<Instance>();
+    const TEMPLATE: Template = Template::of::<Instance<(), (), RAGGED>>();
     const THREADS: usize = C::TILING.threads;
     const SHARED_BYTES: usize = match C::TILING.sharers {
         1 => 0,
         _ => C::TILING.registers() * Self::PITCH * size_of::<T::Sum>(),
     };
+    /// With a stride, a load has few products to hide behind. Given a bound, however loose, ptxas issues
+    /// a step's loads together.
+    const RESIDENT: Option<usize> = if C::TILING.stride > 1 { Some(1) } else { None };
+    const RESIDENT_ARCHS: &'static [Arch] = &[Arch::Sm90a];
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
@@ -142,7 +146,7 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
     }
 }
 
-impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
+impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>, const RAGGED: bool> Instance<T, C, RAGGED> {
     /// From one accumulator register of the block's threads to the next, in shared memory.
     const PITCH: usize = C::TILING.threads + C::TILING.tiles();
 
@@ -202,8 +206,8 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
         let (origin, units) = ([n, c, d, h, w - I::count(tiling.lead), group], args.units);
         let is_dense = tiling.vector > 1;
         let first_tap = [channel, c, taps[0], taps[1], taps[2], group];
-        // Only a gradient's taps, which are the pixels of an image, may end within a step.
-        let (is_ragged, lengths) = (tiling.sharers > 1, args.filter.descriptor().lengths);
+        // A gradient's taps are the pixels of an image, so they too may end within a step.
+        let (is_ragged, lengths) = (RAGGED || tiling.sharers > 1, args.filter.descriptor().lengths);
         let is_tap = |[down, across]: [usize; 2]| {
             let across = across - across % tiling.vector;
             !is_ragged
@@ -254,12 +258,15 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
     ) {
         let Stencil { tile, input: walk, .. } = C::TILING.stencil();
         let epilogue = args.epilogue.with(C::epilogue());
-        epilogue.apply_each(
-            gpu,
-            (batch, corner),
-            |nth| coordinate(nth, tile, [0, 1, X, GROUP]),
-            acc,
-        );
+        // Reading more addends at a time would take registers that the main loop has no use for.
+        epilogue.apply(gpu, acc, 8, |view, first, values| {
+            let at = |nth| coordinate(first + nth, tile, [0, 1, X, GROUP]);
+            epilogue.read(gpu, (view, batch, corner), at, values);
+        });
+        if C::TILING.spreads == 1 && epilogue.is_wide(OUTPUT) {
+            let output = epilogue.view::<T::Sum, 4>(OUTPUT, batch, corner);
+            return thread::store(gpu, &output, [I::ZERO; 4], tile, Walk::rows(1), acc);
+        }
         let output = epilogue.view::<T, 4>(OUTPUT, batch, corner);
         let output = output.map(|all| (*all).contiguous::<AXIS>());
         thread::store(gpu, &output.converting(Conversion::DEFAULT), [I::ZERO; 4], tile, walk, acc);

@@ -172,7 +172,7 @@ fn load<F: StageLoader, I: Index>(
                 stage.load(
                     gpu,
                     (k_tile, offsets[by_tma]),
-                    &args.maps[by_tma],
+                    (&args.maps[by_tma], None),
                     corner,
                     Multicast::ALONE,
                 );

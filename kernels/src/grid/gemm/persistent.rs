@@ -8,10 +8,10 @@ use super::scheduler::WorkTile;
 use crate::arch::{Gpu, TensorMap, WARPGROUP};
 use crate::element::Float;
 use crate::epilogue::Epilogue;
-use crate::layout::{Index, KTile, MatrixLayout, Strided};
+use crate::layout::{I32, Index, KTile, MatrixLayout, Strided};
 use crate::mma::MmaInput;
 use crate::pipeline::warpgroup::{multiply, multiply_split, terms};
-use crate::pipeline::{EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS};
+use crate::pipeline::{EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS, Unfolding};
 
 /// The arguments.
 #[derive(Clone, Copy)]
@@ -28,6 +28,8 @@ pub struct Persistent<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
     pub cluster_shape: [u32; 2],
     /// The rows of a block's tile for a kernel that takes any, and otherwise 0.
     pub rows: u32,
+    /// For an implicit GEMM.
+    pub unfolding: Unfolding,
     /// Its work tiles are those of whole clusters.
     pub product: Args<T, I, F, O>,
 }
@@ -36,27 +38,48 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
     /// A producer warpgroup that loads by TMA, with a warp for A and one for each B. Whole warps run
     /// the loop, which keeps it short and in uniform registers.
     #[inline]
-    pub fn produce(&self, gpu: impl Gpu, mut pipeline: Pipeline, tile: [usize; 2]) {
-        let (warp, layout) = (gpu.shuffle(gpu.thread() / 32 % 4, 0) as usize, pipeline.layout);
-        if warp >= layout.producers {
+    pub fn produce(&self, gpu: impl Gpu, pipeline: Pipeline, tile: [usize; 2]) {
+        let (warp, unfolding) = (gpu.shuffle(gpu.thread() / 32 % 4, 0) as usize, &self.unfolding);
+        if warp >= pipeline.layout.producers {
             return;
         }
-        let (ab, map) = (warp.min(1), &self.maps[warp + warp / 2]);
+        // An image has a loop for each order, so that what K does not change is found before the loop.
+        let k_major = self.product.operands[warp.min(1)].k_major;
+        match unfolding.spatial_axes > 0 && unfolding.operand as usize == warp {
+            false => self.load(gpu, (pipeline, warp), tile, k_major, None),
+            true if k_major => self.load(gpu, (pipeline, warp), tile, true, Some(unfolding)),
+            true => self.load(gpu, (pipeline, warp), tile, false, Some(unfolding)),
+        }
+    }
+
+    #[inline(always)]
+    fn load(
+        &self,
+        gpu: impl Gpu,
+        (mut pipeline, warp): (Pipeline, usize),
+        tile: [usize; 2],
+        k_major: bool,
+        unfolding: Option<&Unfolding>,
+    ) {
+        let (ab, cluster) = (warp.min(1), pipeline.layout.cluster);
         let (rows, smem_row) =
             if ab == 0 { (tile[0], 0) } else { (tile[1], tile[0] + warp / 2 * tile[1]) };
-        let k_tile =
-            KTile { rows, bytes: size_of::<T>(), k_major: self.product.operands[ab].k_major };
-        let multicast = self.multicast(gpu, layout.cluster, ab);
+        let k_tile = KTile { rows, bytes: size_of::<T>(), k_major };
+        let (map, multicast) = (&self.maps[warp + warp / 2], self.multicast(gpu, cluster, ab));
         gpu.await_earlier_launches();
-        self.work_tiles(gpu, tile, layout.cluster).for_each(|work| {
+        self.work_tiles(gpu, tile, cluster).for_each(|work| {
             let [row, _, inner, middle, outer] = self.corner(&work, ab);
             let row = if ab == 0 { row - self.overhang(&work) as i32 } else { row };
             for k in work.k_tiles(k_tile.k()) {
-                let stage = pipeline.acquire(gpu);
-                let corner = [row, k.get() as i32, inner, middle, outer];
+                let (tap, k) = match I32::of(k.get()) {
+                    window if unfolding.is_some() && !k_major => (I32::ZERO, window),
+                    k => self.unfolding.k_of_tap.divide(k),
+                };
+                let corner = [row, k.0, inner + tap.0, middle, outer];
+                let (stage, offset) = (pipeline.acquire(gpu), smem_row * KTile::ROW_BYTES);
                 gpu.wave_barrier();
                 stage.expect_bytes(gpu, k_tile.size());
-                stage.load(gpu, (k_tile, smem_row * KTile::ROW_BYTES), map, corner, multicast);
+                stage.load(gpu, (k_tile, offset), (map, unfolding), corner, multicast);
             }
         });
         pipeline.close(gpu);
