@@ -69,3 +69,9 @@ pub fn vectorises(
     let all_fit = axes.into_iter().filter(|&(length, _)| length != 1).all(fits);
     all_fit && run % width == 0 && alignment as i64 % width == 0
 }
+
+/// Where to cut an axis of two or more in two, so that vectors and tiles stay whole.
+pub fn about_half(length: i64) -> i64 {
+    let grain = 1 << (length / 2).ilog2().min(8);
+    length / 2 / grain * grain
+}

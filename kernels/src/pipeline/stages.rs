@@ -108,7 +108,8 @@ impl Pipeline {
         Stage { address: gpu.shuffle(stage.address, 0), ..stage }
     }
 
-    /// For a consumer's warp: it has read all that it needs of `stage`.
+    /// For a consumer's warp: it has read all that it needs of `stage`. Reads by its own
+    /// threads need a proxy fence first, if TMA is to fill the stage.
     #[inline]
     pub fn release(&self, gpu: impl Gpu, stage: Stage) {
         let (lane, cluster) = (gpu.thread() % 32, self.layout.cluster as u32);

@@ -5,15 +5,14 @@ use proptest::sample::select;
 use tilekit::half::f16;
 use tilekit::ndarray::ArrayD;
 use tilekit::{
-    Conv, ConvAlgorithm, ConvPass, DType, Epilogue, Error, Precision, Stream, Tensor, TensorDesc,
-    Window,
+    Conv, ConvAlgorithm, ConvPass, DType, Epilogue, Error, Precision, Stream, Tensor, Window,
 };
 
 use crate::support::layers::Layer;
 use crate::support::padded::Layout;
 use crate::support::products::Product;
 use crate::support::{
-    counting, device, download, for_all, for_all_on, on_gpu, stream, streams_with_hopper, upload,
+    counting, download, for_all, for_all_on, on_gpu, stream, streams_with_hopper, upload,
 };
 
 const FLOATS: &[DType] = &[DType::F32, DType::F64, DType::F16, DType::Bf16];
@@ -116,37 +115,6 @@ fn every_pass_gives_the_same_bits_on_every_run() {
         let once = run();
         assert!((0..if on_gpu() { 50 } else { 1 }).all(|_| run() == once), "{layer:?}");
     }
-}
-
-#[test]
-fn a_forward_pass_asks_for_at_most_twice_its_weights() {
-    let same = || Window::new([3]).pad([1]);
-    let layers = [
-        ([1, 2048, 4, 4], 64, 1),
-        ([1, 512, 7, 7], 512, 1),
-        ([64, 96, 28, 28], 96, 96),
-        ([1, 64, 200, 200], 8, 1),
-    ];
-    let mut most = 0;
-    for ((image, channels, groups), dtype) in
-        layers.iter().flat_map(|layer| FLOATS.iter().map(move |&dtype| (layer, dtype)))
-    {
-        let op = Conv::new(same()).groups(*groups).workspace(usize::MAX);
-        let weights = TensorDesc::new(dtype, op.weights_shape(image, *channels).unwrap()).unwrap();
-        let last = |[n, c, h, w]: [usize; 4]| {
-            let strides = [h * w * c, 1, w * c, c].map(|stride| stride as isize);
-            TensorDesc::new(dtype, [n, c, h, w]).unwrap().with_strides(strides).unwrap()
-        };
-        let (image, output) = (last(*image), last([image[0], *channels, image[2], image[3]]));
-        let needed = op.plan(&device(), &image, &weights, &output).unwrap().workspace_bytes();
-        assert!(needed <= 2 * weights.len() * dtype.bytes());
-        assert_eq!(
-            op.workspace(0).plan(&device(), &image, &weights, &output).unwrap().workspace_bytes(),
-            0
-        );
-        most = most.max(needed);
-    }
-    assert!(most > 0);
 }
 
 /// The result of each algorithm, which must agree, over an output that starts as NaN.

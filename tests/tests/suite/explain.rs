@@ -1,19 +1,13 @@
 //! `tilekit explain`.
 
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 use tilekit::kernels::arch::TensorMap;
 use tilekit::kernels::grid::col2im_scatter::Args;
 use tilekit::kernels::layout::I32;
 
-use crate::support::command::Folder;
+use crate::support::command::{Folder, explain};
 
 const CLASSIC: &str = "col2im --image 2x16x16x16 --filter 2 --stride 2 --tiling tile=128x128";
-
-fn explain(case: &str) -> Value {
-    Folder::new().run(&format!("explain {case} --json")).json().remove(0)
-}
 
 #[test]
 fn it_names_the_instance_that_runs_and_a_reason_for_each_other() {
@@ -147,16 +141,4 @@ fn the_padding_of_the_arguments_is_zero() {
         let padding = &hex[2 * start as usize..][2 * fields..2 * size_of::<TensorMap>()];
         assert!(!padding.is_empty() && padding.bytes().all(|digit| digit == b'0'), "{padding}");
     }
-}
-
-#[test]
-fn hundreds_of_launches_are_explained_in_three_seconds() {
-    let case = "conv --image 64x3x224x224 --out-channels 768 --filter 16 --stride 16 --pass data";
-    // The best of a few tries leaves out what other tests take of the machine.
-    let is_quick = |_| {
-        let start = Instant::now();
-        assert_eq!(explain(case)["launches"].as_array().unwrap().len(), 256);
-        start.elapsed() < Duration::from_secs(3)
-    };
-    assert!((0..5).any(is_quick));
 }

@@ -4,9 +4,10 @@
 use rayon::prelude::*;
 use tilekit::half::f16;
 use tilekit::ndarray::Array1;
-use tilekit::{Col2Im, CopyOp, DType, Epilogue, Im2Col, Plan, TensorDesc, Window};
+use tilekit::{Col2Im, Conv, CopyOp, DType, Epilogue, Im2Col, Plan, Tensor, TensorDesc, Window};
 
-use crate::support::{device, download, hash, stream, upload};
+use crate::support::command::explain;
+use crate::support::{counting, device, download, hash, stream, upload};
 
 fn is_wide(plan: &Plan) -> bool {
     plan.instance().tiling().to_string().ends_with("index=64")
@@ -137,4 +138,54 @@ fn a_convolution_reaches_pixels_2_to_the_31_apart() {
         .conv(&image, &weights, &mut output, &Window::new([2]).pad_end([1]), &Epilogue::new())
         .unwrap();
     assert_eq!(download::<f16>(&stream, &output), values(&[37, 47, 21]));
+}
+
+#[test]
+fn tensors_past_2_to_the_31_take_the_fast_kernels_in_pieces() {
+    for case in [
+        "conv --image 1x16x150x1282x722 --out-channels 16 --filter 1x3x3 --dtype bf16 --layout nhwc",
+        "col2im --image 1x16x160x180x180 --filter 3 --pad 1 --dtype bf16",
+        "im2col --image 1x16x160x180x180 --filter 3 --pad 1 --dtype bf16",
+        "copy --shape 65537x65539 --permute 1,0 --dtype u8",
+    ] {
+        let said = explain(case);
+        let instance = said["instance"].as_str().unwrap();
+        assert!(said["launches"].as_array().unwrap().len() > 1, "{case}");
+        assert!(!instance.ends_with("i64") && !instance.starts_with("copy_vector"), "{instance}");
+    }
+}
+
+/// Rows that are far apart make a small image as large.
+#[test]
+fn the_pieces_of_a_window_operation_give_what_the_whole_does() {
+    let (stream, shape) = (stream(), [2, 2, 9, 5]);
+    let buffer = stream.zeros::<f32>([(1 << 32) + 64]).unwrap();
+    let near = counting(&stream, 180).reshape(shape).unwrap();
+    let far = |strides| {
+        let mut far = buffer.strided(shape, strides, 0).unwrap();
+        stream.copy(&near, &mut far).map(|()| far).unwrap()
+    };
+    let window = Window::new([3, 3]).pad([4, 1]).stride([2, 1]);
+    let (conv, weights) =
+        (Conv::new(window.clone()), counting(&stream, 54).reshape([3, 2, 3, 3]).unwrap());
+    let convolved = |image: &Tensor| {
+        let mut output = stream.zeros::<f32>(conv.output_shape(shape, 3).unwrap()).unwrap();
+        let plan = conv.plan(stream.device(), image.desc(), weights.desc(), output.desc()).unwrap();
+        assert!(!plan.instance().name().ends_with("i64"));
+        plan.run(&stream, image, &weights, &mut output, &Epilogue::new(), None).unwrap();
+        download::<f32>(&stream, &output)
+    };
+    assert_eq!(convolved(&far([10, 5, 1 << 29, 1])), convolved(&near));
+
+    let there_and_back = |mut image: Tensor| {
+        let mut columns = stream.zeros::<f32>(window.columns_shape(shape).unwrap()).unwrap();
+        let fold = Col2Im::new(window.clone())
+            .plan(stream.device(), columns.desc(), image.desc())
+            .unwrap();
+        assert!(!is_wide(&fold));
+        stream.im2col(&image, &mut columns, &window).unwrap();
+        fold.run(&stream, &columns, &mut image).unwrap();
+        [&columns, &image].map(|tensor| download::<f32>(&stream, tensor))
+    };
+    assert_eq!(there_and_back(far([1 << 31, 1 << 30, 5, 1])), there_and_back(near.clone()));
 }

@@ -7,6 +7,7 @@ mod columns;
 mod conv;
 mod conv_cli;
 mod conv_errors;
+mod conv_routes;
 mod conversions;
 mod copies;
 mod embedding;

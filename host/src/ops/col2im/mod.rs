@@ -86,6 +86,7 @@ impl Operation for Col2Im {
     fn validate(&self, operands: Descs<'_>) -> Result<Col2ImProblem> {
         let ([columns, image], Self { accumulate, algorithm, .. }) = (operands.first(), self);
         let (geometry, dtype) = (Geometry::new(&self.window, image, columns)?, image.dtype());
+        Error::check_type("columns", dtype, columns.dtype())?;
         let refuse = |operation| Err(Error::UnsupportedType { operation, dtype });
         match (dtype, algorithm) {
             (DType::F32 | DType::F64, _) => {}

@@ -13,10 +13,11 @@ use crate::ops::cost::{overlapped, tiles, waste};
 use crate::ops::precision::tolerance_of_sum;
 use crate::ops::window::geometry::Geometry;
 use crate::plan::fields::structures;
-use crate::plan::search::{ONLY_ON_REQUEST, TOO_MANY_BLOCKS, require};
+use crate::plan::search::{ONLY_ON_REQUEST, TOO_LARGE, TOO_MANY_BLOCKS, require};
 use crate::plan::{Candidate, Card, Context, Implements, Index, Problem, Refusal, Tolerance};
 use crate::runtime::Instance;
 
+#[derive(Clone)]
 pub struct Col2ImProblem {
     pub(super) geometry: Geometry,
     pub(super) image: TensorDesc,
@@ -32,7 +33,7 @@ impl Problem for Col2ImProblem {
     }
 
     fn fits_32_bits(&self) -> bool {
-        self.geometry.fits_32_bits
+        self.geometry.fits_32_bits || self.geometry.pieces().is_some()
     }
 
     fn tolerance(&self, instance: &Instance, card: &Card) -> Tolerance {
@@ -49,7 +50,9 @@ unsafe impl Implements<Col2Im> for gather::Instance {
         problem: &Col2ImProblem,
         context: &Context,
     ) -> Result<Candidate, Refusal> {
-        problem.gather::<I>(tiling, context)
+        problem.geometry.in_pieces::<I>(([problem.geometry.dtype.bytes(); 2], 0), |&geometry| {
+            Col2ImProblem { geometry, ..problem.clone() }.gather::<I>(tiling, context)
+        })
     }
 }
 
@@ -62,6 +65,7 @@ unsafe impl Implements<Col2Im> for scatter::Instance {
         problem: &Col2ImProblem,
         context: &Context,
     ) -> Result<Candidate, Refusal> {
+        require(I::BITS == 64 || problem.geometry.fits_32_bits, TOO_LARGE)?;
         problem.scatter::<I>(tiling, context)
     }
 }

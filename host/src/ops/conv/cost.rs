@@ -1,11 +1,13 @@
 //! The cost terms of the implicit GEMM kernels. The constants are fitted to an H100 on the cases in
 //! `bench/cases`.
 
+use tilekit_kernels::grid::conv_narrow;
 use tilekit_kernels::grid::gemm::product;
 use tilekit_kernels::instance::Math;
 
+use super::correlation::IMAGE;
 use super::operand::Loading;
-use super::phase::Output;
+use super::phase::{Output, Phase};
 use crate::base::DType;
 use crate::ops::gemm::cost::CostTerms;
 use crate::plan::Context;
@@ -65,5 +67,25 @@ pub fn k_tile_terms(
             stages: 3.0,
             ..CostTerms::ALONE
         },
+    }
+}
+
+/// Those of `conv_narrow`, which L1 limits: it takes a clock for each cache line of a load.
+pub fn narrow_terms(tiling: &conv_narrow::Tiling, phase: &Phase) -> CostTerms {
+    let (output, warps) = (phase.output(), (tiling.threads() / 32) as f64);
+    let [pixels, filters] =
+        [0, 1].map(|ab| tiling.warp_rows(ab ^ usize::from(output.is_transposed)) as f64);
+    // A load has 64 bytes of eight rows. Narrow groups have them in several pieces.
+    let pitch = 2.0 * phase.ordered(&phase.rows)[3].strides[IMAGE].abs() as f64;
+    let pieces = if phase.groups.length > 1 { 32.0 / phase.k_axes[0].length as f64 } else { 1.0 };
+    let lines = (pitch / 16.0).clamp(4.0, 8.0) * pieces.clamp(1.0, 2.5);
+    let loading = pixels / 8.0 * lines + filters.min(phase.channels.length as f64);
+    let storing = if output.has_vectors { 0.1 } else { 0.4 };
+    CostTerms {
+        per_k_tile: warps * (1.2 * loading + pixels * filters / 400.0),
+        epilogue: warps * (60.0 + pixels * filters * (storing + 0.3 * output.addends.clocks())),
+        blocks_per_sm: tiling.resident() as f64,
+        stages: 3.0,
+        ..CostTerms::ALONE
     }
 }

@@ -1,36 +1,41 @@
-//! The implicit GEMM kernels: their schedules, and their launches.
+//! The schedules and the launches of the implicit GEMM kernels whose threads find each pixel.
 
 use std::array::from_fn;
 
 use tilekit_kernels::arch::TensorMap;
-use tilekit_kernels::grid::conv::implicit::Windows;
-use tilekit_kernels::grid::gemm::{product, tiled};
-use tilekit_kernels::grid::{conv_async, conv_gather, conv_vector};
+use tilekit_kernels::grid::gemm::product;
 use tilekit_kernels::layout::{Flattened, Merged, Unfolded};
 use tilekit_kernels::pipeline::registers::Operand;
-use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
-use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, coalesced, strided};
-use super::cost::{k_tile_terms, tiled_terms};
-use super::operand::{Loading, flattened, merged};
+use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT};
+use super::operand::{Loading, flattened};
 use super::phase::Phase;
 use super::problem::ConvKernel;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::gemm::cost::{Cheapest, CostTerms};
 use crate::ops::gemm::launches::{self, Sources};
-use crate::ops::gemm::persistent;
 use crate::ops::gemm::size::{GemmSize, MOST_SPLITS, Schedule};
 use crate::plan::search::{cheapest, require};
 use crate::plan::{Context, Index, Launch, Refusal};
 
 type Args<I, O> = (product::Args<(), I, Unfolded<I>, O>, Sources);
-type Launched = Result<Launch<EpilogueScalars>, Refusal>;
+pub type Launched = Result<Launch<EpilogueScalars>, Refusal>;
+
+/// What a kernel does about an output whose pixels are closer in memory than its channels.
+#[derive(PartialEq)]
+pub enum Transposing {
+    /// The filter is A.
+    Operands,
+    /// Its epilogue transposes.
+    Accumulator,
+    /// Its lanes are neighbours along A's rows anyway.
+    Nothing,
+}
 
 /// What the implicit GEMM kernels differ in.
 pub trait ImplicitKernel: 'static {
     type Tiling: 'static;
-    /// Whether A's rows must be the output's rows, so that the filter is A if that is transposed.
-    const NEEDS_ROW_MAJOR_OUTPUT: bool = true;
+    const TRANSPOSING: Transposing = Transposing::Operands;
     /// Whether TMA can load a 16-bit filter.
     const HAS_TMA: bool = false;
     /// Whether the output's columns must be evenly spaced.
@@ -38,6 +43,11 @@ pub trait ImplicitKernel: 'static {
 
     /// Its tile, and the elements in each load of a thread.
     fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize);
+
+    /// Refuses what it cannot load so.
+    fn check(_: &[Loading; 2], _: &Phase) -> Result<(), Refusal> {
+        Ok(())
+    }
 
     fn terms(
         tiling: &Self::Tiling,
@@ -52,103 +62,16 @@ pub trait ImplicitKernel: 'static {
     }
 }
 
-impl ImplicitKernel for tiled::Instance<Windows> {
-    type Tiling = product::Tiling;
-    const NEEDS_ROW_MAJOR_OUTPUT: bool = false;
-
-    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
-        (tiling.tile, tiling.vector[0])
-    }
-
-    fn terms(
-        tiling: &Self::Tiling,
-        loadings: &[Loading; 2],
-        phase: &Phase,
-        context: &Context,
-    ) -> CostTerms {
-        tiled_terms(tiling, loadings, phase.dtype, context)
-    }
-}
-
-impl ImplicitKernel for conv_async::Instance {
-    type Tiling = conv_async::Tiling;
-
-    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
-        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], tiling.vector)
-    }
-
-    fn terms(
-        tiling: &Self::Tiling,
-        loadings: &[Loading; 2],
-        phase: &Phase,
-        context: &Context,
-    ) -> CostTerms {
-        k_tile_terms((tiling.tile, tiling.vector, None), loadings, phase.output(), context)
-    }
-}
-
-impl ImplicitKernel for conv_gather::Instance {
-    type Tiling = conv_gather::Tiling;
-    const HAS_TMA: bool = true;
-
-    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
-        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], 1)
-    }
-
-    fn terms(
-        tiling: &Self::Tiling,
-        loadings: &[Loading; 2],
-        phase: &Phase,
-        context: &Context,
-    ) -> CostTerms {
-        k_tile_terms((tiling.tile, 1, Some(tiling.loaders)), loadings, phase.output(), context)
-    }
-
-    fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
-        let args = implicit.for_any_output::<I>(all)?;
-        Ok(persistent::launch(args, (implicit.maps(all), None), implicit.schedule, context))
-    }
-}
-
-impl ImplicitKernel for conv_vector::Instance {
-    type Tiling = conv_vector::Tiling;
-    const HAS_TMA: bool = true;
-    const NEEDS_EVEN_COLUMNS: bool = true;
-
-    fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
-        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], conv_vector::VECTOR)
-    }
-
-    fn terms(
-        tiling: &Self::Tiling,
-        loadings: &[Loading; 2],
-        phase: &Phase,
-        context: &Context,
-    ) -> CostTerms {
-        let shape = (tiling.tile, conv_vector::VECTOR, Some(tiling.loaders));
-        k_tile_terms(shape, loadings, phase.output(), context)
-    }
-
-    fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {
-        let [rows, columns] = all.rows_and_columns(implicit.is_transposed);
-        let args = implicit.arguments::<I, _>(all, |tensor| {
-            let [column] = coalesced(&columns, &[tensor]).expect("it was scheduled so");
-            Flattened(merged::<I>(rows, tensor, [0; 3]), strided::<I, 1>([column], tensor))
-        })?;
-        Ok(persistent::launch(args, (implicit.maps(all), None), implicit.schedule, context))
-    }
-}
-
 /// How an instance takes a correlation.
 pub struct Implicit {
     /// The tensors that are A and B.
     tensors: [usize; 2],
     /// Whether TMA loads each.
     uses_tma: [bool; 2],
-    schedule: Schedule,
+    pub schedule: Schedule,
     splits: i64,
     /// Whether the output's columns are the image's rows.
-    is_transposed: bool,
+    pub is_transposed: bool,
 }
 
 impl<K: ImplicitKernel> ConvKernel for K {
@@ -162,12 +85,14 @@ impl<K: ImplicitKernel> ConvKernel for K {
     ) -> Result<(f64, Implicit), Refusal> {
         require(phase.spreads == [1; 3], "the stride has too many phases")?;
         let ((tile, vector), output) = (K::shape(tiling), phase.output());
-        let swaps = K::NEEDS_ROW_MAJOR_OUTPUT && output.is_transposed;
+        let is_transposed = output.is_transposed && K::TRANSPOSING != Transposing::Nothing;
+        let swaps = is_transposed && K::TRANSPOSING == Transposing::Operands;
         let tensors = if swaps { [FILTER, IMAGE] } else { [IMAGE, FILTER] };
 
         let image = phase.loading(IMAGE, vector)?;
         let priced = |filter: Result<Loading, _>| {
             let loadings = if swaps { [filter?, image] } else { [image, filter?] };
+            K::check(&loadings, phase)?;
             Ok((loadings, K::terms(tiling, &loadings, phase, context)))
         };
         let has_tma = K::HAS_TMA && phase.dtype.bytes() == 2;
@@ -186,10 +111,7 @@ impl<K: ImplicitKernel> ConvKernel for K {
         let (time, schedule) = best.found().ok_or("the output's columns are not evenly spaced")?;
         let (uses_tma, splits) =
             (loadings.map(|one| one.uses_tma), size.splits(schedule.split_length));
-        Ok((
-            time,
-            Implicit { tensors, uses_tma, schedule, splits, is_transposed: output.is_transposed },
-        ))
+        Ok((time, Implicit { tensors, uses_tma, schedule, splits, is_transposed }))
     }
 
     fn launch<I: Index>(
@@ -203,7 +125,7 @@ impl<K: ImplicitKernel> ConvKernel for K {
 
 impl Implicit {
     /// The tensor maps of A, B and the output, each with its operand.
-    fn maps(&self, all: &Correlation) -> [Option<(TensorMap, usize)>; 4] {
+    pub fn maps(&self, all: &Correlation) -> [Option<(TensorMap, usize)>; 4] {
         let loaded = |ab: usize| {
             self.uses_tma[ab].then(|| Some(all.filter_map(self.schedule.tile[ab])?.0))?
         };
@@ -213,7 +135,7 @@ impl Implicit {
         from_fn(|nth| Some((maps[nth]?, all.placement(tensors[nth]).operand)))
     }
 
-    fn for_any_output<I: Index>(
+    pub fn for_any_output<I: Index>(
         &self,
         all: &Correlation,
     ) -> Result<Args<I, Flattened<Merged<I>>>, Refusal> {
@@ -222,7 +144,7 @@ impl Implicit {
     }
 
     /// `written` describes the output or an addend.
-    fn arguments<I: Index, O: Copy>(
+    pub fn arguments<I: Index, O: Copy>(
         &self,
         all: &Correlation,
         written: impl Fn(usize) -> O,

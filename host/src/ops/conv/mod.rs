@@ -5,6 +5,7 @@ mod correlation;
 mod cost;
 mod direct;
 mod implicit;
+mod kernels;
 mod layer;
 mod one_axis;
 mod operand;

@@ -31,20 +31,26 @@ impl Correlation {
         matrix: Option<[[Axis; 4]; 2]>,
         member: impl Fn(usize) -> D,
     ) -> (EpilogueArgs<(), D>, Targets) {
-        let mut given = (OUTPUT..5).filter(|&tensor| self.tensors[tensor].is_some());
-        let has_vectors = |tensor| {
-            let width = WIDEST_ACCESS / self.placement(tensor).element_bytes;
-            matrix.is_some_and(|[rows, columns]| {
-                self.vectorises(tensor, &columns, rows.iter().chain(&batch), width)
-            })
-        };
         let view = |tensor: usize| {
             let [outer, middle, inner] = batch.map(|axis| axis.strides[tensor]);
             (self.placement(tensor), [outer, middle, inner, self.size().len()], member(tensor))
         };
         let addends =
             [OUTPUT + 1, OUTPUT + 2].map(|tensor| self.tensors[tensor].map(|_| view(tensor)));
-        epilogue::arguments(self.dtype, view(OUTPUT), addends, given.all(has_vectors))
+        epilogue::arguments(
+            self.dtype,
+            view(OUTPUT),
+            addends,
+            matrix.is_some_and(|axes| self.has_vectors(axes, &batch)),
+        )
+    }
+
+    /// Whether the rows of the output and its addends, as such matrices, are whole and aligned vectors.
+    pub fn has_vectors(&self, [rows, columns]: [[Axis; 4]; 2], batch: &[Axis]) -> bool {
+        (OUTPUT..5).filter(|&tensor| self.tensors[tensor].is_some()).all(|tensor| {
+            let width = WIDEST_ACCESS / self.placement(tensor).element_bytes;
+            self.vectorises(tensor, &columns, rows.iter().chain(batch), width)
+        })
     }
 
     /// The launch that `multiply` makes, and then a reduction if there are several `splits`.

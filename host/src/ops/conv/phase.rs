@@ -44,6 +44,8 @@ pub struct Output {
     pub has_map: bool,
     /// Whether its columns, and those of its addends, are evenly spaced.
     pub has_even_columns: bool,
+    /// Whether its rows are whole and aligned vectors.
+    pub has_vectors: bool,
     pub addends: Addends,
 }
 
@@ -81,6 +83,7 @@ impl Phase {
             let varies = |&tensor: &usize| rows.iter().any(|axis| axis.strides[tensor] != 0);
             let matrices = given.clone().filter(varies).count();
             Output {
+                has_vectors: self.has_vectors(axes, &[self.groups]),
                 addends: Addends { rows: given.count() - matrices, matrices },
                 is_transposed,
                 has_map: self.store_map(axes, 1).is_some(),

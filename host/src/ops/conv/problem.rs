@@ -1,9 +1,10 @@
 //! A validated pass, and the search for an instance's best route.
 
+use tilekit_kernels::grid::conv::buffered;
 use tilekit_kernels::grid::conv::implicit::Windows;
 use tilekit_kernels::grid::gemm::tiled;
 use tilekit_kernels::grid::{
-    conv_1d, conv_async, conv_direct, conv_gather, conv_ragged, conv_vector, gemm_sum,
+    conv_1d, conv_async, conv_direct, conv_gather, conv_narrow, conv_ragged, conv_vector, gemm_sum,
 };
 use tilekit_kernels::instance::Template;
 
@@ -40,6 +41,8 @@ pub struct ConvProblem {
     has_small_windows: bool,
     /// None if there is nothing to write. The first is the plainest.
     routes: Vec<Route>,
+    /// Their own microseconds.
+    overheads: Vec<f64>,
 }
 
 impl ConvProblem {
@@ -59,6 +62,7 @@ impl ConvProblem {
             algorithm: options.algorithm,
             has_tiling: options.tiling != Tiling::new(),
             has_small_windows: layer.has_small_windows,
+            overheads: routes.iter().map(Route::microseconds).collect(),
             routes,
         })
     }
@@ -75,6 +79,8 @@ impl ConvProblem {
             }
         }
         search.kernel::<conv_vector::Instance>(&KERNELS);
+        search.kernel::<conv_narrow::Instance>(&KERNELS);
+        search.kernel::<buffered::Instance>(&KERNELS);
         search.kernel::<conv_gather::Instance>(&KERNELS);
         search.kernel::<conv_async::Instance>(&KERNELS);
         search.kernel::<tiled::Instance<Windows>>(&KERNELS);
@@ -175,8 +181,8 @@ unsafe impl<K: ConvKernel> Implements<Conv> for K {
         problem.limits.precision.admits(context.instance)?;
         // Each route must beat the ones before.
         let mut best = *context;
-        let price = |route: &'_ Route| {
-            let (mut cost, mut schedules) = (route.microseconds(), Vec::new());
+        let price = |(route, &overhead): (&'_ Route, &f64)| {
+            let (mut cost, mut schedules) = (overhead, Vec::new());
             best.within(cost)?;
             for phase in route.phases(problem.limits) {
                 require(I::BITS == 64 || phase.fits_32_bits, TOO_LARGE)?;
@@ -189,7 +195,7 @@ unsafe impl<K: ConvKernel> Implements<Conv> for K {
             best.limit = cost;
             Ok((cost, schedules))
         };
-        let priced = problem.routes.iter().map(price).zip(&problem.routes);
+        let priced = problem.routes.iter().zip(&problem.overheads).map(price).zip(&problem.routes);
         let priced = priced.map(|(priced, route)| Ok((priced?, route)));
         let ((cost, schedules), route) = cheapest(priced, |((cost, _), _)| *cost)?;
         if context.is_estimate {

@@ -14,6 +14,7 @@ use crate::base::{Error, Result, TensorDesc};
 use crate::ops::col2im::Col2Im;
 use crate::ops::copy::CopyOp;
 use crate::ops::epilogue::{EpilogueScalars, Placement};
+use crate::ops::gemm::product::CACHE_LINE;
 use crate::ops::im2col::Im2Col;
 use crate::ops::window::geometry::Geometry;
 use crate::ops::window::{Columns, Window};
@@ -24,18 +25,14 @@ use crate::plan::{Context, Launch, Place, Refusal, WORKSPACE};
 pub struct Repack {
     pub tensor: usize,
     pub home: Placement,
+    /// Those of the copy, in whole cache lines.
+    pub bytes: usize,
     descs: [TensorDesc; 2],
     /// With one, the copy is the tensor's column matrix.
     window: Option<Window>,
 }
 
 impl Repack {
-    /// With the padding of the copy's last row.
-    pub fn bytes(&self) -> usize {
-        (self.descs[1].span().end as usize * self.home.element_bytes)
-            .next_multiple_of(WIDEST_ACCESS)
-    }
-
     fn places(&self, start: usize) -> [Place<'_>; 2] {
         let ([original, copy], Placement { operand, start: offset, .. }) = (&self.descs, self.home);
         [Place::new(original, operand, offset), Place::new(copy, WORKSPACE, start as i64)]
@@ -78,7 +75,9 @@ impl Route {
         let home = self.whole.placement(tensor);
         let descs = [original.with_alignment(home.alignment), copy.with_alignment(WIDEST_ACCESS)];
         self.whole.tensors[tensor] = Some(Placement::of(&descs[1], home.operand));
-        self.repacks.push(Repack { tensor, home, descs, window });
+        let bytes =
+            (descs[1].span().end as usize * home.element_bytes).next_multiple_of(CACHE_LINE);
+        self.repacks.push(Repack { tensor, home, bytes, descs, window });
     }
 
     /// Packs a tensor along `axes`, the last fastest, unless it already lies so. The last `row` of them
@@ -87,7 +86,7 @@ impl Route {
         let (dtype, home) = (self.whole.dtype_of(tensor), self.whole.placement(tensor));
         let (mut kept, mut elements) = (ArrayVec::<_, MAX_RANK>::new(), 1u64);
         for (nth, axis) in axes.iter_mut().rev().enumerate() {
-            if nth == row {
+            if nth == row && row > 0 {
                 elements = elements.next_multiple_of((WIDEST_ACCESS / dtype.bytes()) as u64);
             }
             if axis.length > 1 {

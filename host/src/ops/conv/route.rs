@@ -7,7 +7,6 @@ use super::phase::{Limits, Phase};
 use super::repack::Repack;
 use super::transposed::Folding;
 use crate::ops::epilogue::EpilogueScalars;
-use crate::ops::gemm::product::CACHE_LINE;
 use crate::plan::{Context, Launch, Refusal};
 use crate::runtime::backend::PerOperand;
 
@@ -36,7 +35,7 @@ impl Route {
 
     /// The workspace that its copies take up. The correlation's launches have the rest.
     fn repacked_bytes(&self) -> usize {
-        self.repacks.iter().map(|repack| repack.bytes().next_multiple_of(CACHE_LINE)).sum()
+        self.repacks.iter().map(|repack| repack.bytes).sum()
     }
 
     /// The least workspace that it needs.
@@ -93,7 +92,7 @@ impl Route {
                 before.extend(filling);
             }
             moved.push((repack.home.operand, start as u64));
-            start += repack.bytes().next_multiple_of(CACHE_LINE);
+            start += repack.bytes;
         }
         let redirect = |launch: Launch<EpilogueScalars>| {
             let (bytes, moved) = (start + launch.workspace_bytes, moved.clone());

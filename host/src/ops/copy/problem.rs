@@ -6,7 +6,7 @@ use tilekit_kernels::view::View;
 
 use super::CopyOp;
 use crate::base::{DType, TensorDesc};
-use crate::ops::axes::{self, merge, vectorises, volume};
+use crate::ops::axes::{self, about_half, merge, vectorises, volume};
 use crate::plan::search::{INDEX_32_LIMIT, cheapest_launches};
 use crate::plan::{Context, Index, Launch, Problem, Refusal};
 use crate::runtime::{Instance, Tiling};
@@ -170,10 +170,7 @@ impl Transfer {
                     |axis: &Axis| (axis.length - 1) * axis.source.abs().max(axis.destination);
                 let (longest, axis) =
                     piece.axes.iter().enumerate().max_by_key(|(_, axis)| reach(axis))?;
-                // Cutting at a power of two keeps vectors whole.
-                pending.extend(
-                    piece.split_at(longest, 1 << (axis.length - 1).ilog2()).into_iter().rev(),
-                );
+                pending.extend(piece.split_at(longest, about_half(axis.length)).into_iter().rev());
             }
         }
         Some(done)

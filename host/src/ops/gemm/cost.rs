@@ -1,6 +1,8 @@
 //! The cost model of GEMM. Unless it says otherwise, each constant is fitted to an H100 on the cases
 //! in `bench/cases`.
 
+use std::ops::RangeInclusive;
+
 use tilekit_kernels::arch::Format;
 use tilekit_kernels::grid::gemm::product as tiled;
 use tilekit_kernels::grid::{gemm_async, gemm_gather, gemm_outer, gemm_sum, gemm_vector};
@@ -31,6 +33,18 @@ pub trait CostModel {
 
     /// A lower bound for that, and for the time with any more splits.
     fn least(&self, size: &GemmSize, schedule: &Schedule, card: &Card) -> f64;
+
+    /// The lengths of a split that are worth trying for some number of `splits`, the longest first. By
+    /// default all are.
+    fn split_lengths(
+        &self,
+        size: &GemmSize,
+        schedule: &Schedule,
+        _: &Card,
+        splits: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = i64> {
+        size.split_lengths(schedule.tile[2], splits)
+    }
 }
 
 /// The cheapest schedule so far whose time is not over a limit. Of equals, it is the first.

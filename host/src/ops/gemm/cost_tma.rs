@@ -3,6 +3,8 @@
 //! `bench/fit.py` fits the constant of each term, and writes it here. The fit is for choosing the
 //! fastest schedule, so the constants are not the card's rates.
 
+use std::ops::RangeInclusive;
+
 use tilekit_kernels::layout::KTile;
 use tilekit_kernels::pipeline::{SUBTILE_ROWS, WarpSpecialised};
 
@@ -211,18 +213,37 @@ impl CostModel for TmaCost {
         )
     }
 
-    /// The tensor cores take a clock for 32 elements of a K tile's product. The rest is under what
-    /// the terms have for starting, and for a reduction.
+    /// The tensor cores take a clock for 34 elements of a K tile's product, and the rest is for starting
+    /// and for a reduction. A test holds these under the terms.
     fn least(&self, size: &GemmSize, schedule: &Schedule, card: &Card) -> f64 {
         let ([rows, columns, k_tile], splits) = (schedule.tile, size.splits(schedule.split_length));
         let k_tiles = size.output_tiles(schedule) * tiles(size.k, k_tile) as f64;
-        let multiplying = k_tiles * (rows * columns) as f64
-            / 36.0
-            / clusters(card, self.form.block.cluster) as f64;
-        let reducing = 2000.0
-            + 50.0 * splits as f64
-            + 0.1 * size.workspace_bytes(splits) as f64 / card.multiprocessors as f64;
-        without_launch(2500.0 + multiplying + reducing * when(splits > 1))
+        let each = k_tiles / clusters(card, self.form.block.cluster) as f64;
+        let reducing = 2800.0
+            + 90.0 * splits as f64
+            + 0.15 * size.workspace_bytes(splits) as f64 / card.multiprocessors as f64;
+        without_launch(2000.0 + each * (rows * columns) as f64 / 34.0 + reducing * when(splits > 1))
+    }
+
+    /// Those that just fill part of a wave, or a few waves.
+    fn split_lengths(
+        &self,
+        size: &GemmSize,
+        schedule: &Schedule,
+        card: &Card,
+        splits: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = i64> {
+        let (WarpSpecialised { cluster, resident, .. }, k_tile) =
+            (self.form.block, schedule.tile[2]);
+        let filling = (clusters(card, cluster) * resident) as f64 / size.output_tiles(schedule);
+        let (k_tiles, (fewest, most)) = (tiles(size.k, k_tile).max(1), splits.into_inner());
+        let counts = [0.0, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0]
+            .map(|waves| ((waves * filling) as i64).max(fewest).min(most));
+        let is_new =
+            move |&nth: &usize| fewest <= most && (nth == 0 || counts[nth] > counts[nth - 1]);
+        (0..counts.len())
+            .filter(is_new)
+            .map(move |nth| tiles(k_tiles, counts[nth] as usize) * k_tile as i64)
     }
 }
 
@@ -230,4 +251,35 @@ impl CostModel for TmaCost {
 fn without_launch(clocks: f64) -> f64 {
     let time = clocks / CLOCKS_PER_MICROSECOND;
     (time - 2.0).max(time / 2.0)
+}
+
+#[cfg(all(test, feature = "emulator"))]
+mod tests {
+    use super::*;
+    use crate::base::{Arch, DType, TensorDesc};
+    use crate::plan::Descs;
+    use crate::runtime::{Device, Selector};
+
+    #[test]
+    fn the_lower_bound_is_under_the_terms() {
+        let card = Device::open(Selector::Emulator).unwrap().with_arch(Arch::Sm90a).unwrap().card;
+        for [m, n, k] in [[1, 64, 64], [100, 1152, 4304], [768, 768, 16384], [8192, 8192, 8192]] {
+            let descs =
+                [[m, k], [k, n], [m, n]].map(|shape| TensorDesc::new(DType::F16, shape).unwrap());
+            let product = Product::new(Descs(&descs.each_ref().map(Some)), false).unwrap();
+            for (tile, is_swapped) in
+                [([16, 64], true), ([64, 64], false), ([128, 256], false), ([256, 128], true)]
+            {
+                let block = WarpSpecialised::tma(2, (tile[0] + tile[1]) * KTile::ROW_BYTES);
+                let (cost, size) =
+                    (TmaCost::new(&product, Form { block, is_swapped }), product.size());
+                for split_length in size.split_lengths(64, 1..=64) {
+                    let schedule =
+                        Schedule { split_length, ..product.schedule([tile[0], tile[1], 64]) };
+                    let time = cost.time(&size, &schedule, &card, f64::INFINITY);
+                    assert!(cost.least(&size, &schedule, &card) <= time, "{m}x{n}x{k} in {tile:?}");
+                }
+            }
+        }
+    }
 }

@@ -1,10 +1,11 @@
 //! A validated GEMM, and the search for an instance's best schedule.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use tilekit_kernels::instance::Template;
 
-use super::cost::Cheapest;
+use super::cost::{Cheapest, CostModel};
 use super::kernels::{GemmKernel, Loader};
 use super::persistent::Implicit;
 use super::product::Product;
@@ -88,7 +89,7 @@ impl GemmProblem {
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         self.precision.admits(context.instance)?;
         require(self.implicit.is_none() || K::LOADER == Loader::Tma, "it cannot slide a window")?;
-        self.products().try_fold(Candidate::new(0.0, []), |mut all, &product| {
+        self.products().try_fold(Candidate::new(0.0, []), |mut all, product| {
             let rest = Context { limit: context.limit - all.cost, ..*context };
             let Candidate { cost, launches } = self.cheapest::<K, I>(product, tiling, &rest)?;
             all.launches.extend(launches);
@@ -99,7 +100,7 @@ impl GemmProblem {
     /// The cheapest of an instance's schedules, for A times B or for the transposed product.
     fn cheapest<K: GemmKernel, I: Index>(
         &self,
-        product: Product,
+        product: &Product,
         tiling: &K::Tiling,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
@@ -108,10 +109,17 @@ impl GemmProblem {
             && (self.epilogue == Template::NONE
                 || reducers(product.dtype, context).next().is_some());
         let for_copies = if self.implicit.is_some() { 0 } else { self.workspace_bytes };
-        let candidate = |whole: Product| {
-            K::check_output(&whole)?;
+        let candidate = |whole: &Product| {
+            K::check_output(whole)?;
             let check = |product: &Product, ab| K::check_operand(tiling, product, ab);
-            let repacking = Repacking::new(whole, for_copies, check)?;
+            if context.is_estimate && (0..2).all(|ab| check(whole, ab).is_ok()) {
+                let spare = if can_split { self.workspace_bytes } else { 0 };
+                return Ok(Candidate::new(
+                    self.best_schedule::<K>(whole, tiling, spare, context)?.0,
+                    [],
+                ));
+            }
+            let repacking = Repacking::new(*whole, for_copies, check)?;
             let pieces = repacking.count() as f64;
             let copying: f64 = repacking.pieces(0).map(|piece| piece.microseconds()).sum();
             let first = repacking.first();
@@ -129,8 +137,7 @@ impl GemmProblem {
             }
             Ok(Candidate::new(copying + pieces * time, launches))
         };
-        let orders = [product, product.swapped()];
-        cheapest(orders.map(candidate), |one| one.cost)
+        cheapest([candidate(product), candidate(&product.swapped())], |one| one.cost)
     }
 
     /// With its time, and with `spare` bytes for the partial sums of a split-K. Of equals, the first.
@@ -144,7 +151,8 @@ impl GemmProblem {
         let (size, mut best) = (product.size(), Cheapest::under(context.limit));
         for (schedule, model) in K::schedules(tiling, product, context)? {
             if self.forced.is_none_or(|shape| shape == schedule.shape()) {
-                let lengths = self.split_lengths(&size, schedule.tile[2], spare);
+                let splits = self.splits(&size, schedule.tile[2], spare);
+                let lengths = model.split_lengths(&size, &schedule, &context.card, splits);
                 best.try_splits(&model, &size, schedule, lengths, &context.card);
             }
         }
@@ -166,19 +174,13 @@ impl GemmProblem {
         Ok([first.workspace(size.workspace_bytes(splits))].into_iter().chain(second))
     }
 
-    /// The lengths that a split may have, with `spare` bytes for the partial sums.
-    fn split_lengths(
-        &self,
-        size: &GemmSize,
-        k_tile: usize,
-        spare: usize,
-    ) -> impl Iterator<Item = i64> {
+    /// How many splits there may be, with `spare` bytes for the partial sums.
+    fn splits(&self, size: &GemmSize, k_tile: usize, spare: usize) -> RangeInclusive<i64> {
         let most = size.most_splits(k_tile, spare);
         let least = if self.reducer.is_some() { 2 } else { 1 };
-        let splits = match self.splits.min(most as usize) as i64 {
+        match self.splits.min(most as usize) as i64 {
             0 => least..=most.min(MOST_SPLITS),
             asked => asked.max(least)..=asked,
-        };
-        size.split_lengths(k_tile, splits)
+        }
     }
 }

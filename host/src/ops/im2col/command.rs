@@ -1,8 +1,8 @@
 //! `tilekit im2col`.
 
 use clap::Subcommand;
-use tilekit::reference::ColumnMap;
-use tilekit::{Im2Col, Tiling, Window};
+use tilekit::reference::{self, ColumnMap};
+use tilekit::{DType, Im2Col, Rounding, TensorDesc, Tiling, Window};
 
 use crate::case::*;
 
@@ -10,7 +10,13 @@ use crate::case::*;
 pub enum Command {
     /// Lays an image's windows out as columns. Inputs: image
     #[command(name = "im2col")]
-    Im2Col(ColumnsArgs),
+    Im2Col {
+        #[command(flatten)]
+        args: ColumnsArgs,
+        /// The type of the columns [default: the image's]
+        #[arg(long, value_name = "TYPE", value_parser = dtype)]
+        to: Option<DType>,
+    },
 }
 
 impl Commands for Command {
@@ -22,23 +28,27 @@ impl Commands for Command {
     }
 
     fn job(&self, given: Given<'_>) -> Outcome<Job> {
-        let Self::Im2Col(args) = self;
+        let Self::Im2Col { args, to } = self;
         let (window, image, columns) = args.tensors(&given, 0)?;
-        given.unary(
-            Unfolding { map: ColumnMap::new(&window, image.shape())?, window },
-            image,
-            columns,
-        )
+        let to = to.unwrap_or(given.dtype);
+        let task = Unfolding { map: ColumnMap::new(&window, image.shape())?, window, to };
+        given.unary(task, image, TensorDesc::new(to, columns.shape())?)
     }
 
     fn draw(draw: &mut Draw<'_>) {
         draw.columns("im2col");
+        // An instance for any type of one width converts nothing.
+        if [draw.dtype.name(), "any"].contains(&draw.instance.types()[0]) {
+            let to = draw.result_type();
+            draw.option("to", to);
+        }
     }
 }
 
 struct Unfolding {
     window: Window,
     map: ColumnMap,
+    to: DType,
 }
 
 impl Task for Unfolding {
@@ -52,6 +62,7 @@ impl Task for Unfolding {
 impl Reference for Unfolding {
     fn expected(&self, index: &[usize], inputs: &Inputs<'_>) -> Expected {
         let image = &inputs.sources[0];
-        Expected::Bits(self.map.pixel(index).map_or(0, |pixel| image.bits(image.position(&pixel))))
+        let bits = self.map.pixel(index).map_or(0, |pixel| image.bits(image.position(&pixel)));
+        Expected::Bits(reference::convert(image.dtype, bits, self.to, Rounding::Nearest, true))
     }
 }

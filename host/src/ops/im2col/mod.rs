@@ -4,7 +4,7 @@ mod problem;
 pub(super) mod reference;
 
 use tilekit_kernels::element::Conversion;
-use tilekit_kernels::grid::{im2col_entries, im2col_plain};
+use tilekit_kernels::grid::{im2col_channels, im2col_entries, im2col_plain};
 
 use self::problem::Im2ColProblem;
 use super::copy::CopyOp;
@@ -19,7 +19,8 @@ use crate::runtime::{Device, Stream, Tensor, Tiling};
 
 /// Copies each window of an image into a column. Taps in the padding give 0.
 ///
-/// The image is `[N, C, spatial...]` with any strides, in any type.
+/// The image is `[N, C, spatial...]` with any strides, in any type. If the columns have another, each
+/// element is converted as a default [`CopyOp`] would.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Im2Col {
     window: Window,
@@ -62,11 +63,12 @@ impl Operation for Im2Col {
         let [image, columns] = operands.first();
         let geometry = Geometry::new(&self.window, image, columns)?;
         let copy = |axes| Transfer::new(axes, image, columns, Conversion::DEFAULT);
-        Ok(Im2ColProblem { view: geometry.as_copy().map(copy), geometry })
+        Ok(Im2ColProblem { view: geometry.as_copy().map(copy), geometry, to: columns.dtype() })
     }
 
     fn search(problem: &Im2ColProblem, search: &mut Search<'_, Self>) {
         search.kernel::<im2col_entries::Instance>(&KERNELS);
+        search.kernel::<im2col_channels::Instance>(&KERNELS);
         search.kernel::<im2col_plain::Instance>(&KERNELS);
         if let Some(copy) = &problem.view {
             search.through::<CopyOp>(copy);

@@ -78,6 +78,7 @@ pub fn fits_32_bits<'a>(
 /// A validated window problem, widened to three spatial axes.
 #[derive(Clone, Copy)]
 pub struct Geometry {
+    /// The image's.
     pub dtype: DType,
     /// `[N, C, D, H, W]`.
     pub image: Side<5>,
@@ -90,7 +91,6 @@ pub struct Geometry {
 impl Geometry {
     pub fn new(window: &Window, image: &TensorDesc, columns: &TensorDesc) -> Result<Self> {
         Error::check_shape("columns", &window.columns_shape(image.shape())?, columns.shape())?;
-        Error::check_type("columns", image.dtype(), columns.dtype())?;
 
         let (sweeps, pixels) = (Sweep::three(&window.sweeps(image.shape())?), five_axes(image));
         let mut entries = [pixels[0], pixels[1], (0, 0), (0, 0), (0, 0), (0, 0), (0, 0), (0, 0)];

@@ -2,6 +2,7 @@
 
 pub mod column_map;
 pub mod geometry;
+mod pieces;
 
 use std::ops::Range;
 

@@ -31,6 +31,16 @@ crate::catalog! {
     conv_async::<f16> { tile: [128, 64], rows: 16, stages: 2, vector: 1, resident: 1 }
     conv_async::<bf16> { tile: [128, 128], rows: 32, resident: 1 }
     conv_async::<bf16> { tile: [128, 64], rows: 16, stages: 2, vector: 1, resident: 1 }
+    conv_narrow::<f16> { tile: [256, 32] }
+    conv_narrow::<f16> { tile: [256, 64] }
+    conv_narrow::<f16> { tile: [16, 256] }
+    conv_narrow::<f16> { tile: [32, 256] }
+    conv_narrow::<f16> { tile: [64, 256] }
+    conv_narrow::<bf16> { tile: [256, 32] }
+    conv_narrow::<bf16> { tile: [256, 64] }
+    conv_narrow::<bf16> { tile: [16, 256] }
+    conv_narrow::<bf16> { tile: [32, 256] }
+    conv_narrow::<bf16> { tile: [64, 256] }
     conv_mma::<f32, tf32> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
     conv_fma::<f32> { tile: [128, 64, 8], waves: [2, 2], resident: 2 }
     conv_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2 }
@@ -52,6 +62,14 @@ crate::catalog! {
     conv_rdna4::<f16> { tile: [64, 64, 32], waves: [2, 4], resident: 2 }
     conv_rdna4::<bf16> { tile: [128, 64, 32], waves: [4, 2], resident: 2, vector: [8, 8] }
     conv_rdna4::<bf16> { tile: [64, 64, 32], waves: [2, 4], resident: 2 }
+    conv_buffered_mfma::<f16> { tile: [256, 128, 32], waves: [2, 2], vector: [8, 8] }
+    conv_buffered_mfma::<bf16> { tile: [256, 128, 32], waves: [2, 2], vector: [8, 8] }
+    conv_buffered_mfma::<f16> { tile: [128, 64, 32], waves: [2, 2], resident: 2, vector: [8, 8] }
+    conv_buffered_mfma::<bf16> { tile: [128, 64, 32], waves: [2, 2], resident: 2, vector: [8, 8] }
+    conv_buffered_rdna3::<f16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    conv_buffered_rdna3::<bf16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    conv_buffered_rdna4::<f16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
+    conv_buffered_rdna4::<bf16> { tile: [128, 128, 32], waves: [2, 4], resident: 2, vector: [8, 8] }
 
     // Direct convolution. Vectors run along x or the groups, and one tap at a time suits any
     // filter.

@@ -1,13 +1,19 @@
 //! Convolution: implicit GEMM, and the direct kernel.
 
+#[doc(hidden)]
+pub mod buffered;
 mod catalog;
 pub mod conv_1d;
 pub mod conv_async;
+pub mod conv_buffered_mfma;
+pub mod conv_buffered_rdna3;
+pub mod conv_buffered_rdna4;
 pub mod conv_direct;
 pub mod conv_fma;
 pub mod conv_gather;
 pub mod conv_mfma;
 pub mod conv_mma;
+pub mod conv_narrow;
 pub mod conv_ragged;
 pub mod conv_rdna3;
 pub mod conv_rdna4;

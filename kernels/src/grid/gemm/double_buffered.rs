@@ -6,7 +6,7 @@ use super::lds_tile::{K_TILE, LdsTile, VECTOR};
 use super::product::{Args, Tiling};
 use super::tiled::{self, Matrices};
 use super::wave_tile::{ATOM_ROWS, MOST_ATOMS, WaveTile};
-use super::word_loader::{MOST_VECTORS, WordLoader};
+use super::word_loader::{Loader, MOST_VECTORS, WordLoader};
 use crate::arch::{Arch, Gpu};
 use crate::element::Float;
 use crate::instance::{Kernel, Math, Template, Tiled};
@@ -57,6 +57,21 @@ impl<T: Float, U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: 
         a.load_ragged(gpu, last, length - last);
         b.load_ragged(gpu, last, length - last);
 
+        let wave = Self::multiply(gpu, (a, b), others);
+        wave.finish(gpu, args.epilogue.with(C::epilogue()), &work);
+    }
+}
+
+impl<T: Float, U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize>
+    Instance<T, U, C>
+{
+    /// The main loop, over the K tile that the loaders have started on and that many `others`.
+    #[inline]
+    pub(crate) fn multiply(
+        gpu: impl Gpu,
+        (mut a, mut b): (impl Loader, impl Loader),
+        others: u32,
+    ) -> WaveTile<U, C, WORDS> {
         let mut wave = WaveTile::<U, C, WORDS>::zeros();
         for remaining in (0..others + 1).rev() {
             let stage = remaining % 2 * Self::STAGE_BYTES as u32;
@@ -78,12 +93,10 @@ impl<T: Float, U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: 
             wave.multiply(gpu, [1, 0]);
         }
         wave.multiply(gpu, [1, 1]);
-        wave.finish(gpu, args.epilogue.with(C::epilogue()), &work);
+        wave
     }
-}
 
-impl<T: Float, U: Atom, C: Tiled<Tiling>> Instance<T, U, C> {
-    const SUITS: bool = size_of::<T>() == 2
+    pub(crate) const SUITS: bool = size_of::<T>() == 2
         && C::Index::BITS == 32
         && C::TILING.tile[2] == K_TILE
         && Self::suits(0)

@@ -171,6 +171,8 @@ impl<T: Real + Float<Sum = T>, M: Input, C: Tiled<Tiling>> Instance<T, M, C> {
                     }
                 }
             }
+            // Without the fence, TMA may write the stage while the last reads are still queued.
+            gpu.proxy_fence();
             gpu.wave_barrier();
             pipeline.release(gpu, stage);
         }

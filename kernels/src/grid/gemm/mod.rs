@@ -20,7 +20,7 @@ pub mod gemm_tiny;
 pub mod gemm_tma;
 pub mod gemm_vector;
 pub mod gemm_warp;
-mod lds_tile;
+pub(super) mod lds_tile;
 #[doc(hidden)]
 pub mod multistage;
 mod per_thread;
@@ -33,7 +33,7 @@ pub mod scheduler;
 #[doc(hidden)]
 pub mod tiled;
 mod transposed_store;
-mod wave_tile;
-mod word_loader;
+pub(super) mod wave_tile;
+pub(super) mod word_loader;
 
 pub use catalog::Catalog;

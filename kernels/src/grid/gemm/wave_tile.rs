@@ -12,7 +12,7 @@ use crate::arch::Gpu;
 use crate::element::{Conversion, Element, Float, Real, b16, pack};
 use crate::epilogue::{Epilogue, Finisher, OUTPUT};
 use crate::instance::Tiled;
-use crate::layout::{Descriptor, I32, Index, Strided};
+use crate::layout::{Descriptor, I32, Index, MatrixLayout};
 use crate::mma::Atom;
 use crate::thread::{self, Registers, Walk};
 use crate::view::{Output, Source, View};
@@ -100,7 +100,7 @@ impl<U: Atom<Fragment = [u32; WORDS]>, C: Tiled<Tiling>, const WORDS: usize> Wav
     pub fn finish<T: Float>(
         mut self,
         gpu: impl Gpu,
-        epilogue: Finisher<T, Strided<C::Index, 2>, impl Epilogue>,
+        epilogue: Finisher<T, impl MatrixLayout<Index = C::Index>, impl Epilogue>,
         WorkTile { batch, corner, .. }: &WorkTile<C::Index>,
     ) {
         gpu.end_mfmas();

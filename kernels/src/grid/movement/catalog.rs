@@ -70,6 +70,20 @@ crate::catalog! {
     im2col_entries::<b64> { runs: 4, vector: 2, channels_last: 1 }
     im2col_entries::<b64> { planes: 4, channels_last: 1 }
 
+    // im2col from channels first to channels last, and with a conversion.
+    im2col_channels::<b32, b32> { sharers: 4, vector: 4, runs: 4 }
+    im2col_channels::<b16, b16> { sharers: 4, vector: 8, runs: 2 }
+    im2col_channels::<f32, f16> { sharers: 4, vector: 8, runs: 2 }
+    im2col_channels::<f32, bf16> { sharers: 4, vector: 8, runs: 2 }
+    im2col_channels::<f32, f16> { runs: 8 }
+    im2col_channels::<f32, bf16> { runs: 8 }
+    im2col_channels::<f16, f32> { runs: 8 }
+    im2col_channels::<bf16, f32> { runs: 8 }
+    im2col_channels::<u8, f32> { runs: 3 }
+    im2col_channels::<u8, f16> { runs: 3 }
+    im2col_channels::<u8, bf16> { runs: 3 }
+    im2col_channels::<any, any> { runs: 4, index: 64 }
+
     // Plain im2col: the classic tiling, one for images with few planes, and those for any size.
     im2col_plain::<b32> { threads: 256, tile: [128, 128], slice: [8, 8], cluster: [16, 16], vector: 1 }
     im2col_plain::<b16> { tile: [9, 512], slice: [9, 4], cluster: [1, 128], threads: 128, vector: 4 }
@@ -137,6 +151,9 @@ crate::catalog! {
     // Transposes of aligned rows.
     copy_transpose::<b8, b8> { tile: [128, 128], vector: 8 }
     copy_transpose::<b16, b16> { tile: [64, 64], vector: 4 }
+    copy_transpose::<b16, b16> { tile: [16, 256], vector: 4 }
+    copy_transpose::<b16, b16> { tile: [32, 128], vector: 4 }
+    copy_transpose::<b16, b16> { tile: [128, 32], vector: 4 }
     copy_transpose::<b32, b32> { tile: [64, 64], vector: 4 }
     copy_transpose::<b64, b64> { tile: [32, 32], vector: 2 }
     copy_transpose::<f32, f16> { tile: [64, 64], vector: 4 }
@@ -150,8 +167,10 @@ crate::catalog! {
 
     // Transposes of any rows.
     copy_skewed::<b8, b8> { tile: [128, 64], vector: 16 }
+    copy_skewed::<b8, b8> { tile: [256, 64], vector: 16, threads: 512 }
     copy_skewed::<b16, b16> { tile: [128, 64], vector: 8 }
     copy_skewed::<b16, b16> { tile: [64, 128], vector: 8 }
+    copy_skewed::<b16, b16> { tile: [256, 16], vector: 8 }
     copy_skewed::<b32, b32> { tile: [32, 128], vector: 4 }
     copy_skewed::<b32, b32> { tile: [128, 32], vector: 4 }
     copy_skewed::<b64, b64> { tile: [64, 32], vector: 2 }

@@ -11,6 +11,7 @@ pub mod copy_skewed;
 pub mod copy_split;
 pub mod copy_transpose;
 pub mod copy_vector;
+pub mod im2col_channels;
 pub mod im2col_entries;
 pub mod im2col_plain;
 pub mod matrix;

@@ -117,3 +117,8 @@ impl Ran {
         );
     }
 }
+
+/// What `tilekit explain` says of a case.
+pub fn explain(case: &str) -> Value {
+    Folder::new().run(&format!("explain {case} --json")).json().remove(0)
+}

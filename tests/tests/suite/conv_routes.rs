@@ -1,0 +1,177 @@
+//! The routes of a convolution through its workspace, and the kernels that only some layers suit.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use tilekit::{
+    Arch, Conv, ConvPass, DType, Device, Precision, Selector, Stream, TensorDesc, Window,
+};
+
+use crate::support::command::explain;
+use crate::support::layers::Layer;
+use crate::support::products::Product;
+use crate::support::{device, for_all_on, on_gpu, stream, streams_with_hopper};
+
+const PASSES: [ConvPass; 3] = [ConvPass::Forward, ConvPass::Data, ConvPass::Weights];
+
+/// The GPU if it is one, and otherwise the emulator.
+fn hopper() -> Stream {
+    let emulated = || Device::open(Selector::Emulator)?.with_arch(Arch::Sm90a);
+    device().with_arch(Arch::Sm90a).or_else(|_| emulated()).unwrap().stream().unwrap()
+}
+
+/// With every part of the epilogue.
+fn with_epilogue(product: Product) -> Product {
+    let shape = product.shapes[2].clone();
+    let addends = [Some(vec![shape[1]]), Some(shape)];
+    Product { alpha: -2.0, beta: 0.5, addends, relu: true, ..product }
+}
+
+fn on(kernel: &str, op: Conv) -> Conv {
+    op.tiling(kernel.parse().unwrap())
+}
+
+#[test]
+fn tma_slides_the_window_in_every_pass_and_layout() {
+    let stream = hopper();
+    let windows = [
+        (Window::new([5]).pad([7]).dilation([3]), &[2, 72, 21][..]),
+        (Window::new([3, 2]).pad([1, 0]).pad_end([2, 1]), &[3, 24, 7, 9]),
+        (Window::new([2, 3, 3]), &[1, 16, 3, 5, 8]),
+        (Window::new([3]).stride([2]).pad([1]), &[2, 64, 8, 7]),
+    ];
+    for ((nth, (window, image)), pass) in
+        windows.iter().enumerate().flat_map(|it| PASSES.map(|pass| (it, pass)))
+    {
+        let first = Layer::new(window.clone(), image, 40, 1).pass(pass);
+        for (layer, instance) in [
+            (first.clone().channels_last(), "gemm_tma_bf16_bf16_t128x128_c2"),
+            (first, "gemm_tma_bf16_bf16_t64x64"),
+        ] {
+            let op = on(instance, layer.op()).ample_workspace();
+            let plan = with_epilogue(layer.product(DType::Bf16)).run(&stream, &op).unwrap();
+            // Channels-last tensors are read where they are.
+            let is_in_place = instance.ends_with("c2") && pass != ConvPass::Weights && nth < 3;
+            if is_in_place {
+                layer.product(DType::Bf16).run(&stream, &op.workspace(0)).unwrap();
+            } else {
+                assert!(plan.workspace_bytes() > 0 || pass == ConvPass::Weights);
+            }
+        }
+    }
+}
+
+#[test]
+fn any_layer_that_a_special_kernel_takes_is_exact() {
+    let kernels = [
+        ("gemm_swapped_f16_t256x128_c2", DType::F16),
+        ("gemm_swapped_f16_t176x128_p1", DType::F16),
+        ("gemm_tma_f32_tf32_t64x128", DType::F32),
+        ("gemm_warp_f64_f64_c128", DType::F64),
+        ("conv_narrow_f16_t256x32", DType::F16),
+        ("conv_narrow_f16_t16x256", DType::F16),
+        ("conv_ragged_f32_t7x2_t5x5", DType::F32),
+    ];
+    let (taken, cases) = (std::sync::atomic::AtomicU32::new(0), if on_gpu() { 600 } else { 60 });
+    let all = (Layer::any(), select(kernels.to_vec()), select(&[0, 1 << 20, 1 << 20]));
+    for_all_on(vec![hopper()], cases, all, |stream, (layer, (instance, dtype), workspace)| {
+        let op = on(instance, layer.op()).precision(Precision::Tf32).workspace(workspace);
+        match with_epilogue(layer.product(dtype)).run(stream, &op) {
+            Ok(_) => _ = taken.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+            Err(error) => {
+                assert!(matches!(error, tilekit::Error::TilingDoesNotApply { .. }), "{error}")
+            }
+        }
+    });
+    assert!(taken.into_inner() > cases / 5);
+}
+
+#[test]
+fn a_stride_of_many_phases_takes_a_few_launches() {
+    for case in [
+        "conv --image 64x3x224x224 --out-channels 768 --filter 16 --stride 16 --pass data",
+        "conv-transpose --image 2x513x200 --out-channels 1 --filter 1024 --stride 256",
+        "conv-transpose --image 2x201x300 --out-channels 1 --filter 400 --stride 160",
+    ] {
+        let launches = explain(case)["launches"].as_array().unwrap().len();
+        assert!(launches <= 5, "{launches} for {case}");
+    }
+}
+
+#[test]
+fn a_stride_of_many_phases_is_exact_whether_or_not_it_divides_the_filter() {
+    let lengths = (1..4usize, 0..2usize, 0..12usize, 0..3usize, 1..40usize);
+    let all = (lengths, select(&[DType::F32, DType::Bf16]), any::<bool>());
+    for_all_on(
+        streams_with_hopper(),
+        24,
+        all,
+        |stream, ((times, more, pad, rest, windows), dtype, is_last)| {
+            let window = Window::new([8 * times + 3 * more]).stride([8]).pad([pad]);
+            let image = [2, 3, 8 * (windows + times + 1) + rest];
+            let first = Layer::new(window, &image, 16, 1).pass(ConvPass::Data);
+            let layer = if is_last { first.channels_last() } else { first };
+            let plan =
+                with_epilogue(layer.product(dtype)).run(stream, &layer.op().ample_workspace());
+            assert!(plan.unwrap().workspace_bytes() > 0);
+        },
+    );
+}
+
+#[test]
+fn depthwise_rows_of_any_alignment_are_exact() {
+    let all = (1..20usize, 0..20usize, 20..70usize, 1..3usize, any::<bool>());
+    for_all_on(vec![stream()], 24, all, |stream, (taps, pad, length, multiplier, is_wide)| {
+        let layer = Layer::new(Window::new([taps]).pad([pad]), &[2, 3, length], 3 * multiplier, 3);
+        let (instance, dtype) = if is_wide {
+            ("conv_1d_f32_v4_t4", DType::F32)
+        } else {
+            ("conv_1d_f16_v8_t8", DType::F16)
+        };
+        with_epilogue(layer.product(dtype)).run(stream, &on(instance, layer.op())).unwrap();
+    });
+}
+
+#[test]
+fn the_gradient_of_16_bit_weights_may_be_f32() {
+    let layers = Layer::any().prop_map(|layer| layer.pass(ConvPass::Weights));
+    for_all_on(
+        streams_with_hopper(),
+        24,
+        (layers, select(&[0, 1 << 20])),
+        |stream, (layer, workspace)| {
+            let product = Product { result: DType::F32, beta: 1.0, ..layer.product(DType::Bf16) };
+            product.run(stream, &layer.op().workspace(workspace)).unwrap();
+        },
+    );
+}
+
+#[test]
+fn the_workspace_is_within_its_limit_and_of_the_order_of_the_tensors() {
+    let window = Window::new([7]).stride([2]).pad([3]);
+    let mut most = 0;
+    for (pass, order) in PASSES.into_iter().zip([[0, 1, 2], [2, 1, 0], [0, 2, 1]]) {
+        for (image, channels) in
+            [([64, 3, 224, 224], 64), ([16, 256, 96, 96], 256), ([8, 16, 512, 512], 1)]
+        {
+            let op = Conv::new(window.clone()).pass(pass);
+            let shapes = [
+                image.into(),
+                op.weights_shape(image, channels).unwrap(),
+                op.output_shape(image, channels).unwrap(),
+            ];
+            let [a, b, c] = order.map(|nth| TensorDesc::new(DType::F16, &shapes[nth]).unwrap());
+            let needs =
+                |op: Conv| op.plan(hopper().device(), &a, &b, &c).unwrap().workspace_bytes();
+            for limit in [0, 1 << 16, 1 << 24] {
+                assert!(needs(op.clone().workspace(limit)) <= limit);
+            }
+            let ample = needs(op.clone().ample_workspace());
+            assert!(
+                ample <= 8 * (a.bytes() + b.bytes() + c.bytes())
+                    && ample == needs(op.workspace(usize::MAX))
+            );
+            most = most.max(ample);
+        }
+    }
+    assert!(most > Stream::WORKSPACE_BYTES);
+}
