@@ -4,8 +4,8 @@ use core::array::from_fn;
 
 use crate::layout::{Divisor, I32, Index, Radix, Slide};
 
-/// How to find the pixels of a column matrix whose axes are `[channel, window, tap, image, group]`.
-/// Each array has x first.
+/// How to find the pixels of a column matrix whose axes are `[entry, window, tap, image, group]`. The
+/// entries are the channels of one tap, or of one after another.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Unfolding {
@@ -13,16 +13,18 @@ pub struct Unfolding {
     pub spatial_axes: u32,
     /// 0 for A, and 1 for B.
     pub operand: u32,
-    /// If K runs over taps and channels, that of each tap, in whole K tiles. Otherwise more than all of
-    /// K. The other operand's map has the taps as its first batch axis.
-    pub k_of_tap: Divisor<I32>,
+    /// The entries of a tap, in whole swizzle atoms.
+    pub entries: Divisor<I32>,
+    /// An operand that is not unfolded goes on to the next member of its map's first batch axis after
+    /// this much of K.
+    pub k_of_member: Divisor<I32>,
     /// `[image, z, y, x]`.
     pub windows: Radix<I32, 4>,
     /// `[z, y, x]`.
     pub taps: Radix<I32, 3>,
     /// The channels of a group.
     pub channels: I32,
-    /// The window. Taps that run backwards have a negative dilation.
+    /// The window, with x first. Taps that run backwards have a negative dilation.
     pub slides: [Slide<I32>; 3],
     /// The offsets of tap 0.
     pub first_tap: [I32; 3],
@@ -31,13 +33,15 @@ pub struct Unfolding {
 impl Unfolding {
     /// The corner and the offsets of the box that starts at that entry.
     #[inline]
-    pub fn locate(&self, [channel, window, tap, image, group]: [i32; 5]) -> ([i32; 5], [u16; 3]) {
+    pub fn locate(&self, [entry, window, tap, image, group]: [i32; 5]) -> ([i32; 5], [u16; 3]) {
         let windows = self.windows.split(I32::of(window.into()));
-        let taps = self.taps.split(I32::of(tap.into()));
+        let (later, channel) = self.entries.divide(I32::of(entry.into()));
+        // A tile may overhang the last tap.
+        let taps = self.taps.split((later + I32::of(tap.into())).min(self.taps.total() - I32::ONE));
         let [x, y, z] =
             from_fn(|i| (windows[3 - i] * self.slides[i].stride - self.slides[i].pad).0);
         let offset = |i: usize| self.first_tap[i] + taps[2 - i] * self.slides[i].dilation;
-        let corner = [channel + group * self.channels.0, x, y, z, windows[0].0 + image];
+        let corner = [channel.0 + group * self.channels.0, x, y, z, windows[0].0 + image];
         (corner, from_fn(|i| offset(i).get() as u16))
     }
 }

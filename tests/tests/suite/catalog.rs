@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 use tilekit::{
-    Arch, Col2Im, Columns, ConvPass, DType, Error, Instance, Result, Stream, Tiling, Window,
-    instances,
+    Arch, Col2Im, Columns, ConvPass, DType, Error, Im2Col, Instance, Result, Stream, Tensor,
+    Tiling, Window, instances,
 };
 
 use crate::support::command::Folder;
@@ -11,7 +11,7 @@ use crate::support::layers::Layer;
 use crate::support::padded::Layout;
 use crate::support::problems::{Copying, Windowed};
 use crate::support::products::{Product, asking_for, precision};
-use crate::support::{on_gpu, streams_as};
+use crate::support::{hash, on_gpu, streams_as, upload};
 
 /// A source and a destination type that `instance` serves.
 fn types(instance: &Instance) -> [DType; 2] {
@@ -86,7 +86,10 @@ fn fused(product: Product) -> Product {
 /// Small integers again, in each pass and layout. Ragged sizes are odd, or else in whole vectors.
 fn layers(instance: &Instance, ragged: bool) -> Vec<Layer> {
     let same = |filter: usize| Window::new([filter]).pad([filter / 2]);
-    let layers = match (instance.kernel(), ragged) {
+    let is_direct = ["conv_direct", "conv_ragged"].contains(&instance.kernel());
+    let layers = match (if is_direct { "conv_direct" } else { instance.kernel() }, ragged) {
+        ("conv_1d", false) => vec![Layer::new(Window::new([8]), &[2, 4, 71], 4, 4)],
+        ("conv_1d", true) => vec![Layer::new(same(11).pad_end([2]), &[3, 5, 37], 10, 5)],
         ("conv_direct", false) => vec![
             Layer::new(same(3), &[2, 8, 8, 8], 32, 8),
             Layer::new(same(3), &[2, 8, 8, 8], 8, 8),
@@ -105,13 +108,46 @@ fn layers(instance: &Instance, ragged: bool) -> Vec<Layer> {
         (_, true) => vec![
             Layer::new(same(3).stride([2, 1]), &[3, 5, 9, 11], 7, 1),
             Layer::new(same(3).stride([1, 2]), &[3, 16, 7, 13], 48, 2),
+            Layer::new(same(3), &[2, 32, 3, 5], 24, 1),
         ],
     };
     let passes = [ConvPass::Forward, ConvPass::Data, ConvPass::Weights];
-    let count = if ragged || instance.kernel() == "conv_direct" { 3 } else { 1 };
+    let count = if ragged || is_direct { 3 } else { 1 };
     let all = layers.into_iter().flat_map(|layer| [layer.clone().channels_last(), layer]);
     all.flat_map(|layer| passes[..count].iter().map(move |&pass| layer.clone().pass(pass)))
         .collect()
+}
+
+/// An im2col that converts gives what one after a converting copy does.
+fn unfolds_converted(
+    stream: &Stream,
+    [from, to]: [DType; 2],
+    tiling: Tiling,
+    ragged: bool,
+) -> Result<()> {
+    let shape = if ragged { [3, 24, 5, 7] } else { [1, 64, 16, 16] };
+    let converted = |tensor: &Tensor, dtype| {
+        let mut result = stream.zeros_of(dtype, shape)?;
+        stream.copy(tensor, &mut result).map(|()| result)
+    };
+    let numbers: Vec<_> =
+        (0..shape.iter().product()).map(|i| (hash(i) % 4001) as f32 / 17.0).collect();
+    let image = converted(&upload(stream, &shape, &numbers), from)?;
+    for order in [Columns::Be, Columns::Neb] {
+        let window = Window::new([3, 3]).pad([1]).columns(order);
+        let unfolded = |image: &Tensor, tiling| {
+            let mut columns = stream.zeros_of(to, window.columns_shape(shape)?)?;
+            Im2Col::new(window.clone()).tiling(tiling).run(stream, image, &mut columns)?;
+            stream.download_bytes(&columns)
+        };
+        match unfolded(&image, tiling.clone()) {
+            Err(Error::TilingDoesNotApply { .. }) if order == Columns::Neb => {}
+            fused => {
+                assert!(fused? == unfolded(&converted(&image, to)?, Tiling::new())?, "{tiling}")
+            }
+        }
+    }
+    Ok(())
 }
 
 fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()>> {
@@ -121,6 +157,9 @@ fn outcomes(stream: &Stream, instance: &Instance, ragged: bool) -> Vec<Result<()
     };
     match instance.kernel().split('_').next() {
         Some("col2im") => windowed(types[0], ragged).iter().map(fold).collect(),
+        Some("im2col") if types[0] != types[1] => {
+            vec![unfolds_converted(stream, types, tiling(), ragged)]
+        }
         Some("im2col") => windowed(types[0], ragged)
             .iter()
             .map(|problem| problem.im2col(stream, tiling()))

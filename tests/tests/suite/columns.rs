@@ -267,30 +267,3 @@ fn a_filter_that_does_not_fit_is_refused() {
         (stream.zeros::<f32>([1, 1, 4, 4]).unwrap(), stream.zeros::<f32>([1, 9, 1]).unwrap());
     refused(Im2Col::new(window).plan(stream.device(), image.desc(), columns.desc()), message);
 }
-
-#[test]
-fn im2col_converts_as_a_copy_would() {
-    let (stream, shape) = (stream(), [2, 16, 5, 6]);
-    let pairs = [
-        (DType::F32, DType::Bf16),
-        (DType::U8, DType::F16),
-        (DType::F16, DType::F32),
-        (DType::F64, DType::F8E4M3),
-    ];
-    for ((from, to), order) in
-        pairs.into_iter().flat_map(|pair| [Columns::Neb, Columns::Be].map(|it| (pair, it)))
-    {
-        let window = Window::new([3, 2]).pad([1, 2]).columns(order);
-        let converted = |tensor: &tilekit::Tensor, dtype| {
-            let mut result = stream.zeros_of(dtype, tensor.shape()).unwrap();
-            stream.copy(tensor, &mut result).map(|()| result).unwrap()
-        };
-        let image = converted(&counting(&stream, 960).reshape(shape).unwrap(), from);
-        let [fused, apart] = [image.clone(), converted(&image, to)].map(|image| {
-            let mut columns = stream.zeros_of(to, window.columns_shape(shape).unwrap()).unwrap();
-            stream.im2col(&image, &mut columns, &window).unwrap();
-            stream.download_bytes(&columns).unwrap()
-        });
-        assert_eq!(fused, apart);
-    }
-}

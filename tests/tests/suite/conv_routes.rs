@@ -48,14 +48,13 @@ fn tma_slides_the_window_in_every_pass_and_layout() {
             (first, "gemm_tma_bf16_bf16_t64x64"),
         ] {
             let op = on(instance, layer.op()).ample_workspace();
-            let plan = with_epilogue(layer.product(DType::Bf16)).run(&stream, &op).unwrap();
-            // Channels-last tensors are read where they are.
-            let is_in_place = instance.ends_with("c2") && pass != ConvPass::Weights && nth < 3;
-            if is_in_place {
-                layer.product(DType::Bf16).run(&stream, &op.workspace(0)).unwrap();
-            } else {
-                assert!(plan.workspace_bytes() > 0 || pass == ConvPass::Weights);
-            }
+            with_epilogue(layer.product(DType::Bf16)).run(&stream, &op).unwrap();
+            // Channels-last tensors are read where they are, unless the stride has phases.
+            let is_in_place = instance.ends_with("c2") && (pass != ConvPass::Data || nth < 3);
+            assert_eq!(
+                layer.product(DType::Bf16).run(&stream, &op.workspace(0)).is_ok(),
+                is_in_place
+            );
         }
     }
 }
@@ -174,4 +173,12 @@ fn the_workspace_is_within_its_limit_and_of_the_order_of_the_tensors() {
         }
     }
     assert!(most > Stream::WORKSPACE_BYTES);
+}
+
+#[test]
+fn the_weight_gradient_of_a_1x1_layer_reads_channels_first_tensors_in_place() {
+    let layer = Layer::new(Window::new([1]), &[3, 24, 9, 8], 40, 1).pass(ConvPass::Weights);
+    for instance in ["gemm_tma_f16_f16_t128x64_c2", "gemm_swapped_f16_t256x128"] {
+        with_epilogue(layer.product(DType::F16)).run(&hopper(), &on(instance, layer.op())).unwrap();
+    }
 }

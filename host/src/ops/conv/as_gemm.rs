@@ -14,7 +14,7 @@ use super::phase::{Limits, Phase};
 use super::problem::ConvKernel;
 use crate::ops::axes::volume;
 use crate::ops::epilogue::EpilogueScalars;
-use crate::ops::gemm::kernels::GemmKernel;
+use crate::ops::gemm::kernels::{GemmKernel, Loader};
 use crate::ops::gemm::persistent::{Implicit, no_unfolding};
 use crate::ops::gemm::problem::GemmProblem;
 use crate::ops::gemm::product::{BatchedMatrix, Product};
@@ -36,7 +36,7 @@ impl<K: GemmKernel> ConvKernel for AsGemm<K> {
         context: &Context,
     ) -> Result<(f64, Self::Schedule), Refusal> {
         let context = Context { is_estimate: true, ..*context };
-        Ok((phase.gemm()?.candidate::<K, I>(tiling, &context)?.cost, tiling))
+        Ok((phase.gemm(K::LOADER)?.candidate::<K, I>(tiling, &context)?.cost, tiling))
     }
 
     fn launch<I: Index>(
@@ -44,22 +44,31 @@ impl<K: GemmKernel> ConvKernel for AsGemm<K> {
         phase: &Phase,
         context: &Context,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        Ok(phase.gemm()?.candidate::<K, I>(tiling, context)?.launches)
+        Ok(phase.gemm(K::LOADER)?.candidate::<K, I>(tiling, context)?.launches)
     }
 }
 
 impl Correlation {
-    pub fn as_gemm(&self, Limits { precision, workspace_bytes }: Limits) -> Option<GemmProblem> {
-        let problem = |product| GemmProblem::new(product, precision, workspace_bytes);
+    /// For kernels with that `loader`. Of two forms, TMA takes the one that has fewer and larger products.
+    pub fn as_gemm(&self, loader: Loader, limits: Limits) -> Option<GemmProblem> {
         if self.spreads != [1; 3] {
             return None;
         }
-        self.plain().map(problem).or_else(|| {
-            let (product, implicit) = self.windows_as_rows().or_else(|| self.windows_as_k())?;
-            let mut problem = problem(product);
-            problem.implicit = Some(Arc::new(implicit));
-            Some(problem)
-        })
+        let (plain, members) = (self.plain(), |product: &Product| product.size().members());
+        let most = plain.as_ref().map_or(i64::MAX, members);
+        let implicit = (loader == Loader::Tma && most > self.groups.length)
+            .then(|| {
+                self.windows_as_rows()
+                    .or_else(|| self.windows_as_k())
+                    .or_else(|| self.images_as_k())
+            })
+            .flatten()
+            .filter(|(product, _)| members(product) < most);
+        let (product, implicit) = implicit.unzip();
+        let mut problem =
+            GemmProblem::new(product.or(plain)?, limits.precision, limits.workspace_bytes);
+        problem.implicit = implicit.map(Arc::new);
+        Some(problem)
     }
 
     /// If nothing is in the padding and the axes merge, as with 1x1 filters.
@@ -103,15 +112,15 @@ impl Correlation {
             Some(row) => (Axis::ONE, row),
             None => (n, coalesced(&spatial, &RESULTS)?),
         };
-        let k_tile = KTile::ROW_BYTES / self.dtype.bytes();
-        let k_of_tap = (c.length as usize).next_multiple_of(k_tile) as i64;
+        let k_of_tap = (c.length as u64).next_multiple_of(self.k_tile() as u64) as i64;
         let k = Axis { length: volume(&taps).checked_mul(k_of_tap)?, ..c };
         // Only the end of the tensor's channels reads as zeros.
         if k.length > INDEX_32_LIMIT || (all.groups.length > 1 && k_of_tap > c.length) {
             return None;
         }
         let (image, mut unfolding) = all.unfolding(all.rows, all.k_axes)?;
-        unfolding.k_of_tap = Divisor::new(k_of_tap);
+        (unfolding.entries, unfolding.k_of_member) =
+            (Divisor::new(k_of_tap), Divisor::new(k_of_tap));
         for (slide, first) in (0..3).filter(|&i| backwards[i]).map(|i| (2 - i, taps[i].length - 1))
         {
             let dilation = unfolding.slides[slide].dilation;
@@ -119,33 +128,65 @@ impl Correlation {
                 (I32::of(first) * dilation, -dilation);
         }
         let product = all.product([all.groups, images, Axis::ONE], row, k)?;
-        Some(all.implicit(product, (image, unfolding), all.filter_by_taps()?))
+        Some(all.implicit((product, true), (image, unfolding), all.filter_by_taps()?))
     }
 
-    /// A weight gradient, as a batch with a product for each tap.
+    /// A weight gradient. Unless the channels are whole swizzle atoms, it is a batch with a product for
+    /// each tap.
     fn windows_as_k(&self) -> Option<(Product, Implicit)> {
         let all = self.joined_along_x(true);
-        let [c, taps @ ..] = all.rows;
-        let ([tap], [k]) = (coalesced(&taps, &RESULTS)?, coalesced(&all.k_axes, &[FILTER])?);
-        let product = all.product([all.groups, Axis::ONE, tap], c, k)?;
-        // A tile of such a result would be scattered over it.
-        if !product.output.strides.contains(&1) {
+        let ([c, z, y, x], (image, mut unfolding)) =
+            (all.rows, all.unfolding(all.k_axes, all.rows)?);
+        let (mut tap, mut row) = (coalesced::<1>(&[z, y, x], &RESULTS)?[0], c);
+        if c.length % self.k_tile() == 0
+            && let Some([both]) = coalesced(&[tap, c], &RESULTS)
+        {
+            (tap, row, unfolding.entries) = (Axis::ONE, both, Divisor::new(c.length));
+        }
+        let product = all.product(
+            [all.groups, Axis::ONE, tap],
+            row,
+            coalesced::<1>(&all.k_axes, &[FILTER])?[0],
+        )?;
+        let other = (product.operands[1], product.batch);
+        Some(all.implicit((product, false), (image, unfolding), other))
+    }
+
+    /// The weight gradient of a channels-first layer with a 1x1 filter. K runs over the images, each
+    /// with its pixels in whole K tiles.
+    fn images_as_k(&self) -> Option<(Product, Implicit)> {
+        let ([n, windows @ ..], all) = (self.k_axes, [0, 1, 2, 3, 4]);
+        let ([row], [pixels]) = (coalesced(&self.rows, &all)?, coalesced(&windows, &all)?);
+        let k_of_image = (pixels.length as u64).next_multiple_of(self.k_tile() as u64) as i64;
+        let k = Axis { length: n.length.checked_mul(k_of_image)?, ..pixels };
+        let (batch, lengths) = ([self.groups, Axis::ONE, n], [self.groups.length, 1, n.length]);
+        let image = self.matrix(IMAGE, batch, [row, pixels])?.k_tile_map(lengths, 1, true, 1)?;
+        let other = self.matrix(FILTER, batch, [self.channels, pixels])?;
+        other.k_tile_map(lengths, 1, true, 1)?;
+        if !(0..3).all(|i| self.is_inside(i)) || k.length > INDEX_32_LIMIT {
             return None;
         }
-        let other = (product.operands[1], product.batch);
-        Some(all.implicit(product, all.unfolding(all.k_axes, all.rows)?, other))
+        let product = self.product([self.groups, Axis::ONE, Axis::ONE], row, k)?;
+        let unfolding = Unfolding { k_of_member: Divisor::new(k_of_image), ..no_unfolding() };
+        let operand = self.placement(IMAGE).operand;
+        Some((product, Implicit { operand, image, unfolding, other: (other, lengths) }))
+    }
+
+    /// The K of a K tile.
+    fn k_tile(&self) -> i64 {
+        (KTile::ROW_BYTES / self.dtype.bytes()) as i64
     }
 
     /// The image's own strides stand in for those of its column matrix, which has none.
     fn implicit(
         &self,
-        mut product: Product,
+        (mut product, is_k_major): (Product, bool),
         (image, unfolding): (TensorMap, Unfolding),
         other: (BatchedMatrix, [i64; 3]),
     ) -> (Product, Implicit) {
         let (matrix, pitch) =
             (&mut product.operands[0], image.strides[0] as i64 / self.dtype.bytes() as i64);
-        matrix.strides = if self.k_axes[0].strides[IMAGE] == 1 { [pitch, 1] } else { [1, pitch] };
+        matrix.strides = if is_k_major { [pitch, 1] } else { [1, pitch] };
         matrix.batch_strides = [pitch; 3];
         product.unfolded = Some((0, image.lengths.iter().product::<u64>() as f64));
         (product, Implicit { operand: self.placement(IMAGE).operand, image, unfolding, other })
@@ -154,8 +195,7 @@ impl Correlation {
     /// If the taps along x and the channels are contiguous together, and meet no padding, they are
     /// the channels of a filter that is 1 wide. Few channels then fill more of a K tile.
     fn joined_along_x(mut self, taps_are_rows: bool) -> Self {
-        let (is_inside, k_tile) =
-            (self.is_inside(2), (KTile::ROW_BYTES / self.dtype.bytes()) as i64);
+        let (is_inside, k_tile) = (self.is_inside(2), self.k_tile());
         let [taps, windows] = if taps_are_rows {
             [&mut self.rows, &mut self.k_axes]
         } else {

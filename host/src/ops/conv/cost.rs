@@ -48,16 +48,18 @@ pub fn k_tile_terms(
     let of = |ab: usize| addressing(&loadings[ab]) + rows[ab] * per_row(&loadings[ab]);
     let loading = of(0) + of(1);
     let multiplying = entries / if is_split { 3.75 } else { 23.5 };
+    // Vectors come fast enough for L2 to be the limit.
+    let (slowing, cached) = if vector > 1 { (1.08, 166.0) } else { (1.0, 128.0) };
     // TMA is slower over a row that is out of bounds than over one it loads.
     let missing = 5.0 * (loadings[0].missing + loadings[1].missing);
     let storing = if output.has_map && producers.is_some() { 0.08 } else { 0.3 };
     let epilogue = 600.0 + entries * (storing + output.addends.clocks());
     match producers {
         Some(_) => CostTerms {
-            per_k_tile: (multiplying.powi(4) + loading.powi(4)).sqrt().sqrt() + missing,
+            per_k_tile: (multiplying.powi(4) + loading.powi(4)).sqrt().sqrt() * slowing + missing,
             epilogue,
             stages: 16.0,
-            cached_bytes: 128.0 * (rows[0] + rows[1]),
+            cached_bytes: cached * (rows[0] + rows[1]),
             l2_filling: 0.3,
             ..CostTerms::ALONE
         },
@@ -70,7 +72,7 @@ pub fn k_tile_terms(
     }
 }
 
-/// Those of `conv_narrow`, which L1 limits: it takes a clock for each cache line of a load.
+/// Those of `conv_narrow`, most of whose time goes with the cache lines of its loads.
 pub fn narrow_terms(tiling: &conv_narrow::Tiling, phase: &Phase) -> CostTerms {
     let (output, warps) = (phase.output(), (tiling.threads() / 32) as f64);
     let [pixels, filters] =
@@ -80,10 +82,10 @@ pub fn narrow_terms(tiling: &conv_narrow::Tiling, phase: &Phase) -> CostTerms {
     let pieces = if phase.groups.length > 1 { 32.0 / phase.k_axes[0].length as f64 } else { 1.0 };
     let lines = (pitch / 16.0).clamp(4.0, 8.0) * pieces.clamp(1.0, 2.5);
     let loading = pixels / 8.0 * lines + filters.min(phase.channels.length as f64);
-    let storing = if output.has_vectors { 0.1 } else { 0.4 };
+    let storing = if output.has_vectors { 0.15 } else { 0.8 };
     CostTerms {
-        per_k_tile: warps * (1.2 * loading + pixels * filters / 400.0),
-        epilogue: warps * (60.0 + pixels * filters * (storing + 0.3 * output.addends.clocks())),
+        per_k_tile: warps * (1.5 * loading + pixels * filters / 400.0),
+        epilogue: warps * (60.0 + pixels * filters * (storing + 1.5 * output.addends.clocks())),
         blocks_per_sm: tiling.resident() as f64,
         stages: 3.0,
         ..CostTerms::ALONE

@@ -70,7 +70,9 @@ impl<const RAGGED: bool> ConvKernel for conv_direct::Instance<(), (), RAGGED> {
         let (tiles, steps) = (volume(&one.tiles(all)), volume(&one.steps(all)));
         let time = |splits, step| time(tiling, (&all.size, tiles, steps), splits, step, context);
         // A step takes at least its instructions' time, whatever its loads touch.
-        let issuing = one.clocks_to_issue(all);
+        let branches =
+            if RAGGED && tiling.groups == 1 { tiling.taps[0] * tiling.taps[1] } else { 0 };
+        let issuing = one.clocks_to_issue(all) + 4.5 * branches as f64;
         require(splits.clone().any(|splits| time(splits, issuing) <= context.limit), COSTS_MORE)?;
         let schedules = [false, true].into_iter().flat_map(|channels_last| {
             let direct = Direct { channels_last, ..one };

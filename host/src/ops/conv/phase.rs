@@ -7,6 +7,7 @@ use super::correlation::{Correlation, OUTPUT, coalesced};
 use super::operand::Loading;
 use crate::ops::cost::waste;
 use crate::ops::gemm::cost::Addends;
+use crate::ops::gemm::kernels::Loader;
 use crate::ops::gemm::problem::GemmProblem;
 use crate::ops::gemm::size::GemmSize;
 use crate::ops::precision::Precision;
@@ -26,7 +27,8 @@ pub struct Phase {
     limits: Limits,
     pub size: GemmSize,
     pub fits_32_bits: bool,
-    gemm: OnceCell<Option<Box<GemmProblem>>>,
+    /// For kernels that do not load by TMA, and for those that do.
+    gemm: [OnceCell<Option<Box<GemmProblem>>>; 2],
     /// For the image and the filter, by the logarithm of the vector's width.
     loadings: [[OnceCell<Result<Loading, Refusal>>; 5]; 2],
     /// Whether the filter is K-major, if TMA can read it.
@@ -56,10 +58,11 @@ impl Phase {
         Self { all, limits, size, fits_32_bits, gemm, loadings, tma_filter, can_split, output }
     }
 
-    pub fn gemm(&self) -> Result<&GemmProblem, Refusal> {
-        let gemm = self.gemm.get_or_init(|| self.as_gemm(self.limits).map(Box::new));
+    pub fn gemm(&self, loader: Loader) -> Result<&GemmProblem, Refusal> {
+        let known = &self.gemm[usize::from(loader == Loader::Tma)];
+        let gemm = known.get_or_init(|| self.as_gemm(loader, self.limits).map(Box::new));
         gemm.as_deref()
-            .ok_or("the layer is not a matrix product, or one whose window TMA can slide")
+            .ok_or("the layer is not a matrix product, and the kernel cannot slide its window")
     }
 
     /// See [`Correlation::gathered`].

@@ -17,7 +17,7 @@ use super::shapes::Role;
 use super::{Conv, ConvAlgorithm, KERNELS};
 use crate::base::{DType, Result};
 use crate::ops::epilogue::EpilogueScalars;
-use crate::ops::gemm::kernels::{GemmKernel, Visitor};
+use crate::ops::gemm::kernels::{GemmKernel, Loader, Visitor};
 use crate::ops::gemm::{self, Gemm};
 use crate::ops::precision::tolerance_of_sum;
 use crate::plan::search::{TOO_LARGE, cheapest, require};
@@ -70,9 +70,10 @@ impl ConvProblem {
     pub(super) fn search(&self, search: &mut Search<'_, Conv>) {
         search.set_asked_for(self.algorithm != Some(ConvAlgorithm::Direct));
         let is_gemm = |route: &'_ Route| {
-            route.whole.phase_count() == Some(1) && route.phases(self.limits)[0].gemm().is_ok()
+            route.whole.phase_count() == Some(1)
+                && route.phases(self.limits)[0].gemm(Loader::Tma).is_ok()
         };
-        if self.routes.iter().any(is_gemm) {
+        if self.has_tiling || self.routes.iter().any(is_gemm) {
             gemm::kernels::visit(search);
             if self.has_tiling {
                 search.kernel::<gemm_sum::Instance>(&gemm::KERNELS);
@@ -222,7 +223,12 @@ unsafe impl Implements<Conv> for gemm_sum::Instance {
         for phase in route.phases(problem.limits) {
             require(phase.fits_32_bits, TOO_LARGE)?;
             launches.extend(
-                <Self as Implements<Gemm>>::launches::<I>(tiling, phase.gemm()?, context)?.launches,
+                <Self as Implements<Gemm>>::launches::<I>(
+                    tiling,
+                    phase.gemm(Loader::Block)?,
+                    context,
+                )?
+                .launches,
             );
         }
         Ok(Candidate::new(f64::MAX, route.launches(launches, context)?))

@@ -44,10 +44,16 @@ impl Repack {
         start: usize,
         context: &Context,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        match &self.window {
+        let launches = match &self.window {
             Some(window) => context.chain(&Im2Col::new(window.clone()), self.places(start), (), 0),
             None => context.chain(&CopyOp::new(), self.places(start), (), 0),
-        }
+        };
+        // TMA reads the whole of the last vector.
+        let whole = |launch: Launch<_>| {
+            let bytes = launch.workspace_bytes.next_multiple_of(WIDEST_ACCESS);
+            launch.workspace(bytes)
+        };
+        Ok(launches?.into_iter().map(whole).collect())
     }
 
     /// Those that copy it back.

@@ -45,11 +45,10 @@ impl Route {
 
     /// What it costs besides the correlation's first launch.
     pub fn microseconds(&self) -> f64 {
-        let steps = self.repacks.len() + 2 * usize::from(self.folding.is_some());
-        // A column matrix is only read.
-        let bytes = (self.repacked_bytes() + self.bytes()) / 2;
-        let launches = steps + self.whole.phase_count().unwrap_or(1) as usize - 1;
-        LAUNCH * launches as f64 + bytes as f64 / BYTES_PER_MICROSECOND
+        let launches = self.repacks.len() + self.whole.phase_count().unwrap_or(1) as usize - 1;
+        let folding =
+            self.folding.as_ref().map_or(0.0, |folding| 2.0 * LAUNCH + folding.microseconds());
+        LAUNCH * launches as f64 + self.repacked_bytes() as f64 / BYTES_PER_MICROSECOND + folding
     }
 
     /// The correlation, with a launch for each phase of its stride, and in pieces if that lets it have
@@ -95,7 +94,8 @@ impl Route {
             start += repack.bytes;
         }
         let redirect = |launch: Launch<EpilogueScalars>| {
-            let (bytes, moved) = (start + launch.workspace_bytes, moved.clone());
+            let (own, moved) = (launch.workspace_bytes, moved.clone());
+            let bytes = if own > 0 { start + own } else { 0 };
             launch.workspace(bytes).rebound(move |outer| {
                 let mut addresses = PerOperand::from(outer.addresses);
                 moved.iter().for_each(|&(operand, at)| addresses[operand] = outer.workspace + at);

@@ -37,6 +37,11 @@ impl Folding {
         self.image_start() + self.image.bytes()
     }
 
+    /// On an H100. The GEMM's own cost has too few bytes for the columns, so this has more.
+    pub fn microseconds(&self) -> f64 {
+        self.columns.bytes() as f64 / 1.6e6 + self.image.bytes() as f64 / 0.5e6
+    }
+
     pub fn launches(&self, context: &Context) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
         let places = [(&self.columns, 0), (&self.image, self.image_start())];
         let places = places.map(|(desc, start)| Place::new(desc, WORKSPACE, start as i64));
@@ -88,6 +93,9 @@ impl Route {
             let (rows, taps, stride) = (whole.rows[1 + i], whole.k_axes[1 + i], spreads[i]);
             let (pad, each) = (taps.length - 1 - whole.pads[i], taps.length / stride);
             let windows = tiles(rows.length + pad % stride, stride as usize);
+            // A few more give TMA whole vectors to store.
+            let is_padded = order == Columns::Neb && i == 2 && windows > 100;
+            let windows = if is_padded { 8 * tiles(windows, 8) } else { windows };
             (crops[0][i], crops[1][i]) =
                 (pad % stride, windows * stride - rows.length - pad % stride);
             // The filter is flipped, so the first phase starts at the last of its first taps.

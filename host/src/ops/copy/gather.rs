@@ -17,13 +17,36 @@ impl Transfer {
         tiling: &Tiling,
         context: &Context,
     ) -> Result<Candidate, Refusal> {
-        let rows = self.axes.split_first().filter(|(row, _)| row.length >= tiling.vector as i64);
-        let (row, rest) = rows.ok_or("the rows are shorter than its vectors")?;
+        self.gathered_along::<I>(1, tiling, context)
+    }
+
+    pub(super) fn nested<I: Index>(
+        &self,
+        tiling: &Tiling,
+        context: &Context,
+    ) -> Result<Candidate, Refusal> {
+        self.gathered_along::<I>(2, tiling, context)
+    }
+
+    /// With that many axes in a row.
+    fn gathered_along<I: Index>(
+        &self,
+        count: usize,
+        tiling: &Tiling,
+        context: &Context,
+    ) -> Result<Candidate, Refusal> {
+        let rows = self
+            .axes
+            .split_at_checked(count)
+            .filter(|(row, _)| volume(row) >= tiling.vector as i64);
+        let (along, rest) = rows.ok_or("the rows are shorter than its vectors")?;
+        let (row, outer) = (along[0], along[count - 1]);
         require(
             run(&self.axes, |axis| axis.destination) == self.len(),
             "the destination is not contiguous",
         )?;
-        let instructions = 10.0 + (30.0 + 2.0 * placing(rest)) / tiling.vector as f64;
+        let instructions =
+            4.0 + 6.0 * count as f64 + (30.0 + 2.0 * placing(rest)) / tiling.vector as f64;
         // A warp's reads are a vector apart, and so touch that many times the lines.
         let spread = if row.source.abs() > 1 { tiling.vector as f64 } else { 1.0 };
         // But if the source's own fastest axis comes round soon, the block uses as much of those
@@ -37,7 +60,7 @@ impl Transfer {
 
         let source = Rows {
             starts: self.reads(rest),
-            length: Divisor::new(row.length),
+            length: Divisor::new(volume(along)),
             stride: I::of(row.source),
         };
         let slid = self.len() + (SECTOR_BYTES / self.destination.dtype.bytes()) as i64 - 1;
@@ -51,6 +74,8 @@ impl Transfer {
             tiles: Tiles::new([slid], [tiling.threads * tiling.registers()])
                 .ok_or(TOO_MANY_BLOCKS)?,
             conversion: self.conversion,
+            inner: Divisor::new(row.length),
+            carry: I::of(outer.source - row.length * row.source),
         };
         let launch = launch!(context, args.tiles, args: source, destination);
         Ok(Candidate::new(cost, [launch]))

@@ -1,8 +1,8 @@
 //! The kernels that copy.
 
 use tilekit_kernels::grid::{
-    copy_any, copy_box, copy_gather, copy_join, copy_skewed, copy_split, copy_transpose,
-    copy_vector,
+    copy_any, copy_box, copy_gather, copy_join, copy_nested, copy_realigned, copy_skewed,
+    copy_split, copy_transpose, copy_vector,
 };
 
 use super::problem::Transfer;
@@ -37,6 +37,8 @@ kernels! {
     copy_gather: gathered,
     copy_transpose: transposed,
     copy_skewed: skewed,
+    copy_realigned: realigned,
+    copy_nested: nested,
     copy_split: split,
     copy_join: join,
     copy_box: in_boxes,
@@ -63,7 +65,8 @@ structures! {
     [I: Index] copy_any::Args<I> { source, destination, tiles, from, to, conversion }
     [I: Index] copy_box::Args<(), (), I> { source, destination, staged, tiles, last, conversion }
     [I: Index] copy_box::Runs<I> { boxes, splits, starts, stride, sizes, sharers }
-    [I: Index] copy_gather::Args<(), (), I> { source, destination, tiles, conversion }
+    [I: Index] copy_gather::Args<(), (), I> { source, destination, tiles, conversion, inner, carry }
+    [I: Index] copy_realigned::Args<(), I> { source, destination, matrix, span, tiles, band, width, vectors }
     [I: Index] copy_join::Args<(), (), I> { source, destination, tiles, conversion }
     [I: Index] copy_skewed::Args<(), (), I> { source, destination, rows, tiles, band, conversion }
     [I: Index] copy_split::Args<(), (), I> { source, destination, tiles, conversion }

@@ -1,15 +1,18 @@
 //! The candidates of the kernels that transpose tiles through shared memory.
 
-use tilekit_kernels::grid::{Tiles, copy_skewed as skewed, copy_transpose as aligned};
+use tilekit_kernels::grid::{
+    Tiles, copy_realigned as realigned, copy_skewed as skewed, copy_transpose as aligned,
+};
+use tilekit_kernels::layout::{Divisor, Strided};
 
 use super::problem::{Axis, NO_VECTORS, Transfer};
 use crate::ops::axes::volume;
-use crate::ops::cost::waste;
+use crate::ops::cost::{tiles, waste};
 use crate::plan::search::{TOO_MANY_BLOCKS, require};
 use crate::plan::{Candidate, Context, Index, Refusal};
 
 /// The most of a source row that the skewed kernel reads before it moves down.
-const BAND_BYTES: u64 = 8192;
+const BAND_BYTES: usize = 8192;
 
 const SAME_AXIS: &str = "both sides run along the same axis";
 
@@ -34,6 +37,8 @@ impl Transfer {
             + 0.05 * idle
             + self.scattered_reads(&columns)
             + self.split_sectors(&rows, tile[1]);
+        let is_cut = tile[1] * self.destination.dtype.bytes() < 128 && lengths[1] > tile[1] as i64;
+        let memory = memory + if is_cut { self.short_tile_rows(tile[1]) } else { 0.0 };
         let cost = self.cost(memory + self.short_tile_rows(tile[0]), 10.0 * (1.0 + idle));
         context.within(cost)?;
 
@@ -66,9 +71,8 @@ impl Transfer {
         let cost = self.cost(memory + self.short_tile_rows(tile[0]), 27.0 * work);
         context.within(cost)?;
 
-        let bands = (lengths[0] as u64 * self.source.dtype.bytes() as u64).div_ceil(BAND_BYTES);
-        let band = (lengths[0] as u64).div_ceil(bands).next_multiple_of(tile[0] as u64);
-        let banded = [(lengths[0] as u64).div_ceil(band) as i64, lengths[1], band as i64];
+        let band = self.band(lengths[0], tile[0]);
+        let banded = [tiles(lengths[0], band), lengths[1], band as i64];
         let args = skewed::Args::<(), (), I> {
             source: self.source.view([self.reads(&rows), self.reads(&columns)]),
             destination: self.destination.view(self.writes(&columns)),
@@ -81,7 +85,56 @@ impl Transfer {
         Ok(Candidate::new(cost, [launch]))
     }
 
-    /// The cost of reading the source in pieces as short as a tile's `columns`.
+    pub(super) fn realigned<I: Index>(
+        &self,
+        tiling: &realigned::Tiling,
+        context: &Context,
+    ) -> Result<Candidate, Refusal> {
+        let across = self.fastest_read().filter(|&axis| axis > 0).ok_or(SAME_AXIS)?;
+        let mut others = self.axes.clone();
+        let (column, row) = (others.remove(across), others.remove(0));
+        require(
+            (column.source, row.destination) == (1, 1)
+                && self.axes.iter().all(|axis| axis.source > 0),
+            "it needs each side contiguous along one axis, and no stride to be negative",
+        )?;
+        require(self.reach(|axis| axis.source) + 1 == self.len(), "the source has gaps")?;
+        let (vector, [height, most]) = (tiling.vector as i64, tiling.tile);
+        let width = tiles(column.length, tiles(column.length, most) as usize);
+        let (vectors, slid) =
+            (tiles(width + vector - 1, tiling.vector), row.length + tiling.skew() as i64 - 1);
+        // Eight lanes read shared memory a vector of rows apart.
+        let conflicts = (1 << (row.source | 8).trailing_zeros()) as f64;
+        let work = waste(slid, height) * slid as f64 / row.length as f64;
+        let overfetch = (vectors * vector) as f64 / width as f64;
+        let instructions =
+            work * (4.0 + conflicts + 200.0 / width as f64) * waste(width, tiling.threads / 8);
+        let memory = 1.07 + 0.03 * overfetch + self.split_sectors(&[row], usize::MAX);
+        let cost = self.cost(memory, instructions);
+        context.within(cost)?;
+
+        let band = self.band(column.length, width as usize);
+        let counts = [volume(&others), tiles(column.length, band), slid, band as i64];
+        let args = realigned::Args::<(), I> {
+            source: self.source.view(self.reads(&others)),
+            destination: self.destination.view(self.writes(&others)),
+            matrix: Strided::new([row.length, column.length], [row.source, column.destination]),
+            span: I::of(self.len()),
+            tiles: Tiles::new(counts, [1, 1, height, width as usize]).ok_or(TOO_MANY_BLOCKS)?,
+            band: I::of(band as i64),
+            width: I::of(width),
+            vectors: Divisor::new(vectors),
+        };
+        Ok(Candidate::new(cost, [launch!(context, args.tiles, args: source, destination)]))
+    }
+
+    /// The columns of a band, in whole tiles of that `width`.
+    fn band(&self, columns: i64, width: usize) -> usize {
+        let bands = (columns as usize * self.source.dtype.bytes()).div_ceil(BAND_BYTES);
+        (columns as usize).div_ceil(bands).next_multiple_of(width)
+    }
+
+    /// The cost of accesses in pieces as short as a tile's `columns`.
     fn short_tile_rows(&self, columns: usize) -> f64 {
         4.0 / (columns * self.source.dtype.bytes()) as f64
     }

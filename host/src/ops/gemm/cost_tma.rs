@@ -17,6 +17,8 @@ use crate::plan::Card;
 
 /// What SiLU or a GELU adds to an epilogue for each element, as measured on a large product.
 const SIGMOID: f64 = 0.24;
+/// What a producer takes to find the pixels of a box in im2col mode.
+const UNFOLDING: f64 = 260.0;
 const GPCS: f64 = 8.0;
 const SMS_OF_GPC: f64 = 16.0;
 
@@ -50,8 +52,10 @@ pub struct Form {
 #[derive(Clone, Copy)]
 pub struct TmaCost {
     pub form: Form,
-    /// Whether the rows of A, B and the output start within cache lines.
-    is_unaligned: [bool; 3],
+    /// For A, B and the output, about what share of the rows start within cache lines.
+    unaligned: [f64; 3],
+    /// The operand that is loaded in im2col mode.
+    unfolded: Option<usize>,
     /// The epilogue's work, where 1 is a TMA store of 16 bits for each element.
     storing: f64,
     /// The clocks of its further work on an element, where nothing overlaps that.
@@ -69,18 +73,23 @@ impl TmaCost {
     pub fn new(product: &Product, form: Form) -> Self {
         let [a, b] = product.operands.map(|one| one.transposed_if(one.is_column_major()));
         let addends = Addends::of(product);
-        let overlaps = (form.block.is_pingpong && addends.matrices == 0) || form.block.resident > 1;
+        let overlaps = (form.block.is_pingpong || form.block.resident > 1) && addends.matrices == 0;
         // The swapped kernel reads and writes by elements, unless TMA stores or an addend is one row.
         let by_elements = if form.is_swapped { 4.0 } else { 2.0 };
         let width = product.output.placement.element_bytes as f64 / 2.0;
         let has_vectors = product.output.vectorises((8.0 / width) as usize);
-        let writing = if has_vectors { width } else { 0.5 + by_elements };
-        let reading = when(overlaps) + when(form.is_swapped);
+        // Columns that are apart take a sector for fewer elements.
+        let apart = product.output.strides[1].abs().clamp(1, 16) as f64;
+        let writing = if has_vectors { width } else { 0.5 + by_elements * apart };
+        // Reading addends is bound by latency, so it goes with the warps that do it.
+        let share = 2.0 / (form.block.consumers * form.block.resident) as f64;
         Self {
             form,
-            is_unaligned: [a, b, product.output].map(|one| !one.has_whole_lines()),
-            storing: writing + 2.0 * reading * addends.matrices as f64,
-            finishing: when(!overlaps) * (addends.clocks() + SIGMOID * when(product.has_sigmoid)),
+            unaligned: [a, b, product.output].map(|one| one.unaligned_rows()),
+            unfolded: product.unfolded.map(|(ab, _)| ab),
+            storing: writing + 2.0 * when(form.is_swapped) * addends.matrices as f64,
+            finishing: when(!overlaps)
+                * (share * addends.clocks() + SIGMOID * when(product.has_sigmoid)),
             overlaps,
         }
     }
@@ -127,7 +136,7 @@ impl TmaCost {
         // The rows of each operand that a block loads for a K tile.
         let [a, b] = [0, 1]
             .map(|ab| size.rows[ab].min(tile[ab] as i64) as f64 / schedule.cluster[1 - ab] as f64);
-        let loaded = |counts: &[bool]| a * when(counts[0]) + b * when(counts[1]);
+        let mn_major = a * when(!schedule.k_major[0]) + b * when(!schedule.k_major[1]);
         let [rows, columns] = [tile[0] as f64, tile[1] as f64];
         let splits = size.splits(schedule.split_length);
         let (k_tiles, sms) = (schedule.k_tiles(), card.multiprocessors as f64);
@@ -155,20 +164,20 @@ impl TmaCost {
 
         let hidden = (waves / 2.0).ceil() * stored * when(self.overlaps);
         add(Epilogue, 0.0182, hidden);
-        add(Epilogue, 0.427, hidden * when(is_swapped && self.is_unaligned[2] && splits == 1));
+        add(Epilogue, 0.427, hidden * self.unaligned[2].ceil() * when(is_swapped && splits == 1));
 
         add(Tma, 95.8, most);
         add(Tma, 1.6, most * (outside[0] + outside[1]));
         add(Tma, 4.54, most * self.fetched_rows(size, schedule, busy * sms));
         add(Tma, 0.466, most * (a + b) * in_cluster);
-        add(Tma, 0.923, most * loaded(&schedule.k_major.map(|is| !is)) * in_cluster);
+        add(Tma, 0.923, most * mn_major * in_cluster);
 
         let stages = block.layout().with_stages_of((tile[0] + tile[1]) * KTile::ROW_BYTES).stages;
         let in_flight = (stages.clamp(2, 16) - 1) as f64;
         add(Latency, 2060.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
 
         add(L2, 0.562, mean * (a + b));
-        add(L2, 3.68, mean * loaded(&self.is_unaligned));
+        add(L2, 3.68, mean * (a * self.unaligned[0] + b * self.unaligned[1]));
         add(L2, 1.57, mean * (a + b) * (1.0 - in_cluster));
         // Blocks with a ragged tile of B run at another pace than those that share their A.
         add(L2, 0.74, mean * (a + b) * when(size.rows[1] % tile[1] as i64 > 0));
@@ -206,6 +215,13 @@ impl CostModel for TmaCost {
             sums[limit as usize] += constant * count
         });
         let each = size.output_tiles(schedule) / clusters(card, self.form.block.cluster) as f64;
+        if let Some(ab) = self.unfolded {
+            let boxes = if schedule.k_major[ab] { 1 } else { schedule.tile[ab] / schedule.tile[2] };
+            let waves = (each * size.splits(schedule.split_length) as f64).ceil();
+            let issuing = UNFOLDING * boxes as f64 * waves * schedule.k_tiles();
+            sums[Limit::Latency as usize] =
+                sums[Limit::Latency as usize].max(issuing / self.form.block.resident as f64);
+        }
         let [limits @ .., serial] = sums;
         let serial = serial + self.finishing * each * (schedule.tile[0] * schedule.tile[1]) as f64;
         without_launch(

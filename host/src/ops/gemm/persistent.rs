@@ -25,7 +25,7 @@ pub fn clusters(card: &Card, blocks: usize) -> usize {
     (usable / blocks).max(1)
 }
 
-/// The tensors that TMA loads for a product one of whose operands is an image's column matrix.
+/// The tensors that TMA loads for a product whose operands are not plain matrices.
 pub struct Implicit {
     /// The image's number among the plan's operands.
     pub operand: usize,
@@ -168,7 +168,8 @@ pub fn no_unfolding() -> Unfolding {
     Unfolding {
         spatial_axes: 0,
         operand: 0,
-        k_of_tap: Divisor::new(i32::MAX.into()),
+        entries: Divisor::new(i32::MAX.into()),
+        k_of_member: Divisor::new(i32::MAX.into()),
         windows: Radix::new([1; 4]),
         taps: Radix::new([1; 3]),
         channels: I32::ZERO,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tilekit_kernels::instance::Template;
 
 use super::cost::{Cheapest, CostModel};
-use super::kernels::{GemmKernel, Loader};
+use super::kernels::GemmKernel;
 use super::persistent::Implicit;
 use super::product::Product;
 use super::repack::Repacking;
@@ -14,7 +14,7 @@ use super::size::{GemmSize, MOST_SPLITS, Schedule, Shape};
 use super::split_k::reducers;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::precision::{Precision, tolerance_of_sum};
-use crate::plan::search::{cheapest, require};
+use crate::plan::search::cheapest;
 use crate::plan::{Candidate, Card, Context, Index, Launch, Problem, Refusal, Tolerance};
 use crate::runtime::Instance;
 
@@ -25,7 +25,7 @@ pub(super) const NO_SPLIT: Refusal =
 #[derive(Clone)]
 pub struct GemmProblem {
     pub(super) product: Product,
-    /// What its operands are, if it is an implicit GEMM.
+    /// What its operands are, if it is an implicit GEMM. Only kernels that load by TMA are given one.
     pub(crate) implicit: Option<Arc<Implicit>>,
     /// The second product of the gated form.
     pub(super) gated: Option<Product>,
@@ -88,7 +88,6 @@ impl GemmProblem {
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         self.precision.admits(context.instance)?;
-        require(self.implicit.is_none() || K::LOADER == Loader::Tma, "it cannot slide a window")?;
         self.products().try_fold(Candidate::new(0.0, []), |mut all, product| {
             let rest = Context { limit: context.limit - all.cost, ..*context };
             let Candidate { cost, launches } = self.cheapest::<K, I>(product, tiling, &rest)?;

@@ -99,9 +99,13 @@ impl BatchedMatrix {
             && starts.all(|stride| stride % width as i64 == 0)
     }
 
-    /// Whether its rows are a whole number of cache lines apart.
-    pub fn has_whole_lines(&self) -> bool {
-        self.strides[0] * self.placement.element_bytes as i64 % CACHE_LINE as i64 == 0
+    /// About what share of its rows start within a cache line: none, half or all.
+    pub fn unaligned_rows(&self) -> f64 {
+        match self.strides[0].unsigned_abs() as usize * self.placement.element_bytes % CACHE_LINE {
+            0 => 0.0,
+            past if past == CACHE_LINE / 2 => 0.5,
+            _ => 1.0,
+        }
     }
 
     fn fits_32_bits(&self) -> bool {

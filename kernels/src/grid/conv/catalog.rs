@@ -32,15 +32,11 @@ crate::catalog! {
     conv_async::<bf16> { tile: [128, 128], rows: 32, resident: 1 }
     conv_async::<bf16> { tile: [128, 64], rows: 16, stages: 2, vector: 1, resident: 1 }
     conv_narrow::<f16> { tile: [256, 32] }
-    conv_narrow::<f16> { tile: [256, 64] }
     conv_narrow::<f16> { tile: [16, 256] }
     conv_narrow::<f16> { tile: [32, 256] }
-    conv_narrow::<f16> { tile: [64, 256] }
     conv_narrow::<bf16> { tile: [256, 32] }
-    conv_narrow::<bf16> { tile: [256, 64] }
     conv_narrow::<bf16> { tile: [16, 256] }
     conv_narrow::<bf16> { tile: [32, 256] }
-    conv_narrow::<bf16> { tile: [64, 256] }
     conv_mma::<f32, tf32> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
     conv_fma::<f32> { tile: [128, 64, 8], waves: [2, 2], resident: 2 }
     conv_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2 }

@@ -31,7 +31,7 @@ const MOST_ROWS: usize = 64;
 tiling! {
     /// A block's tile. A's rows are the output's rows, and both operands are K-major.
     pub struct Tiling {
-        /// The rows of each operand. Those of one are 16, 32 or 64, and each warp takes 64 of the other.
+        /// The rows of each operand. Each warp takes 64 of the longer one's.
         tile: [usize; 2] = [256, 32],
     }
 }
@@ -54,7 +54,7 @@ impl Tiling {
 
     /// The blocks on an SM.
     pub const fn resident(&self) -> usize {
-        (if self.registers() > 64 { 256 } else { 384 }) / self.threads()
+        384 / self.threads()
     }
 
     /// A thread's accumulator registers.
@@ -65,8 +65,8 @@ impl Tiling {
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
         assert!(
-            matches!(self.tile, [128 | 256, 32 | 64] | [16 | 32 | 64, 128 | 256]),
-            "the tile is not 128 or 256 by 32 or 64, or 16 by 128 or 256"
+            matches!(self.tile, [128 | 256, 32] | [16 | 32, 128 | 256]),
+            "the tile is not 128 or 256 by 32, or 16 or 32 by 128 or 256"
         );
     }
 }
@@ -97,8 +97,8 @@ impl<T: Half, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> {
         let mut acc = C::Registers::<f32>::zeros();
         gpu.await_earlier_launches();
         for k in work.k_tiles(K_TILE).map(|k| k + I::count(quad * VECTOR)) {
-            let a = Self::load::<0>(gpu, &operands[0], [corner[0] + rows[0], k]);
-            let b = Self::load::<1>(gpu, &operands[1], [corner[1] + rows[1], k]);
+            let a = Self::load::<0>(gpu, &operands[0], corner[0] + rows[0], k);
+            let b = Self::load::<1>(gpu, &operands[1], corner[1] + rows[1], k);
             let (down, across) =
                 const { (C::TILING.warp_rows(0) / SUBTILE_ROWS, C::TILING.warp_rows(1) / 8) };
             for step in 0..2 {
@@ -118,12 +118,14 @@ impl<T: Half, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> {
 }
 
 impl<T: Half, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
-    /// A lane's fragments of A (0) or B (1), for each eight rows from `corner` on and for two steps of K.
+    /// A lane's fragments of A (0) or B (1), for each eight rows from `row` on and for two steps of K.
+    /// As one array, `row` and `k` would become one number, and no row would be found before the loop.
     #[inline]
     fn load<const AB: usize>(
         gpu: impl Gpu,
         operand: &View<T, Awaited, Unfolded<I>>,
-        [row, k]: [I; 2],
+        row: I,
+        k: I,
     ) -> [[[u32; 2]; 2]; MOST_ROWS / 8] {
         let (operand, mut all) = (operand.map(|all| (*all).contiguous::<1>()), [[[0; 2]; 2]; _]);
         for nth in 0..const { C::TILING.warp_rows(AB) / 8 } {

@@ -30,9 +30,15 @@ tiling! {
 }
 
 impl Tiling {
-    const fn block(&self) -> WarpSpecialised {
+    const fn block<T>(&self) -> WarpSpecialised {
         let stage_bytes = (ROWS + self.columns) * KTile::ROW_BYTES;
-        WarpSpecialised { most_stages: 4, ..WarpSpecialised::tma(2, stage_bytes) }
+        // In f64 the producer needs more than the usual 40.
+        let producer_registers = Some(if size_of::<T>() == 8 { 56 } else { 40 });
+        WarpSpecialised {
+            most_stages: 4,
+            producer_registers,
+            ..WarpSpecialised::tma(2, stage_bytes)
+        }
     }
 
     /// A thread's accumulator elements.
@@ -74,18 +80,18 @@ impl<T: Real + Float<Sum = T>, M: Input, C: Tiled<Tiling>> Kernel for Instance<T
             size_of::<T>() <= size_of::<Sum<M>>(),
             "the elements cannot be multiplied as the second type"
         );
-        C::TILING.block().threads()
+        C::TILING.block::<T>().threads()
     };
-    const SHARED_BYTES: usize = C::TILING.block().layout().end();
+    const SHARED_BYTES: usize = C::TILING.block::<T>().layout().end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;
     const ARCHS: &'static [Arch] = &[Arch::Sm90a];
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         args.prefetch_maps(gpu);
-        const { C::TILING.block() }.run(
+        const { C::TILING.block::<T>() }.run(
             gpu,
-            const { C::TILING.block().layout() },
+            const { C::TILING.block::<T>().layout() },
             |pipeline, _| args.produce(gpu, pipeline, Self::TILE),
             |mut pipeline, _| {
                 gpu.await_earlier_launches();

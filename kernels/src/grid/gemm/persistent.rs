@@ -71,11 +71,11 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
             let [row, _, inner, middle, outer] = self.corner(&work, ab);
             let row = if ab == 0 { row - self.overhang(&work) as i32 } else { row };
             for k in work.k_tiles(k_tile.k()) {
-                let (tap, k) = match I32::of(k.get()) {
-                    window if unfolding.is_some() && !k_major => (I32::ZERO, window),
-                    k => self.unfolding.k_of_tap.divide(k),
+                let (member, k) = match I32::of(k.get()) {
+                    k if unfolding.is_some() => (I32::ZERO, k),
+                    k => self.unfolding.k_of_member.divide(k),
                 };
-                let corner = [row, k.0, inner + tap.0, middle, outer];
+                let corner = [row, k.0, inner + member.0, middle, outer];
                 let (stage, offset) = (pipeline.acquire(gpu), smem_row * KTile::ROW_BYTES);
                 gpu.wave_barrier();
                 stage.expect_bytes(gpu, k_tile.size());

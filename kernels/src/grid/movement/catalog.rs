@@ -147,6 +147,8 @@ crate::catalog! {
     copy_gather::<f16, bf16> { vector: 8 }
     copy_gather::<bf16, f32> { vector: 4 }
     copy_gather::<bf16, f16> { vector: 8 }
+    copy_nested::<b8, b8> { vector: 8 }
+    copy_nested::<b16, b16> { vector: 8 }
 
     // Transposes of aligned rows.
     copy_transpose::<b8, b8> { tile: [128, 128], vector: 8 }
@@ -167,10 +169,8 @@ crate::catalog! {
 
     // Transposes of any rows.
     copy_skewed::<b8, b8> { tile: [128, 64], vector: 16 }
-    copy_skewed::<b8, b8> { tile: [256, 64], vector: 16, threads: 512 }
     copy_skewed::<b16, b16> { tile: [128, 64], vector: 8 }
     copy_skewed::<b16, b16> { tile: [64, 128], vector: 8 }
-    copy_skewed::<b16, b16> { tile: [256, 16], vector: 8 }
     copy_skewed::<b32, b32> { tile: [32, 128], vector: 4 }
     copy_skewed::<b32, b32> { tile: [128, 32], vector: 4 }
     copy_skewed::<b64, b64> { tile: [64, 32], vector: 2 }
@@ -180,6 +180,9 @@ crate::catalog! {
     copy_skewed::<f16, bf16> { tile: [128, 64], vector: 8 }
     copy_skewed::<bf16, f32> { tile: [64, 64], vector: 4 }
     copy_skewed::<bf16, f16> { tile: [128, 64], vector: 8 }
+    copy_realigned::<b8> { tile: [128, 128], vector: 16 }
+    copy_realigned::<b16> { tile: [256, 40], vector: 8 }
+    copy_realigned::<b16> { tile: [128, 64], vector: 8 }
 
     // Transposes with a narrow axis.
     copy_split::<b8, b8> { channels: 3, vector: 16 }

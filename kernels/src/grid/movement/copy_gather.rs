@@ -50,10 +50,14 @@ pub struct Rows<I> {
 impl<I: Index> Rows<I> {
     /// The elements from `position` on, to the end of the next row.
     #[inline]
-    fn onward(&self, position: I) -> Onward<I> {
+    fn onward(&self, position: I, nesting: Option<(Divisor<I>, I)>) -> Onward<I> {
         let (row, column) = self.length.divide(position.max(I::ZERO));
         let run = |row| Run::new(self.starts.place([row]), self.stride, self.length.get());
-        Onward { rows: [run(row), run(row + I::ONE)], column: column + position.min(I::ZERO) }
+        Onward {
+            rows: [run(row), run(row + I::ONE)],
+            column: column + position.min(I::ZERO),
+            nesting,
+        }
     }
 }
 
@@ -61,6 +65,7 @@ impl<I: Index> Rows<I> {
 struct Onward<I> {
     rows: [Run<I>; 2],
     column: I,
+    nesting: Option<(Divisor<I>, I)>,
 }
 
 impl<I: Index> Descriptor<1> for Onward<I> {
@@ -69,7 +74,17 @@ impl<I: Index> Descriptor<1> for Onward<I> {
     #[inline]
     fn place(&self, [distance]: [I; 1]) -> Place<I> {
         let ([this, next], column) = (self.rows, self.column + distance);
-        if column < this.length { this.place([column]) } else { next.place([column - this.length]) }
+        let Some((inner, carry)) = self.nesting else {
+            return if column < this.length {
+                this.place([column])
+            } else {
+                next.place([column - this.length])
+            };
+        };
+        let (row, column) =
+            if column < this.length { (this, column) } else { (next, column - this.length) };
+        let place = row.place([column]);
+        Place { offset: place.offset + inner.divide(column.max(I::ZERO)).0 * carry, ..place }
     }
 }
 
@@ -86,14 +101,21 @@ pub struct Args<S, D, I> {
     pub tiles: Tiles<I, 1>,
     /// How elements are converted.
     pub conversion: Conversion,
+    /// If two axes make up a row, the length of the inner one.
+    pub inner: Divisor<I>,
+    /// What each step along the outer one adds, besides a whole run of the inner one.
+    pub carry: I,
 }
 
-/// The kernel from elements `S` to elements `D`, with tiling `C`.
-pub struct Instance<S = (), D = (), C = ()>(PhantomData<(S, D, C)>);
+/// The kernel from elements `S` to elements `D`, with tiling `C`. If it is `NESTED`, two axes
+/// make up a row.
+pub struct Instance<S = (), D = (), C = (), const NESTED: bool = false>(PhantomData<(S, D, C)>);
 
-impl<S: Element, D: Element, C: Tiled<Tiling>> Kernel for Instance<S, D, C> {
+impl<S: Element, D: Element, C: Tiled<Tiling>, const NESTED: bool> Kernel
+    for Instance<S, D, C, NESTED>
+{
     type Args = Args<S, D, C::Index>;
-    const TEMPLATE: Template = Template::of::<Instance>();
+    const TEMPLATE: Template = Template::of::<Instance<(), (), (), NESTED>>();
     const THREADS: usize = C::TILING.threads;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
@@ -106,7 +128,9 @@ impl<S: Element, D: Element, C: Tiled<Tiling>> Kernel for Instance<S, D, C> {
 
         let mut values = C::Registers::<S>::zeros();
         for run in 0..runs {
-            let input = args.source.map(|rows| rows.onward(first(run)));
+            let input = args
+                .source
+                .map(|rows| rows.onward(first(run), NESTED.then_some((args.inner, args.carry))));
             let part = &mut values.as_mut()[run * vector..];
             thread::load(gpu, &input, [Index::ZERO], [vector], Walk::rows(1), part);
         }

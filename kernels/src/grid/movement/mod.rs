@@ -7,6 +7,8 @@ pub mod copy_any;
 pub mod copy_box;
 pub mod copy_gather;
 pub mod copy_join;
+pub mod copy_nested;
+pub mod copy_realigned;
 pub mod copy_skewed;
 pub mod copy_split;
 pub mod copy_transpose;
