@@ -26,7 +26,7 @@ def joined(numbers: list[int]) -> str:
 def windowed(rng: random.Random) -> list[Problem]:
     """The entries are small integers, so that sums are exact in any order."""
     dtype = TYPES[rng.choice(FLOATS)]
-    limits = [(1, 5), (1, 3), (1, 2), (0, 3), (9, 40)]
+    limits = [(1, 5), (1, 4), (1, 2), (0, 3), (9, 40)]
     taps, stride, dilation, pad, size = ([rng.randint(*each) for _ in "hw"] for each in limits)
     shape = [rng.randint(1, 5), rng.randint(1, 20), *size]
     flags = f"--filter {joined(taps)} --stride {joined(stride)} --dilation {joined(dilation)}"
@@ -81,7 +81,10 @@ def convolution(rng: random.Random) -> Problem:
             ("--pass weights", [x, dy], dw),
         ]
     )
-    return f"{flags} {more}", [each.detach().to(dtype) for each in inputs], result.to(dtype)
+    to = dtype
+    if result is dw and dtype.itemsize == 2 and rng.random() < 0.5:
+        more, to = more + " --to f32", torch.float32
+    return f"{flags} {more}", [each.detach().to(dtype) for each in inputs], result.to(to)
 
 
 def copy(rng: random.Random) -> Problem:

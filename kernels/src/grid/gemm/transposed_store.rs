@@ -175,7 +175,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, E: Epilogue> TransposedStore<'a, T, I, E
     #[inline]
     fn read(&self, gpu: impl Gpu, (view, batch, own): (u32, Batch, [I; 2]), values: &mut [f32]) {
         let member = self.epilogue.args.views[view.min(RESIDUAL) as usize].descriptor().member;
-        if member.strides[0] == I::ZERO {
+        if view != OUTPUT && member.strides[0] == I::ZERO {
             // It is the same in every row, as a bias mostly is, and a thread has only two columns.
             let (mut both, at) = ([0.0; 2], |nth| Self::past_coord(2 * nth));
             self.epilogue.read(gpu, (view, batch, [I::ZERO, own[1]]), at, &mut both);
