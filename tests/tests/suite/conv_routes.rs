@@ -70,7 +70,7 @@ fn any_layer_that_a_special_kernel_takes_is_exact() {
         ("conv_narrow_f16_t16x256", DType::F16),
         ("conv_ragged_f32_t7x2_t5x5", DType::F32),
     ];
-    let (taken, cases) = (std::sync::atomic::AtomicU32::new(0), if on_gpu() { 600 } else { 60 });
+    let (taken, cases) = (std::sync::atomic::AtomicU32::new(0), if on_gpu() { 600 } else { 150 });
     let all = (Layer::any(), select(kernels.to_vec()), select(&[0, 1 << 20, 1 << 20]));
     for_all_on(vec![hopper()], cases, all, |stream, (layer, (instance, dtype), workspace)| {
         let op = on(instance, layer.op()).precision(Precision::Tf32).workspace(workspace);
@@ -81,7 +81,8 @@ fn any_layer_that_a_special_kernel_takes_is_exact() {
             }
         }
     });
-    assert!(taken.into_inner() > cases / 5);
+    // Each kernel refuses most layers.
+    assert!(taken.into_inner() > cases / 10);
 }
 
 #[test]

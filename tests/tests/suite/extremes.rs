@@ -51,9 +51,17 @@ fn padding_is_multiplied_as_zero_by_every_kernel() {
     folder.save("a.npy", &array![[[1f32, 1.0]]]);
     folder.save("b.npy", &array![[[inf, 1.0, 1.0]]]);
     assert_eq!(text("conv --pad 1"), "[NaN, inf]");
+}
+
+#[test]
+fn an_absent_window_adds_nan_or_nothing_to_an_image_gradient() {
+    let (folder, inf) = (Folder::new(), f32::INFINITY);
+    folder.save("a.npy", &array![[[1f32, 1.0]]]);
     folder.save("b.npy", &array![[[1.0, inf, 1.0]]]);
     // A third window would put the infinite weight on the last pixel.
-    assert_eq!(text("conv --pass data --image 1x1x6 --stride 2"), "[1.0, inf, 2.0, inf, 1.0, NaN]");
+    let found = result(&folder, "conv --pass data --image 1x1x6 --stride 2");
+    assert_eq!(found[..5], [1.0, inf, 2.0, inf, 1.0]);
+    assert!(found[5].is_nan() || found[5] == 0.0);
 }
 
 #[test]

@@ -12,6 +12,8 @@ pub enum Expected {
     Bits(u64),
     /// With the number of its terms.
     Sum(Sum, usize),
+    /// Such a sum, unless terms that a kernel may leave out make it NaN.
+    SumOrNan(Sum, usize),
     /// A gate, which is rounded, times another such sum.
     Gated([Sum; 2], usize),
 }

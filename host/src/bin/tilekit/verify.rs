@@ -74,7 +74,8 @@ impl<'a> Checker<'a> {
         let found = reference::value(dtype, bits);
         let (value, is_close) = match self.reference.expected(&index, &self.inputs) {
             Expected::Bits(expected) => (reference::value(dtype, expected), bits == expected),
-            Expected::Sum(sum, terms) => {
+            Expected::SumOrNan(..) if found.is_nan() => (found, true),
+            Expected::Sum(sum, terms) | Expected::SumOrNan(sum, terms) => {
                 let slack = self.slack(tolerance, dtype, &sum, terms as f64);
                 (sum.result(), sum.allows(dtype, found, slack))
             }

@@ -82,7 +82,7 @@ impl Correlation {
         Some(self.product([self.groups, outer, inner], row, k)?.simplified())
     }
 
-    fn is_inside(&self, i: usize) -> bool {
+    pub fn is_inside(&self, i: usize) -> bool {
         self.pads[i] == 0 && self.lasts()[i] < self.pixels[i].0
     }
 

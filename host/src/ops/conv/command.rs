@@ -95,6 +95,8 @@ struct Convolution {
     fusion: Fusion,
     terms: ConvTerms,
     products: u128,
+    /// Whether its padding is windows that do not exist, which a kernel need not multiply.
+    may_skip_padding: bool,
 }
 
 impl ConvArgs {
@@ -152,7 +154,9 @@ impl ConvArgs {
 
         let terms = ConvTerms::new(&op, shapes)?;
         let op = op.precision(options.precision.unwrap_or_default()).ample_workspace();
-        Ok(Job { task: Box::new(Convolution { op, fusion, terms, products }), inputs, output })
+        let may_skip_padding = self.pass == ConvPass::Data;
+        let task = Box::new(Convolution { op, fusion, terms, products, may_skip_padding });
+        Ok(Job { task, inputs, output })
     }
 }
 
@@ -170,13 +174,19 @@ impl Task for Convolution {
 
 impl Reference for Convolution {
     fn expected(&self, index: &[usize], &Inputs { sources: inputs, .. }: &Inputs<'_>) -> Expected {
-        let (mut sum, mut count) = (Sum::default(), 0);
+        let (mut sum, mut count, mut may_be_nan) = (Sum::default(), 0, false);
         self.terms.each(index, |positions| {
             let factors = [0, 1].map(|nth| positions[nth].map_or(0.0, |at| inputs[nth].number(at)));
-            sum = sum.plus_product(factors, inputs[0].dtype);
-            count += usize::from(!positions.contains(&None));
+            let is_padding = positions.contains(&None);
+            if is_padding && self.may_skip_padding {
+                may_be_nan |= (factors[0] * factors[1]).is_nan();
+            } else {
+                sum = sum.plus_product(factors, inputs[0].dtype);
+                count += usize::from(!is_padding);
+            }
         });
-        Expected::Sum(self.fusion.finish(sum, index, inputs), count)
+        let sum = self.fusion.finish(sum, index, inputs);
+        if may_be_nan { Expected::SumOrNan(sum, count) } else { Expected::Sum(sum, count) }
     }
 
     fn products(&self) -> u128 {

@@ -72,7 +72,7 @@ impl<const RAGGED: bool> ConvKernel for conv_direct::Instance<(), (), RAGGED> {
         // A step takes at least its instructions' time, whatever its loads touch.
         let branches =
             if RAGGED && tiling.groups == 1 { tiling.taps[0] * tiling.taps[1] } else { 0 };
-        let issuing = one.clocks_to_issue(all) + 4.5 * branches as f64;
+        let issuing = one.clocks_to_issue(all) + 8.0 * branches as f64;
         require(splits.clone().any(|splits| time(splits, issuing) <= context.limit), COSTS_MORE)?;
         let schedules = [false, true].into_iter().flat_map(|channels_last| {
             let direct = Direct { channels_last, ..one };

@@ -32,6 +32,7 @@ impl ImplicitKernel for tiled::Instance<Windows> {
         context: &Context,
     ) -> CostTerms {
         tiled_terms(tiling, loadings, phase.dtype, context)
+            .adding(phase.output().addends, tiling.tile)
     }
 }
 
@@ -144,6 +145,6 @@ impl ImplicitKernel for buffered::Instance {
         phase: &Phase,
         context: &Context,
     ) -> CostTerms {
-        CostTerms::tiled(tiling, phase.dtype, context)
+        CostTerms::tiled(tiling, phase.dtype, context).adding(phase.output().addends, tiling.tile)
     }
 }

@@ -108,10 +108,11 @@ impl Correlation {
         &self,
         tensor: usize,
     ) -> Result<View<(), Awaited, Batched<Unfolded<I>>>, Refusal> {
-        let (sizes, lasts) = (self.pixels.map(|(length, _)| length), self.lasts());
-        let reaches = from_fn(|i| sizes[i].max(self.pads[i].abs() + 1).max(lasts[i] + 1));
-        let frame =
-            if tensor == IMAGE { Frame::new(sizes, reaches) } else { Frame::new([1; 3], [1; 3]) };
+        // An axis that no window leaves needs no test of its bounds.
+        let (is_tested, lasts) = (|i: usize| tensor == IMAGE && !self.is_inside(i), self.lasts());
+        let sizes = from_fn(|i| if is_tested(i) { self.pixels[i].0 } else { 1 });
+        let reach = |i: usize| sizes[i].max(self.pads[i].abs() + 1).max(lasts[i] + 1);
+        let frame = Frame::new(sizes, from_fn(|i| if is_tested(i) { reach(i) } else { 1 }));
         let (frame, units) = frame.ok_or("the image's coordinates need more than 30 bits")?;
         let strides = self.pixels.map(|(_, stride)| if tensor == IMAGE { stride } else { 0 });
         let [offset, pixel] = [strides, units].map(|steps| -I::of(dot(self.pads, steps)));

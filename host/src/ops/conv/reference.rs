@@ -12,7 +12,7 @@ use crate::ops::window::Sweep;
 /// narrower types to f64 first.
 ///
 /// Padding is multiplied as 0, so an input that is not finite and meets it gives NaN. For an image's
-/// gradient the padding is the windows before the first and after the last.
+/// gradient the padding is the windows before the first and after the last, which a kernel may leave out.
 pub fn conv(
     op: &Conv,
     first: ArrayViewD<'_, f64>,

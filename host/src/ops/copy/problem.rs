@@ -89,6 +89,8 @@ pub struct Transfer {
     pub(super) conversion: Conversion,
     /// Whether to write zeros, and read nothing.
     pub(super) clears: bool,
+    /// Whether any address between the source's ends may be read. A part of such a copy keeps that.
+    pub(super) has_dense_source: bool,
 }
 
 impl Transfer {
@@ -108,7 +110,9 @@ impl Transfer {
         }
         axes.sort_by_key(|axis| axis.destination);
         let axes = merge(axes, &[0, 1]).to_vec();
-        Self { axes, source, destination, conversion, clears: false }
+        let reach: i64 = axes.iter().map(|axis| (axis.length - 1) * axis.source.abs()).sum();
+        let has_dense_source = reach + 1 == volume(&axes);
+        Self { axes, source, destination, conversion, clears: false, has_dense_source }
     }
 
     /// The launches that fill `output` with zeros.

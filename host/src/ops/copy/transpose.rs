@@ -98,7 +98,7 @@ impl Transfer {
                 && self.axes.iter().all(|axis| axis.source > 0),
             "it needs each side contiguous along one axis, and no stride to be negative",
         )?;
-        require(self.reach(|axis| axis.source) + 1 == self.len(), "the source has gaps")?;
+        require(self.has_dense_source, "the source has gaps")?;
         let (vector, [height, most]) = (tiling.vector as i64, tiling.tile);
         let width = tiles(column.length, tiles(column.length, most) as usize);
         let (vectors, slid) =
@@ -119,7 +119,7 @@ impl Transfer {
             source: self.source.view(self.reads(&others)),
             destination: self.destination.view(self.writes(&others)),
             matrix: Strided::new([row.length, column.length], [row.source, column.destination]),
-            span: I::of(self.len()),
+            span: I::of(self.reach(|axis| axis.source) + 1),
             tiles: Tiles::new(counts, [1, 1, height, width as usize]).ok_or(TOO_MANY_BLOCKS)?,
             band: I::of(band as i64),
             width: I::of(width),

@@ -98,7 +98,7 @@ impl Addends {
         Self { rows, matrices: all.count() - rows + usize::from(product.is_gated) }
     }
 
-    /// The clocks that they add for each element, in a warp-specialised epilogue that nothing overlaps.
+    /// The clocks that they add for each element, in an epilogue that nothing overlaps.
     pub fn clocks(self) -> f64 {
         0.08 * self.rows as f64 + 0.45 * self.matrices as f64
     }
@@ -133,6 +133,11 @@ impl CostTerms {
     /// Those of one thread of `gemm_tiny`. Most of its loads hit L1, which stands in for stages.
     pub const TINY: Self =
         Self { per_k_tile: 2.0, epilogue: 1.5, blocks_per_sm: 1024.0, stages: 2.0, ..Self::ALONE };
+
+    /// With the time that the epilogue of a `tile` takes over its `addends`.
+    pub fn adding(self, addends: Addends, tile: [usize; 3]) -> Self {
+        Self { epilogue: self.epilogue + addends.clocks() * (tile[0] * tile[1]) as f64, ..self }
+    }
 
     pub fn tiled(tiling: &tiled::Tiling, dtype: DType, context: &Context) -> Self {
         let ([rows, columns, k_tile], card) =
@@ -186,11 +191,10 @@ impl CostTerms {
             _ => SLOW_F64,
         };
         let per_k_tile = rows * columns * k_tile / products_per_clock;
-        Self { per_k_tile, epilogue: 0.45 * rows * columns, stages: 4.0, ..Self::ALONE }
+        Self { per_k_tile, epilogue: 3000.0 + 0.45 * rows * columns, stages: 4.0, ..Self::ALONE }
     }
 
-    pub fn gather(tiling: &gemm_gather::Tiling, product: &Product) -> Self {
-        let dtype = product.dtype;
+    pub fn gather(tiling: &gemm_gather::Tiling, dtype: DType) -> Self {
         let per_k_tile = match (dtype, tiling.vector) {
             (DType::F32, 1) => 6500.0,
             (DType::F32, _) => 4900.0,
@@ -198,7 +202,6 @@ impl CostTerms {
             _ => 2000.0,
         };
         let epilogue = if dtype == DType::F32 { 3000.0 } else { 1000.0 };
-        let epilogue = epilogue + Addends::of(product).clocks() * gemm_gather::ROWS.pow(2) as f64;
         Self { per_k_tile, epilogue, stages: 16.0, ..Self::ALONE }
     }
 

@@ -8,7 +8,7 @@ use tilekit_kernels::grid::{
 };
 use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
-use super::cost::{CostModel, CostTerms, SLOW_F64};
+use super::cost::{Addends, CostModel, CostTerms, SLOW_F64};
 use super::persistent::Implicit;
 use super::problem::{GemmProblem, NO_SPLIT};
 use super::product::Product;
@@ -161,7 +161,8 @@ impl GemmKernel for tiled::Instance<Matrices> {
         product: &Product,
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
-        only(product.schedule(tiling.tile), CostTerms::tiled(tiling, product.dtype, context))
+        let terms = CostTerms::tiled(tiling, product.dtype, context);
+        only(product.schedule(tiling.tile), terms.adding(Addends::of(product), tiling.tile))
     }
 }
 
@@ -197,7 +198,8 @@ impl GemmKernel for gemm_gather::Instance {
         _: &Context,
     ) -> Result<impl Schedules, Refusal> {
         let schedule = product.schedule([gemm_gather::ROWS, gemm_gather::ROWS, ATOM_SIZE]);
-        only(schedule, CostTerms::gather(tiling, product))
+        let terms = CostTerms::gather(tiling, product.dtype);
+        only(schedule, terms.adding(Addends::of(product), schedule.tile))
     }
 }
 
@@ -215,7 +217,8 @@ impl GemmKernel for gemm_async::Instance {
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
         let schedule = product.schedule([tiling.tile[0], tiling.tile[1], ATOM_SIZE]);
-        only(schedule, CostTerms::multistage(tiling, context))
+        let terms = CostTerms::multistage(tiling, context);
+        only(schedule, terms.adding(Addends::of(product), schedule.tile))
     }
 }
 

@@ -7,7 +7,7 @@ use tilekit_kernels::grid::{gemm_gated, gemm_tma, gemm_warp};
 use tilekit_kernels::layout::KTile;
 
 use super::Gemm;
-use super::cost::CostTerms;
+use super::cost::{Addends, CostTerms};
 use super::cost_tma::{Form, TmaCost};
 use super::kernels::{GemmKernel, Loader, Schedules};
 use super::problem::GemmProblem;
@@ -125,7 +125,8 @@ impl GemmKernel for gemm_warp::Instance {
         context: &Context,
     ) -> Result<impl Schedules, Refusal> {
         let schedule = product.tma_schedule([gemm_warp::ROWS, tiling.columns]);
-        Ok([(schedule, CostTerms::warp(schedule.tile, context))])
+        let terms = CostTerms::warp(schedule.tile, context);
+        Ok([(schedule, terms.adding(Addends::of(product), schedule.tile))])
     }
 }
 
