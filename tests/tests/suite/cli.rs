@@ -198,7 +198,7 @@ fn a_message_names_the_true_cause() {
         ("explain", "explain needs a case"),
         ("gemm --size 8 --dtype f8e4m3 --to bf16", "not built for f8e4m3"),
         (
-            "explain conv --image 1x64x8192x8192 --out-channels 8 --filter 3 --pass weights \
+            "explain conv --image 1x2x50000x50000 --out-channels 8 --filter 3 --pass weights \
              --algorithm implicit",
             "2^31 elements",
         ),

@@ -154,7 +154,8 @@ impl ConvArgs {
 
         let terms = ConvTerms::new(&op, shapes)?;
         let op = op.precision(options.precision.unwrap_or_default()).ample_workspace();
-        let may_skip_padding = self.pass == ConvPass::Data;
+        let scatters = if output_pad.is_some() { ConvPass::Forward } else { ConvPass::Data };
+        let may_skip_padding = self.pass == scatters;
         let task = Box::new(Convolution { op, fusion, terms, products, may_skip_padding });
         Ok(Job { task, inputs, output })
     }
