@@ -64,14 +64,12 @@ pub struct Args<S, D, I> {
     pub types: [DType; 2],
 }
 
+type Runs<S, D, I> = (View<S, Input, Run<I>>, View<D, Output, Run<I>>);
+
 impl<S, D, I: Index> Args<S, D, I> {
     /// This thread's channels of the image and of the columns, from its first on.
     #[inline]
-    fn runs(
-        &self,
-        gpu: impl Gpu,
-        tiling: Tiling,
-    ) -> (View<S, Input, Run<I>>, View<D, Output, Run<I>>) {
+    fn runs(&self, gpu: impl Gpu, tiling: Tiling) -> Runs<S, D, I> {
         let ([windows, channels], thread) = (tiling.tile(), gpu.thread() as usize);
         let [window, z, y, x, c] = self.tiles.origin(gpu, [windows, 1, 1, 1, channels]);
         let [n, od, oh, ow] = self.windows.split(window + I::count(thread / tiling.sharers));
