@@ -1,7 +1,8 @@
 """Fits the constants of GEMM's TMA cost model to measured schedules, and writes them to its source.
 
-cargo build --release --example gemm_variants
-python3 bench/products.py | target/release/examples/gemm_variants 0.5 > times.jsonl
+cargo build --release --example variants
+(python3 bench/products.py; python3 bench/layers.py --seed 100) > cases.txt
+target/release/examples/variants 0.5 < cases.txt > times.jsonl
 python3 bench/fit.py times.jsonl
 """
 

@@ -34,7 +34,7 @@ fn im2col_rows(
         && (0..3).all(|axis| pixels(axis).contains(&at[1 + axis]))
         && (axes as usize..3).all(|axis| pixels(axis) == (0..1) && offsets[axis] == 0);
     if !is_valid {
-        return Err(format!("TMA cannot load from {at:?} with offsets {offsets:?} in {map:?}"));
+        return Err(format!("TMA cannot start from {at:?} with offsets {offsets:?} in {map:?}"));
     }
     let next = |_| {
         let mut row = at;
@@ -126,6 +126,22 @@ impl Thread<'_> {
         for block in (0..16).filter(|block| blocks.unwrap_or(1 << self.block) >> block & 1 == 1) {
             self.checked(|cluster| cluster.tma_load(self.number, rows, (block, to, mbarrier)));
         }
+    }
+
+    /// Stores a box, as a group of its own.
+    fn store_box(self, map: &TensorMap, rows: &[[i32; 5]], from: u32) {
+        self.checked(|cluster| {
+            each_vector(map, rows, from, |vector, elements| {
+                let bits: u128 = bytemuck::cast(cluster.borrow(self.number, vector)?);
+                cluster.lanes[self.number].stores.open.push(vector);
+                elements.iter().enumerate().try_for_each(|(nth, &element)| {
+                    let words = bytemuck::cast(bits >> (8 * nth * element.bytes));
+                    cluster.note(self.number, element, Kind::Write, true);
+                    cluster.write_in(self.block, self.number, element, words)
+                })
+            })
+        });
+        self.cluster.borrow_mut().lanes[self.number].stores.commit();
     }
 }
 
@@ -235,18 +251,15 @@ impl AsyncCopy for Thread<'_> {
     }
 
     unsafe fn tma_store(self, map: &TensorMap, corner: [i32; 5], from: u32) {
-        self.checked(|cluster| {
-            each_vector(map, &tiled_rows(map, corner)?, from, |vector, elements| {
-                let bits: u128 = bytemuck::cast(cluster.borrow(self.number, vector)?);
-                cluster.lanes[self.number].stores.open.push(vector);
-                elements.iter().enumerate().try_for_each(|(nth, &element)| {
-                    let words = bytemuck::cast(bits >> (8 * nth * element.bytes));
-                    cluster.note(self.number, element, Kind::Write, true);
-                    cluster.write_in(self.block, self.number, element, words)
-                })
-            })
+        self.store_box(map, &self.checked(|_| tiled_rows(map, corner)), from);
+    }
+
+    unsafe fn tma_store_im2col(self, map: &TensorMap, corner: [i32; 5], from: u32) {
+        let rows = self.checked(|_| match (map.lower, map.upper) {
+            ([0, 0, 0], [0, 0, 0]) => im2col_rows((map, 3), (corner, [0; 3])),
+            _ => Err(format!("a TMA store has a map with padding: {map:?}")),
         });
-        self.cluster.borrow_mut().lanes[self.number].stores.commit();
+        self.store_box(map, &rows, from);
     }
 
     fn tma_store_wait(self, pending: usize) {

@@ -169,6 +169,15 @@ pub trait AsyncCopy: Copy {
         absent()
     }
 
+    /// [`tma_store`](Self::tma_store) for a map in im2col mode, with three spatial axes and no padding.
+    /// The rows of the box go to the pixels from `corner` on.
+    ///
+    /// # Safety
+    /// As `tma_store`.
+    unsafe fn tma_store_im2col(self, map: &TensorMap, corner: [i32; 5], from: u32) {
+        absent()
+    }
+
     /// Waits until at most `pending` of this thread's TMA stores, 0 or 1, are still reading shared
     /// memory.
     fn tma_store_wait(self, pending: usize) {

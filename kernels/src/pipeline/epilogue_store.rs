@@ -1,6 +1,7 @@
 //! The epilogue of NVIDIA's tensor cores: from a warp's accumulator to the output.
 
-use crate::arch::{Gpu, TensorMap, WIDEST_ACCESS};
+use super::StoreMap;
+use crate::arch::{Gpu, WIDEST_ACCESS};
 use crate::element::{Conversion, Element, Float, Real};
 use crate::epilogue::{Epilogue, Finisher, OUTPUT, RESIDUAL};
 use crate::layout::{Batch, Descriptor, I32, Index, KTile, MatrixLayout};
@@ -18,7 +19,7 @@ pub const EPILOGUE_BYTES: usize = 2 * CHUNK_BYTES;
 pub struct EpilogueStore<'a, T, D, E> {
     epilogue: Finisher<'a, T, D, E>,
     /// The output, if TMA can store it. The warp then goes on while a chunk is being stored.
-    map: Option<&'a TensorMap>,
+    map: Option<StoreMap<'a>>,
     /// The next chunk's buffer. There are two, which alternate.
     chunk: u32,
 }
@@ -31,7 +32,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
     pub fn new(
         gpu: impl Gpu,
         epilogue: Finisher<'a, T, D, E>,
-        map: Option<&'a TensorMap>,
+        map: Option<StoreMap<'a>>,
         address: usize,
     ) -> Self {
         Self { epilogue, map, chunk: address as u32 + gpu.thread() / 32 * EPILOGUE_BYTES as u32 }
@@ -53,24 +54,21 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
         }
     }
 
-    /// Finishes and writes the subtile at `corner`, which is a multiple of 64 columns wide.
+    /// Finishes and writes the subtile at `corner`, which is a multiple of 32 columns wide. If that
+    /// leaves half a chunk, the last chunk writes the end of the one before again.
     #[inline]
     pub fn write(&mut self, gpu: impl Gpu, batch: Batch, corner: [I; 2], acc: &mut [f32]) {
         match self.map {
             _ if self.epilogue.is_wide(OUTPUT) => self.write_any::<f32>(gpu, batch, corner, acc),
             Some(map) if self.epilogue.is_light() => {
-                let width = Self::k_tile::<T>().k();
-                for chunk in 0..2 * acc.len() / width {
-                    let acc = &mut acc[chunk * width / 2..][..width / 2];
-                    self.epilogue.apply(gpu, acc, width / 2, |_, _, _| {});
+                let registers = Self::k_tile::<T>().k() / 2;
+                for first in (0..acc.len().div_ceil(registers)).map(|chunk| chunk * registers) {
+                    let end = acc.len().min(first + registers);
+                    self.epilogue.apply(gpu, &mut acc[first..end], registers, |_, _, _| {});
                     self.claim(gpu);
-                    self.stage::<T>(gpu, acc);
-                    self.send_by_tma(
-                        gpu,
-                        map,
-                        batch,
-                        [corner[0], corner[1] + Index::count(chunk * width)],
-                    );
+                    self.stage::<T>(gpu, &mut acc[end - registers..end]);
+                    let column = corner[1] + Index::count(2 * (end - registers));
+                    self.send_by_tma(gpu, map, batch, [corner[0], column]);
                 }
             }
             _ => self.write_any::<T>(gpu, batch, corner, acc),
@@ -113,10 +111,14 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
         let (width, [down, across]) = (Self::k_tile::<U>().k(), Self::coord(gpu).map(Index::of));
         // The largest accumulator leaves no registers for the addresses of vectors in uneven rows.
         let by_vectors = self.epilogue.args.has_vectors && (D::HAS_EVEN_ROWS || acc.len() < 128);
+        let (last, overlap) = (I::count(2 * acc.len() - width), acc.len() % (width / 2));
         for past in
             (self.epilogue.lengths()[1] - first).min(Index::count(2 * acc.len())).steps_of(width)
         {
-            let (column, chunk) = (first + past, &mut acc[..width / 2]);
+            let column = first + if overlap > 0 { past.min(last) } else { past };
+            let chunk = &mut acc[..width / 2];
+            let mut finished = [0.0; 16];
+            finished[..overlap].copy_from_slice(&chunk[..overlap]);
             self.claim(gpu);
             // More than 16 elements at a time would fill the registers with addresses.
             self.epilogue.apply(gpu, chunk, 16, |view, first, values| {
@@ -144,13 +146,20 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
                 }
                 gpu.wave_barrier();
             });
+            if overlap > 0 && past > last {
+                chunk[..overlap].copy_from_slice(&finished[..overlap]);
+            }
             self.stage::<U>(gpu, chunk);
             match self.map {
                 Some(map) => self.send_by_tma(gpu, map, batch, [row, column]),
                 None if by_vectors => self.send_vectors::<U>(gpu, batch, [row, column]),
                 None => self.send_elements::<U>(gpu, batch, [row, column]),
             }
-            shift(acc, width / 2);
+            if overlap > 0 && past + I::count(width) > last {
+                shift(acc, overlap);
+            } else {
+                shift(acc, width / 2);
+            }
         }
     }
 
@@ -203,10 +212,16 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
     }
 
     #[inline]
-    fn send_by_tma(&mut self, gpu: impl Gpu, map: &TensorMap, batch: Batch, [row, column]: [I; 2]) {
+    fn send_by_tma(
+        &mut self,
+        gpu: impl Gpu,
+        map: StoreMap<'_>,
+        batch: Batch,
+        [row, column]: [I; 2],
+    ) {
         gpu.proxy_fence();
         gpu.wave_barrier();
-        store_subtile(gpu, map, batch, [row, column], self.chunk);
+        map.store(gpu, batch, [row, column], self.chunk);
         self.chunk ^= CHUNK_BYTES as u32;
     }
 
@@ -267,24 +282,6 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
             }
         }
         self.chunk ^= CHUNK_BYTES as u32;
-    }
-}
-
-/// For a warp: starts the TMA store of the subtile at `address`. The caller awaits it before that is
-/// written again.
-#[inline]
-pub(crate) fn store_subtile<I: Index>(
-    gpu: impl Gpu,
-    map: &TensorMap,
-    batch: Batch,
-    [row, column]: [I; 2],
-    address: u32,
-) {
-    if gpu.thread().is_multiple_of(32) {
-        // In a split-K, the split takes the place of the last batch axis.
-        let corner = [column.get(), row.get(), batch[2] + batch[3], batch[1], batch[0]];
-        // SAFETY: the launch vouches for the map, and the caller for the wait.
-        unsafe { gpu.tma_store(map, corner.map(|at| at as i32), address) }
     }
 }
 

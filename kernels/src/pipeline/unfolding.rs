@@ -1,6 +1,7 @@
 //! An operand that is the column matrix of a channels-last image, which TMA loads in im2col mode.
 
 use core::array::from_fn;
+use core::ops::Range;
 
 use crate::layout::{Divisor, I32, Index, Radix, Slide};
 
@@ -15,9 +16,12 @@ pub struct Unfolding {
     pub operand: u32,
     /// The entries of a tap, in whole swizzle atoms.
     pub entries: Divisor<I32>,
-    /// An operand that is not unfolded goes on to the next member of its map's first batch axis after
-    /// this much of K.
-    pub k_of_member: Divisor<I32>,
+    /// The K of a tap. An operand that is not unfolded has a matrix for each tap.
+    pub k_of_tap: Divisor<I32>,
+    /// How far apart those are in its map's first batch axis, for `[z, y, x]`.
+    pub tap_strides: [I32; 3],
+    /// 1 if the output's map is in im2col mode too, and has a pixel for each window. Otherwise 0.
+    pub scatters: u32,
     /// `[image, z, y, x]`.
     pub windows: Radix<I32, 4>,
     /// `[z, y, x]`.
@@ -31,6 +35,14 @@ pub struct Unfolding {
 }
 
 impl Unfolding {
+    /// The range of K of the tap that has `k`, and where that tap's matrix is.
+    #[inline]
+    pub fn tap_at(&self, k: I32) -> (Range<I32>, I32) {
+        let (nth, past) = self.k_of_tap.divide(k);
+        let ([z, y, x], [deep, down, across]) = (self.taps.split(nth), self.tap_strides);
+        (k - past..k - past + self.k_of_tap.get(), z * deep + y * down + x * across)
+    }
+
     /// The corner and the offsets of the box that starts at that entry.
     #[inline]
     pub fn locate(&self, [entry, window, tap, image, group]: [i32; 5]) -> ([i32; 5], [u16; 3]) {

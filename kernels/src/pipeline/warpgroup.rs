@@ -11,6 +11,7 @@ use crate::element::{Float, bf16, split};
 use crate::instance::Math;
 use crate::layout::{I32, Index, KTile};
 use crate::mma::{self, MmaInput, is_native};
+use crate::thread::Registers;
 use crate::view::Destination;
 
 /// The bf16 terms of an f32 that is split. Each has a K tile of its own.
@@ -59,16 +60,23 @@ pub fn drain(gpu: impl Gpu, pipeline: &Pipeline, last: Stage, acc: &mut [f32]) {
 
 /// Adds the product over `k_range`, which is not empty, to `acc`. A stage has `a_rows` of A.
 #[inline]
-pub fn multiply<M: MmaInput, I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+pub fn multiply<
+    M: MmaInput,
+    R: Registers<f32>,
+    I: Index,
+    const A_K_MAJOR: bool,
+    const B_K_MAJOR: bool,
+>(
     gpu: impl Gpu,
     pipeline: &mut Pipeline,
     k_range: &Range<I>,
     (row, a_rows): (u32, usize),
-    acc: &mut [f32],
+    acc: &mut R,
 ) {
+    let acc = acc.as_mut();
     let start = |stage, acc: &mut [f32]| {
         let k_tiles = (stage, [0, a_rows * KTile::ROW_BYTES]);
-        wgmma::<M, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, true);
+        wgmma::<M, R, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, true);
     };
     let last = main_loop::<M, I>(gpu, pipeline, k_range, acc, start);
     drain(gpu, pipeline, last, acc);
@@ -79,14 +87,15 @@ pub fn multiply<M: MmaInput, I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: b
 /// It multiplies the six pairs of terms that reach f32's last place. Tensor cores truncate as they
 /// add, so the smallest pairs go first, and each K tile's product is added on in plain f32.
 #[inline]
-pub fn multiply_split<I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+pub fn multiply_split<R: Registers<f32>, I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     gpu: impl Gpu,
     pipeline: &mut Pipeline,
     k_range: &Range<I>,
     (row, a_rows): (u32, usize),
-    acc: &mut [f32],
+    acc: &mut R,
 ) {
-    let (tile_acc, b_rows) = (&mut [0.0; 64][..acc.len()], 2 * acc.len());
+    let (acc, mut tile_acc) = (acc.as_mut(), R::zeros());
+    let (tile_acc, b_rows) = (tile_acc.as_mut(), 2 * acc.len());
     for _ in (k_range.end - k_range.start).steps_of(ATOM_SIZE) {
         let stage = pipeline.wait_full(gpu);
         gpu.wgmma_fence();
@@ -94,7 +103,7 @@ pub fn multiply_split<I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
             let [a, b] = PAIRS[pair];
             let smem_rows = [a * a_rows, TERMS * a_rows + b * b_rows];
             let k_tiles = (stage.address, smem_rows.map(|smem_row| smem_row * KTile::ROW_BYTES));
-            wgmma::<bf16, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, tile_acc, pair > 0);
+            wgmma::<bf16, R, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, tile_acc, pair > 0);
         }
         gpu.wgmma_commit();
         gpu.wgmma_wait(0, tile_acc);
@@ -105,21 +114,23 @@ pub fn multiply_split<I: Index, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     }
 }
 
-/// [`mma::wgmma`] for an accumulator of a multiple of 64 columns.
+/// [`mma::wgmma`] for an accumulator `R` of a multiple of 32 columns, from 64 on.
 #[inline]
-fn wgmma<M: MmaInput, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
+fn wgmma<M: MmaInput, R, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     gpu: impl Gpu,
     k_tiles: (u32, [usize; 2]),
     row: u32,
     acc: &mut [f32],
     accumulates: bool,
 ) {
-    match 2 * acc.len() {
-        64 => mma::wgmma::<M, 64, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
-        128 => mma::wgmma::<M, 128, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
-        192 => mma::wgmma::<M, 192, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
-        _ => mma::wgmma::<M, 256, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates),
+    macro_rules! widths {
+        ($($n:literal)*) => {$(
+            if const { size_of::<R>() == size_of::<[f32; $n / 2]>() } {
+                mma::wgmma::<M, $n, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates);
+            }
+        )*};
     }
+    widths!(64 96 128 160 192 224 256);
 }
 
 /// The K tiles of each operand in a stage, where elements `T` are multiplied as `M`.

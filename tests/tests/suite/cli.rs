@@ -204,7 +204,7 @@ fn a_message_names_the_true_cause() {
         ),
         (
             "gemm --size 256 --dtype bf16 --device emulator --arch sm_90a --tiling tile=192x64",
-            "gemm_swapped::<bf16> { tile: [192, 64]",
+            "gemm_swapped::<bf16, bf16> { tile: [192, 64]",
         ),
     ] {
         folder.run(arguments).fails(2, message);

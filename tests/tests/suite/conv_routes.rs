@@ -62,9 +62,11 @@ fn tma_slides_the_window_in_every_pass_and_layout() {
 #[test]
 fn any_layer_that_a_special_kernel_takes_is_exact() {
     let kernels = [
-        ("gemm_swapped_f16_t256x128_c2", DType::F16),
-        ("gemm_swapped_f16_t176x128_p1", DType::F16),
+        ("gemm_swapped_f16_f16_t256x128_c2", DType::F16),
+        ("gemm_swapped_f16_f16_t176x128_p1", DType::F16),
         ("gemm_tma_f32_tf32_t64x128", DType::F32),
+        ("gemm_swapped_f32_tf32_t256x128", DType::F32),
+        ("conv_split_f32_bf16_t128x128", DType::F32),
         ("gemm_warp_f64_f64_c128", DType::F64),
         ("conv_narrow_f16_t256x32", DType::F16),
         ("conv_narrow_f16_t16x256", DType::F16),
@@ -73,7 +75,8 @@ fn any_layer_that_a_special_kernel_takes_is_exact() {
     let (taken, cases) = (std::sync::atomic::AtomicU32::new(0), if on_gpu() { 600 } else { 150 });
     let all = (Layer::any(), select(kernels.to_vec()), select(&[0, 1 << 20, 1 << 20]));
     for_all_on(vec![hopper()], cases, all, |stream, (layer, (instance, dtype), workspace)| {
-        let op = on(instance, layer.op()).precision(Precision::Tf32).workspace(workspace);
+        let precision = if instance.contains("split") { Precision::Split } else { Precision::Tf32 };
+        let op = on(instance, layer.op()).precision(precision).workspace(workspace);
         match with_epilogue(layer.product(dtype)).run(stream, &op) {
             Ok(_) => _ = taken.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
             Err(error) => {
@@ -83,6 +86,41 @@ fn any_layer_that_a_special_kernel_takes_is_exact() {
     });
     // Each kernel refuses most layers.
     assert!(taken.into_inner() > cases / 10);
+}
+
+#[test]
+fn tma_scatters_the_phases_of_a_stride() {
+    let kernels = [
+        ("gemm_tma_bf16_bf16_t192x96", DType::Bf16),
+        ("gemm_swapped_f16_f16_t256x128_c2", DType::F16),
+        ("gemm_tma_f32_tf32_t64x128", DType::F32),
+    ];
+    let sizes = (prop::collection::vec(5..10usize, 2..4), select(&[3, 5]), 0..3usize);
+    let all = (sizes, select(kernels.to_vec()), any::<bool>(), select(&[0.0, 0.5]));
+    let cases = if on_gpu() { 200 } else { 12 };
+    for_all_on(vec![hopper()], cases, all, |stream, (sizes, (instance, dtype), is_last, beta)| {
+        let (pixels, taps, pad) = sizes;
+        let image = [&[2, if pixels.len() == 2 { 104 } else { 8 }], &pixels[..]].concat();
+        let first = Layer::new(Window::new([taps]).stride([2]).pad([pad]), &image, 16, 1);
+        let layer = if is_last { first.channels_last() } else { first }.pass(ConvPass::Data);
+        let op = on(instance, layer.op()).precision(Precision::Tf32).ample_workspace();
+        let addends = [Some(vec![image[1]]), None];
+        Product { beta, addends, ..layer.product(dtype) }.run(stream, &op).unwrap();
+    });
+    let case = "conv-transpose --image 32x512x24x24 --out-channels 256 --filter 3 --stride 2 \
+                --pad 1 --dtype bf16 --layout nhwc --arch sm_90a";
+    let launches = explain(case)["launches"].as_array().unwrap().clone();
+    assert!(launches.iter().all(|one| one["instance"].as_str().unwrap().starts_with("gemm_")));
+}
+
+#[test]
+fn a_tile_that_ends_in_half_a_chunk_is_exact() {
+    let layer = Layer::new(Window::new([3]).pad([1]), &[1, 8, 5, 7], 328, 1).channels_last();
+    for instance in ["gemm_tma_f16_f16_t192x96", "gemm_tma_f16_f16_t192x160"] {
+        let (product, op) = (layer.product(DType::F16), on(instance, layer.op()));
+        Product { alpha: 2.0, ..product.clone() }.run(&hopper(), &op).unwrap();
+        with_epilogue(product).run(&hopper(), &op).unwrap();
+    }
 }
 
 #[test]
@@ -179,7 +217,7 @@ fn the_workspace_is_within_its_limit_and_of_the_order_of_the_tensors() {
 #[test]
 fn the_weight_gradient_of_a_1x1_layer_reads_channels_first_tensors_in_place() {
     let layer = Layer::new(Window::new([1]), &[3, 24, 9, 8], 40, 1).pass(ConvPass::Weights);
-    for instance in ["gemm_tma_f16_f16_t128x64_c2", "gemm_swapped_f16_t256x128"] {
+    for instance in ["gemm_tma_f16_f16_t128x64_c2", "gemm_swapped_f16_f16_t256x128"] {
         with_epilogue(layer.product(DType::F16)).run(&hopper(), &on(instance, layer.op())).unwrap();
     }
 }

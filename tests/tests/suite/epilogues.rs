@@ -140,7 +140,7 @@ mod own {
     }
 
     tilekit::kernels::catalog! {
-        gemm_swapped::<f16> { tile: [176, 128], pingpong: 1 } => Squared
+        gemm_swapped::<f16, f16> { tile: [176, 128], pingpong: 1 } => Squared
         gemm_tma::<f16, f16> { tile: [64, 64] } => Squared
         gemm_fma::<f16> { tile: [64, 64, 8], waves: [2, 2] } => Squared
         gemm_sum::<f16> { lines: 4, parts: 4 } => Squared

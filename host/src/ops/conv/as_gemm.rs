@@ -29,6 +29,7 @@ pub struct AsGemm<K>(PhantomData<K>);
 impl<K: GemmKernel> ConvKernel for AsGemm<K> {
     type Tiling = K::Tiling;
     type Schedule = &'static K::Tiling;
+    const USES_TMA: bool = matches!(K::LOADER, Loader::Tma);
 
     fn schedule<I: Index>(
         tiling: &'static K::Tiling,
@@ -48,9 +49,31 @@ impl<K: GemmKernel> ConvKernel for AsGemm<K> {
     }
 }
 
+impl Phase {
+    /// For kernels with that `loader`.
+    pub fn as_gemm(&self, loader: Loader) -> Option<GemmProblem> {
+        let (product, implicit) = match &self.scatter {
+            None => self.as_product(loader)?,
+            Some(scatter) => {
+                let (product, mut implicit) = self.windows_as_rows()?;
+                (implicit.scattered, implicit.unfolding.scatters) = (Some(scatter.map()), 1);
+                (product, Some(implicit))
+            }
+        };
+        let Limits { precision, workspace_bytes, forced } = self.limits;
+        let mut problem = GemmProblem::new(product, precision, workspace_bytes);
+        problem.implicit = implicit.map(Arc::new);
+        (problem.forced, problem.splits) = forced.map_or((None, 0), |it| (Some(it.0), it.1));
+        if loader == Loader::Tma {
+            problem.overlap = self.overlap;
+        }
+        Some(problem)
+    }
+}
+
 impl Correlation {
-    /// For kernels with that `loader`. Of two forms, TMA takes the one that has fewer and larger products.
-    pub fn as_gemm(&self, loader: Loader, limits: Limits) -> Option<GemmProblem> {
+    /// Of two forms, TMA takes the one that has fewer and larger products.
+    fn as_product(&self, loader: Loader) -> Option<(Product, Option<Implicit>)> {
         if self.spreads != [1; 3] {
             return None;
         }
@@ -65,10 +88,7 @@ impl Correlation {
             .flatten()
             .filter(|(product, _)| members(product) < most);
         let (product, implicit) = implicit.unzip();
-        let mut problem =
-            GemmProblem::new(product.or(plain)?, limits.precision, limits.workspace_bytes);
-        problem.implicit = implicit.map(Arc::new);
-        Some(problem)
+        Some((product.or(plain)?, implicit))
     }
 
     /// If nothing is in the padding and the axes merge, as with 1x1 filters.
@@ -119,8 +139,7 @@ impl Correlation {
             return None;
         }
         let (image, mut unfolding) = all.unfolding(all.rows, all.k_axes)?;
-        (unfolding.entries, unfolding.k_of_member) =
-            (Divisor::new(k_of_tap), Divisor::new(k_of_tap));
+        (unfolding.entries, unfolding.k_of_tap) = (Divisor::new(k_of_tap), Divisor::new(k_of_tap));
         for (slide, first) in (0..3).filter(|&i| backwards[i]).map(|i| (2 - i, taps[i].length - 1))
         {
             let dilation = unfolding.slides[slide].dilation;
@@ -128,7 +147,9 @@ impl Correlation {
                 (I32::of(first) * dilation, -dilation);
         }
         let product = all.product([all.groups, images, Axis::ONE], row, k)?;
-        Some(all.implicit((product, true), (image, unfolding), all.filter_by_taps()?))
+        let filter;
+        (filter, unfolding.tap_strides) = all.filter_by_taps()?;
+        Some(all.implicit((product, true), (image, unfolding), filter))
     }
 
     /// A weight gradient. Unless the channels are whole swizzle atoms, it is a batch with a product for
@@ -167,9 +188,14 @@ impl Correlation {
             return None;
         }
         let product = self.product([self.groups, Axis::ONE, Axis::ONE], row, k)?;
-        let unfolding = Unfolding { k_of_member: Divisor::new(k_of_image), ..no_unfolding() };
+        // To the kernel, each image is a tap.
+        let (k_of_tap, tap_strides) = (Divisor::new(k_of_image), [1, 0, 0].map(I32::of));
+        let unfolding = Unfolding { k_of_tap, tap_strides, ..no_unfolding() };
         let operand = self.placement(IMAGE).operand;
-        Some((product, Implicit { operand, image, unfolding, other: (other, lengths) }))
+        Some((
+            product,
+            Implicit { operand, image, unfolding, other: (other, lengths), scattered: None },
+        ))
     }
 
     /// The K of a K tile.
@@ -189,7 +215,16 @@ impl Correlation {
         matrix.strides = if is_k_major { [pitch, 1] } else { [1, pitch] };
         matrix.batch_strides = [pitch; 3];
         product.unfolded = Some((0, image.lengths.iter().product::<u64>() as f64));
-        (product, Implicit { operand: self.placement(IMAGE).operand, image, unfolding, other })
+        (
+            product,
+            Implicit {
+                operand: self.placement(IMAGE).operand,
+                image,
+                unfolding,
+                other,
+                scattered: None,
+            },
+        )
     }
 
     /// If the taps along x and the channels are contiguous together, and meet no padding, they are
@@ -221,19 +256,29 @@ impl Correlation {
         (self, backwards)
     }
 
-    /// The filter as a matrix for each tap, if TMA can load that, and the lengths of its batch axes.
-    fn filter_by_taps(&self) -> Option<(BatchedMatrix, [i64; 3])> {
-        let [tap] = coalesced(&self.k_axes[1..], &[FILTER])?;
-        let batch = [self.groups, Axis::ONE, tap];
-        let matrix = self.matrix(FILTER, batch, [self.channels, self.k_axes[0]])?;
+    /// The filter as a matrix for each tap, if TMA can load that: a batch of them with the lengths of its
+    /// axes, and how far apart the taps are in the last. A phase of a stride skips some taps, so
+    /// that axis counts vectors.
+    fn filter_by_taps(&self) -> Option<((BatchedMatrix, [i64; 3]), [I32; 3])> {
+        let [c, taps @ ..] = self.k_axes;
+        let vector = (WIDEST_ACCESS / self.dtype.bytes()) as i64;
+        if taps.iter().any(|axis| axis.strides[FILTER] % vector != 0) {
+            return None;
+        }
+        let steps = taps.map(|axis| axis.strides[FILTER] / vector);
+        let last: i64 = (0..3).map(|i| (taps[i].length - 1).max(0) * steps[i]).sum();
+        let member = Axis { length: last + 1, strides: [vector; 5], ..Axis::ONE };
+        let batch = [self.groups, Axis::ONE, member];
+        let matrix = self.matrix(FILTER, batch, [self.channels, c])?;
         let lengths = batch.map(|axis| axis.length);
-        matrix.k_tile_map(lengths, 1, !matrix.is_column_major(), 1).map(|_| (matrix, lengths))
+        matrix.k_tile_map(lengths, 1, !matrix.is_column_major(), 1)?;
+        Some(((matrix, lengths), steps.map(I32::of)))
     }
 
     /// Whether `wgmma` can read it so. It takes tf32 only K-major.
     pub fn has_filter_for_tma(&self) -> bool {
         let filter = self.with_rising_taps().0.filter_by_taps();
-        filter.is_some_and(|(matrix, _)| self.dtype.bytes() == 2 || !matrix.is_column_major())
+        filter.is_some_and(|((matrix, _), _)| self.dtype.bytes() == 2 || !matrix.is_column_major())
     }
 
     /// The image's map in im2col mode, if it has one, and how a kernel finds its boxes.

@@ -53,12 +53,12 @@ impl ImplicitKernel for conv_async::Instance {
     }
 }
 
-impl ImplicitKernel for conv_gather::Instance {
+impl<const VECTOR: usize> ImplicitKernel for conv_gather::Instance<(), (), (), VECTOR> {
     type Tiling = conv_gather::Tiling;
     const HAS_TMA: bool = true;
 
     fn shape(tiling: &Self::Tiling) -> ([usize; 3], usize) {
-        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], 1)
+        ([tiling.tile[0], tiling.tile[1], ATOM_SIZE], VECTOR)
     }
 
     fn terms(
@@ -67,7 +67,7 @@ impl ImplicitKernel for conv_gather::Instance {
         phase: &Phase,
         context: &Context,
     ) -> CostTerms {
-        k_tile_terms((tiling.tile, 1, Some(tiling.loaders)), loadings, phase.output(), context)
+        k_tile_terms((tiling.tile, VECTOR, Some(tiling.loaders)), loadings, phase.output(), context)
     }
 
     fn multiply<I: Index>(implicit: &Implicit, all: &Correlation, context: &Context) -> Launched {

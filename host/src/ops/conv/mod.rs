@@ -16,6 +16,7 @@ mod problem;
 pub(super) mod reference;
 mod repack;
 mod route;
+mod scatter;
 mod shapes;
 mod transposed;
 
@@ -24,6 +25,8 @@ use std::fmt;
 use self::layer::Layer;
 use self::problem::ConvProblem;
 use super::epilogue::{self, Epilogue, EpilogueScalars};
+use super::gemm::Variant;
+use super::gemm::size::Shape;
 use super::precision::Precision;
 use super::window::Window;
 use crate::base::{Error, Result, TensorDesc};
@@ -96,6 +99,8 @@ pub struct Conv {
     precision: Precision,
     algorithm: Option<ConvAlgorithm>,
     tiling: Tiling,
+    /// The only shape and splits to take, as [`Variant`]s ask.
+    forced: Option<(Shape, usize)>,
 }
 
 impl Conv {
@@ -111,6 +116,7 @@ impl Conv {
             precision: Precision::Full,
             algorithm: None,
             tiling: Tiling::new(),
+            forced: None,
         }
     }
 
@@ -191,6 +197,18 @@ impl Conv {
         let [bias, residual] = self.addends.each_ref().map(Option::as_ref);
         let operands = [Some(first), Some(second), Some(result), bias, residual];
         Plan::new(device, self, operands).map(ConvPlan)
+    }
+
+    /// Every way in which the TMA kernels can run it on its tensors as they lie.
+    #[doc(hidden)]
+    pub fn variants(&self, device: &Device, descs: [&TensorDesc; 3]) -> Result<Vec<Variant<Self>>> {
+        let [first, second, result] = descs.map(Some);
+        let problem = self.validate(Descs(&[first, second, result, None, None]))?;
+        let options =
+            |tiling, shape, splits| Self { tiling, forced: Some((shape, splits)), ..self.clone() };
+        Ok(problem
+            .as_gemm()
+            .map_or_else(Vec::new, |gemm| Variant::all(device, &gemm.product, &options)))
     }
 
     /// Plans and runs in one call, and caches the plan. The bias and the residual are those of

@@ -46,7 +46,7 @@ impl ConvKernel for conv_1d::Instance {
         let (warps, steps) =
             (threads / 32.0 / card.multiprocessors as f64, tiles(taps.length, tiling.taps));
         // Each load of a warp touches four cache lines, which take a clock each.
-        let loads = (tiling.vector + tiling.taps - 1) as f64;
+        let loads = ((tiling.vector + tiling.taps) * all.dtype.bytes() / 4) as f64;
         let busy = warps * (30.0 + steps as f64 * (10.0 + 4.0 * loads));
         let waiting = (warps / 40.0).ceil() * (1200.0 + 200.0 * steps as f64);
         Ok((cost::overall(&all.size, 1, [busy, waiting], card, *limit), tiling))

@@ -3,13 +3,16 @@
 use std::cell::OnceCell;
 use std::ops::Deref;
 
+use tilekit_kernels::grid::gemm::persistent::Overlap;
+
 use super::correlation::{Correlation, OUTPUT, coalesced};
 use super::operand::Loading;
+use super::scatter::Scatter;
 use crate::ops::cost::waste;
 use crate::ops::gemm::cost::Addends;
 use crate::ops::gemm::kernels::Loader;
 use crate::ops::gemm::problem::GemmProblem;
-use crate::ops::gemm::size::GemmSize;
+use crate::ops::gemm::size::{GemmSize, Shape};
 use crate::ops::precision::Precision;
 use crate::plan::Refusal;
 
@@ -18,13 +21,18 @@ use crate::plan::Refusal;
 pub struct Limits {
     pub precision: Precision,
     pub workspace_bytes: usize,
+    /// The only shape and splits to take, as [`Variant`](crate::Variant)s ask.
+    pub forced: Option<(Shape, usize)>,
 }
 
 /// One launch's share of a pass. Each answer is worked out when an instance first needs it.
 #[derive(Clone)]
 pub struct Phase {
     all: Correlation,
-    limits: Limits,
+    pub limits: Limits,
+    /// Where TMA loads it: how its launch stands to the others, and its share of the SMs.
+    pub overlap: (Overlap, f64),
+    pub scatter: Option<Scatter>,
     pub size: GemmSize,
     pub fits_32_bits: bool,
     /// For kernels that do not load by TMA, and for those that do.
@@ -52,15 +60,32 @@ pub struct Output {
 }
 
 impl Phase {
-    pub fn new(all: Correlation, limits: Limits) -> Self {
+    pub fn new(
+        all: Correlation,
+        limits: Limits,
+        overlap: (Overlap, f64),
+        scatter: Option<Scatter>,
+    ) -> Self {
         let (gemm, loadings, tma_filter, can_split, output) = Default::default();
         let (size, fits_32_bits) = (all.size(), all.fits_32_bits());
-        Self { all, limits, size, fits_32_bits, gemm, loadings, tma_filter, can_split, output }
+        Self {
+            all,
+            limits,
+            overlap,
+            scatter,
+            size,
+            fits_32_bits,
+            gemm,
+            loadings,
+            tma_filter,
+            can_split,
+            output,
+        }
     }
 
     pub fn gemm(&self, loader: Loader) -> Result<&GemmProblem, Refusal> {
         let known = &self.gemm[usize::from(loader == Loader::Tma)];
-        let gemm = known.get_or_init(|| self.as_gemm(loader, self.limits).map(Box::new));
+        let gemm = known.get_or_init(|| self.as_gemm(loader).map(Box::new));
         gemm.as_deref()
             .ok_or("the layer is not a matrix product, and the kernel cannot slide its window")
     }

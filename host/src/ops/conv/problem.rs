@@ -2,9 +2,11 @@
 
 use tilekit_kernels::grid::conv::buffered;
 use tilekit_kernels::grid::conv::implicit::Windows;
+use tilekit_kernels::grid::gemm::persistent::Overlap;
 use tilekit_kernels::grid::gemm::tiled;
 use tilekit_kernels::grid::{
-    conv_1d, conv_async, conv_direct, conv_gather, conv_narrow, conv_ragged, conv_vector, gemm_sum,
+    conv_1d, conv_async, conv_direct, conv_gather, conv_narrow, conv_ragged, conv_split,
+    conv_vector, gemm_sum,
 };
 use tilekit_kernels::instance::Template;
 
@@ -12,15 +14,16 @@ use super::as_gemm::AsGemm;
 use super::correlation::{FILTER, IMAGE, OUTPUT};
 use super::layer::Layer;
 use super::phase::{Limits, Phase};
-use super::route::Route;
+use super::route::{LAUNCH, MOST_OVERLAPPING, OVERLAPPING_LAUNCH, Route};
 use super::shapes::Role;
 use super::{Conv, ConvAlgorithm, KERNELS};
 use crate::base::{DType, Result};
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::gemm::kernels::{GemmKernel, Loader, Visitor};
+use crate::ops::gemm::problem::GemmProblem;
 use crate::ops::gemm::{self, Gemm};
 use crate::ops::precision::tolerance_of_sum;
-use crate::plan::search::{TOO_LARGE, cheapest, require};
+use crate::plan::search::{COSTS_MORE, TOO_LARGE, cheapest, require};
 use crate::plan::{
     Candidate, Card, Context, Implements, Index, Launch, Problem, Refusal, Search, Tolerance,
 };
@@ -54,11 +57,16 @@ impl ConvProblem {
         let routes = match options.algorithm {
             _ if layer.desc(OUTPUT).is_empty() => Vec::new(),
             Some(ConvAlgorithm::Im2Col) => vec![Route::by_columns(layer, &options.window)?],
+            _ if options.forced.is_some() => vec![Route::new(layer.correlation())],
             _ => routes(layer, workspace_bytes),
         };
         Ok(Self {
             dtype: layer.desc(IMAGE).dtype(),
-            limits: Limits { precision: options.precision, workspace_bytes },
+            limits: Limits {
+                precision: options.precision,
+                workspace_bytes,
+                forced: options.forced,
+            },
             algorithm: options.algorithm,
             has_tiling: options.tiling != Tiling::new(),
             has_small_windows: layer.has_small_windows,
@@ -67,10 +75,16 @@ impl ConvProblem {
         })
     }
 
+    /// That of its plainest route, if one launch of a TMA kernel can run it.
+    pub(super) fn as_gemm(&self) -> Option<&GemmProblem> {
+        let [phase] = self.routes.first()?.phases(self.limits) else { return None };
+        phase.gemm(Loader::Tma).ok()
+    }
+
     pub(super) fn search(&self, search: &mut Search<'_, Conv>) {
         search.set_asked_for(self.algorithm != Some(ConvAlgorithm::Direct));
         let is_gemm = |route: &'_ Route| {
-            route.whole.phase_count() == Some(1)
+            route.whole.phase_count().is_some_and(|count| count <= MOST_OVERLAPPING)
                 && route.phases(self.limits)[0].gemm(Loader::Tma).is_ok()
         };
         if self.has_tiling || self.routes.iter().any(is_gemm) {
@@ -82,6 +96,7 @@ impl ConvProblem {
         search.kernel::<conv_vector::Instance>(&KERNELS);
         search.kernel::<conv_narrow::Instance>(&KERNELS);
         search.kernel::<buffered::Instance>(&KERNELS);
+        search.kernel::<conv_split::Instance>(&KERNELS);
         search.kernel::<conv_gather::Instance>(&KERNELS);
         search.kernel::<conv_async::Instance>(&KERNELS);
         search.kernel::<tiled::Instance<Windows>>(&KERNELS);
@@ -115,6 +130,7 @@ fn routes(layer: &Layer, workspace_bytes: usize) -> Vec<Route> {
         all.extend(more(&inputs, &|route| route.result_last(gives)));
         all.extend((!inputs.repacks.is_empty()).then_some(inputs));
     }
+    all.extend(all.iter().filter_map(Route::scattering).collect::<Vec<_>>());
     if whole.spreads != [1; 3]
         && layer.has_small_windows
         && let Some(shuffled) = Route::by_shuffle(whole)
@@ -155,6 +171,8 @@ pub trait ConvKernel: 'static {
     type Tiling: 'static;
     /// How an instance divides a phase.
     type Schedule;
+    /// If so, its launches can overlap, and it may be able to scatter.
+    const USES_TMA: bool = false;
 
     /// The best, and its time in microseconds, unless that is over the context's limit.
     fn schedule<I: Index>(
@@ -185,7 +203,11 @@ unsafe impl<K: ConvKernel> Implements<Conv> for K {
         let price = |(route, &overhead): (&'_ Route, &f64)| {
             let (mut cost, mut schedules) = (overhead, Vec::new());
             best.within(cost)?;
-            for phase in route.phases(problem.limits) {
+            require(K::USES_TMA || !route.scatters, COSTS_MORE)?;
+            for (nth, phase) in route.phases(problem.limits).iter().enumerate() {
+                if nth > 0 && !(K::USES_TMA && phase.overlap.0 == Overlap::Later) {
+                    cost += LAUNCH - OVERLAPPING_LAUNCH;
+                }
                 require(I::BITS == 64 || phase.fits_32_bits, TOO_LARGE)?;
                 let rest = Context { limit: best.limit - cost, ..best };
                 let (time, schedule) = K::schedule::<I>(tiling, phase, &rest)?;

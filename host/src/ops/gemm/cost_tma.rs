@@ -17,8 +17,6 @@ use crate::plan::Card;
 
 /// What SiLU or a GELU adds to an epilogue for each element, as measured on a large product.
 const SIGMOID: f64 = 0.24;
-/// What a producer takes to find the pixels of a box in im2col mode.
-const UNFOLDING: f64 = 260.0;
 const GPCS: f64 = 8.0;
 const SMS_OF_GPC: f64 = 16.0;
 
@@ -171,10 +169,16 @@ impl TmaCost {
         add(Tma, 4.54, most * self.fetched_rows(size, schedule, busy * sms));
         add(Tma, 0.466, most * (a + b) * in_cluster);
         add(Tma, 0.923, most * mn_major * in_cluster);
+        let (unfolded, boxes) = self.unfolded.map_or((0.0, 0.0), |ab| {
+            ([a, b][ab], if schedule.k_major[ab] { 1 } else { tile[ab] / tile[2] } as f64)
+        });
+        add(Tma, 1.0, most * unfolded);
 
         let stages = block.layout().with_stages_of((tile[0] + tile[1]) * KTile::ROW_BYTES).stages;
         let in_flight = (stages.clamp(2, 16) - 1) as f64;
         add(Latency, 2060.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
+        // A producer finds the pixels of each box in im2col mode.
+        add(Latency, 150.0, (waves / block.resident as f64).ceil() * k_tiles * boxes);
 
         add(L2, 0.562, mean * (a + b));
         add(L2, 3.68, mean * (a * self.unaligned[0] + b * self.unaligned[1]));
@@ -215,13 +219,6 @@ impl CostModel for TmaCost {
             sums[limit as usize] += constant * count
         });
         let each = size.output_tiles(schedule) / clusters(card, self.form.block.cluster) as f64;
-        if let Some(ab) = self.unfolded {
-            let boxes = if schedule.k_major[ab] { 1 } else { schedule.tile[ab] / schedule.tile[2] };
-            let waves = (each * size.splits(schedule.split_length) as f64).ceil();
-            let issuing = UNFOLDING * boxes as f64 * waves * schedule.k_tiles();
-            sums[Limit::Latency as usize] =
-                sums[Limit::Latency as usize].max(issuing / self.form.block.resident as f64);
-        }
         let [limits @ .., serial] = sums;
         let serial = serial + self.finishing * each * (schedule.tile[0] * schedule.tile[1]) as f64;
         without_launch(

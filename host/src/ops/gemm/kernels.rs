@@ -80,6 +80,10 @@ pub trait GemmKernel: 'static {
     const CAN_SPLIT: bool = true;
     const LOADER: Loader = Loader::Block;
 
+    fn stores_by_tma(_: DType) -> bool {
+        false
+    }
+
     /// The transposed product is the one to take if it refuses this one's.
     fn check_output(product: &Product) -> Result<(), Refusal> {
         require(!product.output.is_column_major(), "it needs A's rows to be the output's rows")

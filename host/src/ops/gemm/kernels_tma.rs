@@ -5,6 +5,7 @@ use std::iter::successors;
 use tilekit_kernels::grid::gemm_swapped::{self, ROW_STEP};
 use tilekit_kernels::grid::{gemm_gated, gemm_tma, gemm_warp};
 use tilekit_kernels::layout::KTile;
+use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 
 use super::Gemm;
 use super::cost::{Addends, CostTerms};
@@ -13,6 +14,7 @@ use super::kernels::{GemmKernel, Loader, Schedules};
 use super::problem::GemmProblem;
 use super::product::Product;
 use super::size::Schedule;
+use crate::base::DType;
 use crate::ops::cost::tiles;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::plan::search::require;
@@ -23,9 +25,13 @@ impl<const RESIDENT: usize> GemmKernel for gemm_tma::Instance<(), (), (), RESIDE
     type Cost = TmaCost;
     const LOADER: Loader = Loader::Tma;
 
+    fn stores_by_tma(_: DType) -> bool {
+        true
+    }
+
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
-        let is_k_major = product.check_tma(tiling.tile, ab)?;
-        require(product.dtype.bytes() == 2 || is_k_major, "in tf32 it needs A and B both K-major")
+        let is_k_major = product.check_wgmma(tiling.tile, ab)?;
+        require(is_k_major || tiling.tile[ab] % ATOM_SIZE == 0, "its tile needs B to be K-major")
     }
 
     fn schedules(
@@ -43,8 +49,12 @@ impl GemmKernel for gemm_swapped::Instance {
     type Cost = TmaCost;
     const LOADER: Loader = Loader::Tma;
 
+    fn stores_by_tma(dtype: DType) -> bool {
+        dtype.bytes() == 2
+    }
+
     fn check_operand(tiling: &Self::Tiling, product: &Product, ab: usize) -> Result<(), Refusal> {
-        require(product.check_tma(tiling.tile, ab)? || ab == 1, "it needs A to be K-major")
+        require(product.check_wgmma(tiling.tile, ab)? || ab == 1, "it needs A to be K-major")
     }
 
     /// With each height that divides the output's rows evenly into some number of tiles.
@@ -141,6 +151,13 @@ impl Product {
         let map = self.operands[ab].k_tile_map(self.batch, tile[ab], schedule.k_major[ab], 1);
         map.map(|_| schedule.k_major[ab])
             .ok_or("TMA needs contiguous rows, aligned to 16 bytes and in rising order")
+    }
+
+    /// The same, if `wgmma` can read it too.
+    fn check_wgmma(&self, tile: [usize; 2], ab: usize) -> Result<bool, Refusal> {
+        let is_k_major = self.check_tma(tile, ab)?;
+        require(self.dtype.bytes() == 2 || is_k_major, "in tf32 it needs A and B both K-major")?;
+        Ok(is_k_major)
     }
 }
 

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
 use tilekit_kernels::grid::Grid;
-use tilekit_kernels::grid::gemm::persistent::Persistent;
+use tilekit_kernels::grid::gemm::persistent::{Overlap, Persistent};
 use tilekit_kernels::grid::gemm::product::Args;
 use tilekit_kernels::layout::{Divisor, I32, Index as _, KTile, Radix, Slide};
 use tilekit_kernels::pipeline::{SUBTILE_ROWS, Unfolding};
@@ -14,7 +14,7 @@ use super::launches::Sources;
 use super::product::{BatchedMatrix, Product};
 use super::size::Schedule;
 use crate::ops::epilogue::EpilogueScalars;
-use crate::plan::fields::{Fields, structures};
+use crate::plan::fields::{Fields, dense, structures};
 use crate::plan::search::INDEX_32_LIMIT;
 use crate::plan::{Card, Context, Index, Launch, Refusal};
 
@@ -34,6 +34,9 @@ pub struct Implicit {
     pub unfolding: Unfolding,
     /// The other operand, and the lengths of its batch axes.
     pub other: (BatchedMatrix, [i64; 3]),
+    /// If the output's rows are scattered: its map in im2col mode, and its operand. The product's own
+    /// output is then a copy, which is only read.
+    pub scattered: Option<(TensorMap, usize)>,
 }
 
 impl BatchedMatrix {
@@ -117,6 +120,7 @@ impl Product {
             Some((TensorMap { box_rows: tiled.box_rows, ..map }, operand.placement.operand))
         });
         let stored = self.output_map(splits).zip(Some(self.written(splits).placement.operand));
+        let stored = implicit.and_then(|implicit| implicit.scattered).or(stored);
         let operand = is_image(&self.operands[1]).into();
         let unfolding = implicit.map(|implicit| Unfolding { operand, ..implicit.unfolding });
         Ok(launch(
@@ -141,12 +145,24 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
     let most = (card.most_blocks / instance.cluster).max(1);
     let resident = card.blocks_that_fit(instance.shared_bytes);
     let clusters = (resident * clusters(card, instance.cluster)).min(most).min(work_tiles);
+    let clusters = if std::env::var_os("STATIC").is_some() && schedule.overlap != Overlap::None {
+        clusters.min(
+            resident
+                * super::persistent::clusters(
+                    &Card { multiprocessors: schedule.sms, ..*card },
+                    instance.cluster,
+                ),
+        )
+    } else {
+        clusters
+    }; // TEMP
     let args = Persistent {
         maps: maps.map(|map| map.unwrap_or_default().0),
         uses_tma: maps.map(|map| map.is_some()),
         clusters: clusters as u32,
         cluster_shape: schedule.cluster.map(usize::ilog2),
         rows: if schedule.has_any_rows { schedule.tile[0] as u32 } else { 0 },
+        overlap: schedule.overlap,
         unfolding: unfolding.unwrap_or_else(no_unfolding),
         product,
     };
@@ -169,7 +185,9 @@ pub fn no_unfolding() -> Unfolding {
         spatial_axes: 0,
         operand: 0,
         entries: Divisor::new(i32::MAX.into()),
-        k_of_member: Divisor::new(i32::MAX.into()),
+        k_of_tap: Divisor::new(i32::MAX.into()),
+        tap_strides: [I32::ZERO; 3],
+        scatters: 0,
         windows: Radix::new([1; 4]),
         taps: Radix::new([1; 3]),
         channels: I32::ZERO,
@@ -178,6 +196,8 @@ pub fn no_unfolding() -> Unfolding {
     }
 }
 
+dense!([] Overlap);
+
 structures! {
-    [I: Index, F: Fields, O: Fields] Persistent<(), I, F, O> { maps, uses_tma, clusters, cluster_shape, rows, unfolding, product }
+    [I: Index, F: Fields, O: Fields] Persistent<(), I, F, O> { maps, uses_tma, clusters, cluster_shape, rows, overlap, unfolding, product }
 }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use tilekit_kernels::grid::gemm::persistent::Overlap;
 use tilekit_kernels::instance::Template;
 
 use super::cost::{Cheapest, CostModel};
@@ -14,7 +15,7 @@ use super::size::{GemmSize, MOST_SPLITS, Schedule, Shape};
 use super::split_k::reducers;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::precision::{Precision, tolerance_of_sum};
-use crate::plan::search::cheapest;
+use crate::plan::search::{cheapest, require};
 use crate::plan::{Candidate, Card, Context, Index, Launch, Problem, Refusal, Tolerance};
 use crate::runtime::Instance;
 
@@ -24,18 +25,20 @@ pub(super) const NO_SPLIT: Refusal =
 /// A product, and what its plan may use.
 #[derive(Clone)]
 pub struct GemmProblem {
-    pub(super) product: Product,
+    pub(crate) product: Product,
     /// What its operands are, if it is an implicit GEMM. Only kernels that load by TMA are given one.
     pub(crate) implicit: Option<Arc<Implicit>>,
+    /// How its launch stands to those around it, and its share of the SMs meanwhile.
+    pub(crate) overlap: (Overlap, f64),
     /// The second product of the gated form.
     pub(super) gated: Option<Product>,
     pub(super) epilogue: Template,
     pub(super) precision: Precision,
     pub(super) workspace_bytes: usize,
     /// As many as the options ask for, or 0.
-    pub(super) splits: usize,
+    pub(crate) splits: usize,
     /// The only tile and cluster shape to take, as [`Variant`](super::Variant)s ask.
-    pub(super) forced: Option<Shape>,
+    pub(crate) forced: Option<Shape>,
     /// Whether the options limit the instances. Only then can they mean a reduction's.
     pub(super) has_tiling: bool,
     /// The instance that must reduce a split-K, if they do.
@@ -66,6 +69,7 @@ impl GemmProblem {
         Self {
             product,
             implicit: None,
+            overlap: (Overlap::None, 1.0),
             gated,
             epilogue,
             precision,
@@ -88,6 +92,8 @@ impl GemmProblem {
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         self.precision.admits(context.instance)?;
+        let scatters = self.implicit.as_ref().is_some_and(|it| it.scattered.is_some());
+        require(!scatters || K::stores_by_tma(self.product.dtype), "it cannot scatter its rows")?;
         self.products().try_fold(Candidate::new(0.0, []), |mut all, product| {
             let rest = Context { limit: context.limit - all.cost, ..*context };
             let Candidate { cost, launches } = self.cheapest::<K, I>(product, tiling, &rest)?;
@@ -147,15 +153,20 @@ impl GemmProblem {
         spare: usize,
         context: &Context,
     ) -> Result<(f64, Schedule), Refusal> {
-        let (size, mut best) = (product.size(), Cheapest::under(context.limit));
-        for (schedule, model) in K::schedules(tiling, product, context)? {
+        let (size, (overlap, share)) = (product.size(), self.overlap);
+        let multiprocessors = ((share * context.card.multiprocessors as f64) as usize).max(1);
+        let card = Card { multiprocessors, ..context.card };
+        let context = Context { card, limit: context.limit / share, ..*context };
+        let mut best = Cheapest::under(context.limit);
+        for (schedule, model) in K::schedules(tiling, product, &context)? {
             if self.forced.is_none_or(|shape| shape == schedule.shape()) {
                 let splits = self.splits(&size, schedule.tile[2], spare);
-                let lengths = model.split_lengths(&size, &schedule, &context.card, splits);
-                best.try_splits(&model, &size, schedule, lengths, &context.card);
+                let lengths = model.split_lengths(&size, &schedule, &card, splits);
+                best.try_splits(&model, &size, schedule, lengths, &card);
             }
         }
-        best.found().ok_or(NO_SPLIT)
+        let (time, schedule) = best.found().ok_or(NO_SPLIT)?;
+        Ok((share * time, Schedule { overlap, sms: multiprocessors, ..schedule }))
     }
 
     /// The launch that multiplies, and the one that reduces a split-K.

@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::ops::RangeInclusive;
 
 use tilekit_kernels::grid::Tiles;
+use tilekit_kernels::grid::gemm::persistent::Overlap;
 use tilekit_kernels::grid::gemm::scheduler::TileScheduler;
 use tilekit_kernels::layout::Divisor;
 
@@ -32,6 +33,9 @@ pub struct Schedule {
     pub split_length: i64,
     /// Whether the kernel takes the tile's rows at run time.
     pub has_any_rows: bool,
+    /// Only the kernels that load by TMA heed it.
+    pub overlap: Overlap,
+    pub sms: usize, // TEMP
 }
 
 /// What a plan chooses besides the instance and the split: the tile's rows, and a cluster's blocks
@@ -41,7 +45,15 @@ pub type Shape = [usize; 2];
 impl Schedule {
     /// With no cluster, and K not yet split.
     pub fn new(tile: [usize; 3], k_major: [bool; 2]) -> Self {
-        Self { tile, k_major, cluster: [1, 1], split_length: 0, has_any_rows: false }
+        Self {
+            tile,
+            k_major,
+            cluster: [1, 1],
+            split_length: 0,
+            has_any_rows: false,
+            overlap: Overlap::None,
+            sms: 0,
+        }
     }
 
     /// Those of a split.

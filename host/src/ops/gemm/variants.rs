@@ -7,21 +7,18 @@ use super::cost::CostModel;
 use super::cost_tma::TmaCost;
 use super::kernels::GemmKernel;
 use super::product::Product;
-use super::size::Schedule;
+use super::size::{MOST_SPLITS, Schedule, Shape};
 use super::{Gemm, KERNELS};
 use crate::base::{Result, TensorDesc};
 use crate::plan::{Context, Descs};
 use crate::runtime::{Device, Stream, Tiling};
 
-/// The split-K factors that are tried.
-const SPLITS: [i64; 12] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128];
-
 /// One instance with one schedule.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Variant {
+pub struct Variant<O> {
     /// The options that plan it.
-    pub gemm: Gemm,
+    pub options: O,
     /// Its instance, the tile's rows, a cluster's blocks along M, and its splits.
     pub name: String,
     /// What the model expects, in microseconds.
@@ -30,18 +27,33 @@ pub struct Variant {
     pub terms: Vec<(usize, f64)>,
 }
 
-impl Variant {
-    /// Those for A, B and C, the cheapest first.
-    pub fn all(device: &Device, descs: [&TensorDesc; 3]) -> Result<Vec<Self>> {
-        let product = Product::new(Descs(&descs.map(Some)), false)?;
-        let mut all = Self::of::<gemm_tma::Instance>(device, &product);
-        all.extend(Self::of::<gemm_shallow::Instance>(device, &product));
-        all.extend(Self::of::<gemm_swapped::Instance>(device, &product));
-        all.sort_by(|a, b| a.estimate.total_cmp(&b.estimate));
-        Ok(all)
+/// Makes the options for an instance, a shape and a number of splits.
+type Options<'a, O> = &'a dyn Fn(Tiling, Shape, usize) -> O;
+
+impl Gemm {
+    /// Every way in which the TMA kernels can run it on A, B and C.
+    #[doc(hidden)]
+    pub fn variants(&self, device: &Device, descs: [&TensorDesc; 3]) -> Result<Vec<Variant<Self>>> {
+        let options =
+            |tiling, shape, splits| Self { tiling, forced: Some(shape), splits, ..self.clone() };
+        Ok(Variant::all(device, &Product::new(Descs(&descs.map(Some)), false)?, &options))
+    }
+}
+
+impl<O> Variant<O> {
+    pub(crate) fn all(device: &Device, product: &Product, options: Options<'_, O>) -> Vec<Self> {
+        let product = &if product.output.is_column_major() { product.swapped() } else { *product };
+        let mut all = Self::of::<gemm_tma::Instance>(device, product, options);
+        all.extend(Self::of::<gemm_shallow::Instance>(device, product, options));
+        all.extend(Self::of::<gemm_swapped::Instance>(device, product, options));
+        all
     }
 
-    fn of<K: GemmKernel<Cost = TmaCost>>(device: &Device, product: &Product) -> Vec<Self> {
+    fn of<K: GemmKernel<Cost = TmaCost>>(
+        device: &Device,
+        product: &Product,
+        options: Options<'_, O>,
+    ) -> Vec<Self> {
         let (size, card, mut all) = (product.size(), device.card, Vec::new());
         for instance in
             KERNELS.of(Template::of::<K>()).filter(|it| it.reads(size.dtype) && !it.is_wide)
@@ -61,23 +73,21 @@ impl Variant {
             };
             for (schedule, cost) in K::schedules(tiling, product, &context).into_iter().flatten() {
                 let most = size.most_splits(schedule.tile[2], Stream::WORKSPACE_BYTES);
-                for length in size.split_lengths(schedule.tile[2], 1..=most) {
+                for length in cost.split_lengths(&size, &schedule, &card, 1..=most.min(MOST_SPLITS))
+                {
                     let (splits, [rows, down]) = (size.splits(length), schedule.shape());
-                    if SPLITS.contains(&splits) {
-                        let (schedule, mut terms) =
-                            (Schedule { split_length: length, ..schedule }, Vec::new());
-                        cost.terms(&size, &schedule, &card, |limit, _, count| {
-                            terms.push((limit as usize, count))
-                        });
-                        let gemm = Gemm { forced: Some(schedule.shape()), ..Gemm::new() };
-                        let gemm = gemm.tiling(Tiling::of(instance)).splits(splits as usize);
-                        all.push(Self {
-                            gemm: gemm.workspace(Stream::WORKSPACE_BYTES),
-                            name: format!("{instance} {rows} {down} {splits}"),
-                            estimate: cost.time(&size, &schedule, &card, context.limit),
-                            terms,
-                        });
-                    }
+
+                    let (schedule, mut terms) =
+                        (Schedule { split_length: length, ..schedule }, Vec::new());
+                    cost.terms(&size, &schedule, &card, |limit, _, count| {
+                        terms.push((limit as usize, count))
+                    });
+                    all.push(Self {
+                        options: options(Tiling::of(instance), schedule.shape(), splits as usize),
+                        name: format!("{instance} {rows} {down} {splits}"),
+                        estimate: cost.time(&size, &schedule, &card, context.limit),
+                        terms,
+                    });
                 }
             }
         }

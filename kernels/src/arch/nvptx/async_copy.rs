@@ -43,6 +43,21 @@ macro_rules! load_box {
     }};
 }
 
+/// A TMA store in that mode, as a group of its own.
+macro_rules! store_box {
+    ($mode:literal, $map:ident, $corner:ident, $from:ident) => {
+        asm!(
+            concat!(
+                "cp.async.bulk.tensor.5d.global.shared::cta", $mode,
+                ".bulk_group [{}, {{{}, {}, {}, {}, {}}}], [{}]; cp.async.bulk.commit_group;"
+            ),
+            in(reg64) core::ptr::from_ref($map),
+            in(reg32) $corner[0], in(reg32) $corner[1], in(reg32) $corner[2],
+            in(reg32) $corner[3], in(reg32) $corner[4], in(reg32) shared($from)
+        )
+    };
+}
+
 impl AsyncCopy for Device {
     fn wave_barrier(self) {
         harmless!("bar.warp.sync -1;");
@@ -172,17 +187,14 @@ impl AsyncCopy for Device {
         }
     }
 
-    unsafe fn tma_store(self, map: &TensorMap, [a, b, c, d, e]: [i32; 5], from: u32) {
+    unsafe fn tma_store(self, map: &TensorMap, corner: [i32; 5], from: u32) {
         // SAFETY: the caller vouches for the map and the box.
-        unsafe {
-            asm!(
-                "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [{}, {{{}, {}, {}, {}, {}}}], [{}]; \
-                 cp.async.bulk.commit_group;",
-                in(reg64) core::ptr::from_ref(map),
-                in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d, in(reg32) e,
-                in(reg32) shared(from)
-            );
-        }
+        unsafe { store_box!("", map, corner, from) }
+    }
+
+    unsafe fn tma_store_im2col(self, map: &TensorMap, corner: [i32; 5], from: u32) {
+        // SAFETY: the caller vouches for the map and the box.
+        unsafe { store_box!(".im2col_no_offs", map, corner, from) }
     }
 
     fn tma_store_wait(self, pending: usize) {

@@ -25,6 +25,9 @@ crate::catalog! {
     conv_gather::<bf16, bf16> { tile: [128, 64], loaders: 2 }
     conv_gather::<f32, bf16> { tile: [128, 128] }
     conv_gather::<f32, bf16> { tile: [64, 128], loaders: 2 }
+    conv_split::<f32, bf16> { tile: [128, 128] }
+    conv_split::<f32, bf16> { tile: [128, 128], loaders: 2 }
+    conv_split::<f32, bf16> { tile: [128, 64], loaders: 2 }
 
     // Implicit GEMM on the tensor cores of Ampere and later, and on the FMA units.
     conv_async::<f16> { tile: [128, 128], rows: 32, resident: 1 }

@@ -2,19 +2,23 @@
 //!
 //! A store that covers part of a sector costs the most here, and padding mostly leaves the output's
 //! rows unaligned. So each thread writes one aligned vector, wherever that falls in its row, and reads
-//! the pixels for it one by one through the cache.
+//! the pixels for it through the cache.
 
+use core::array::from_fn;
+use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 
-use super::patch::Patch;
 use crate::arch::{Gpu, WIDEST_ACCESS};
-use crate::element::{Conversion, Float};
+use crate::element::{Conversion, Float, Real};
 use crate::epilogue::{EpilogueArgs, OUTPUT};
 use crate::grid::Tiles;
 use crate::instance::{Kernel, Template, Tiled, tiling};
-use crate::layout::{Index, Radix, Run, Strided};
-use crate::thread::{self, Registers, Stencil, Walk};
+use crate::layout::{Descriptor, I32, Index, Pitched, Radix, Run, Strided};
+use crate::thread::{self, Registers, Walk};
 use crate::view::{Awaited, View};
+
+/// The most that a thread holds.
+const MOST_PIXELS: usize = 16;
 
 tiling! {
     /// A thread's share.
@@ -29,11 +33,6 @@ tiling! {
 }
 
 impl Tiling {
-    const fn stencil(&self) -> Stencil {
-        let (tile, taps, walk) = ([1, 1, self.vector, 1], [1, self.taps], Walk::rows(1));
-        Stencil { tile, taps, stride: 1, dilation: 1, lead: 0, input: walk, weights: walk }
-    }
-
     /// A thread's accumulator registers.
     pub const fn registers(&self) -> usize {
         self.vector
@@ -42,7 +41,7 @@ impl Tiling {
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
         Walk::<1>::rows(self.vector).check([self.vector]);
-        self.stencil().check();
+        assert!(self.vector + self.taps <= MOST_PIXELS, "a thread holds over 16 pixels");
     }
 }
 
@@ -101,10 +100,21 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> 
         let mut acc = C::Registers::<T::Sum>::zeros();
         gpu.await_earlier_launches();
         for first in args.taps.steps_of(taps) {
-            let image = args.image.map(|all| along(all, [n, group, x + first - args.pad], true));
-            let filter = args.filter.map(|all| along(all, [channel, group, first], false));
-            let is_tap = |[_, tap]: [usize; 2]| first + I::count(tap) < args.taps;
-            thread::convolve(gpu, C::TILING.stencil(), &image, &filter, is_tap, acc.as_mut());
+            let pixels = Self::pixels(
+                gpu,
+                &args.image.map(|all| row_of(all, n, group)),
+                x + first - args.pad,
+            );
+            let (filter, mut weights) =
+                (args.filter.map(|all| row_of(all, channel, group)), [T::zero(); MOST_PIXELS]);
+            thread::load(gpu, &filter, [first], [taps], Walk::rows(1), &mut weights);
+            for tap in 0..taps {
+                let (acc, weight) = (acc.as_mut(), weights[tap].widen(gpu));
+                if first + I::count(tap) < args.taps {
+                    (0..vector)
+                        .for_each(|i| acc[i] = acc[i].plus_product(gpu, pixels[tap + i], weight));
+                }
+            }
         }
         let own = |i: usize| [i.min((end - x).get() as usize - 1)];
         epilogue.apply_each(gpu, (batch, [x]), own, acc.as_mut());
@@ -113,11 +123,37 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> 
     }
 }
 
-/// The last axis of a tensor, from `corner` on.
+impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
+    /// The pixels that one step meets, from `x` on. The loads' cache lines are the limit, so away from a
+    /// row's ends they are of whole words, which may start one 16-bit element early.
+    #[inline]
+    fn pixels(gpu: impl Gpu, row: &View<T, Awaited, Run<I>>, x: I) -> [T::Sum; MOST_PIXELS] {
+        let (count, width) = (C::TILING.vector + C::TILING.taps, (4 / size_of::<T>()).max(1));
+        let row = row.map(|&all| Run { stride: I::ONE, ..all });
+        let (early, mut elements) = (row.past_boundary([x], 4), [T::zero(); MOST_PIXELS]);
+        let start = x - early;
+        if width > 1 && start >= I::ZERO && start + I::count(count) <= row.descriptor().length {
+            let inside = row.advanced(row.descriptor().place([start]).offset.get());
+            let inside = inside.map(|_| Pitched(1).contiguous::<1>());
+            thread::load(
+                gpu,
+                &inside,
+                [I32::ZERO; 2],
+                [1, count],
+                Walk::rows(width),
+                &mut elements,
+            );
+        } else {
+            thread::load(gpu, &row, [start], [count + width - 2], Walk::rows(1), &mut elements);
+        }
+        let wide: [_; MOST_PIXELS] = from_fn(|i| elements[i].widen(gpu));
+        from_fn(|i| select_unpredictable(early == I::ZERO, wide[i], wide[(i + 1) % MOST_PIXELS]))
+    }
+}
+
+/// The last axis of a tensor.
 #[inline]
-fn along<I: Index>(tensor: &Strided<I, 3>, corner: [I; 3], is_dense: bool) -> Patch<I> {
-    let widened = |[a, b, x]: [I; 3], other| [a, b, other, other, x, other];
-    let [lengths, strides] = [widened(tensor.lengths, I::ONE), widened(tensor.strides, I::ZERO)];
-    let (tensor, corner) = (Strided { lengths, strides }, widened(corner, I::ZERO));
-    Patch { tensor, corner, units: [I::ONE; 2], overhangs: [false, true], is_dense }
+fn row_of<I: Index>(tensor: &Strided<I, 3>, a: I, b: I) -> Run<I> {
+    let start = tensor.place([a, b, I::ZERO]).offset;
+    Run { start, stride: tensor.strides[2], length: tensor.lengths[2] }
 }

@@ -23,12 +23,14 @@ use crate::view::{Awaited, View};
 #[doc(hidden)]
 pub type Args<T, I> = Persistent<T, I, Unfolded<I>, Flattened<Merged<I>>>;
 
-/// The kernel for elements `T` multiplied as `M`, with tiling `C`.
-pub struct Instance<T = (), M = (), C = ()>(PhantomData<(T, M, C)>);
+/// The kernel for elements `T` multiplied as `M`, with tiling `C`. Each read has `VECTOR` elements.
+pub struct Instance<T = (), M = (), C = (), const VECTOR: usize = 1>(PhantomData<(T, M, C)>);
 
-impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, M, C> {
+impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>, const VECTOR: usize> Kernel
+    for Instance<T, M, C, VECTOR>
+{
     type Args = Args<T, C::Index>;
-    const TEMPLATE: Template = Template::of::<Instance>();
+    const TEMPLATE: Template = Template::of::<Instance<(), (), (), VECTOR>>();
     const MATH: Math = warpgroup::math::<T, M>();
     const THREADS: usize = {
         // This checks the types where a catalog's line is written.
@@ -46,9 +48,12 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, 
     }
 }
 
-impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> StageLoader for Instance<T, M, C> {
+impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>, const VECTOR: usize> StageLoader
+    for Instance<T, M, C, VECTOR>
+{
     type Element = T;
     type MmaInput = M;
+    type Accumulator = C::Registers<f32>;
     const TILING: Tiling = C::TILING;
     /// What the stages leave of the memory is the cache, in which neighbouring taps meet.
     const BLOCK: WarpSpecialised = C::TILING.block(Self::TERMS, 3, Fill::Stores);
@@ -65,7 +70,14 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> StageLoader for Instanc
         let mut elements = [[T::zero(); ATOM_SIZE * ATOM_SIZE / WARPGROUP]; 2];
         for nth in 0..rows / ATOM_SIZE {
             let from = atom.source(operand, [row + Index::count(nth * ATOM_SIZE), k], true);
-            thread::load(gpu, &from, [Index::ZERO; 2], slice, Walk::rows(1), &mut elements[nth]);
+            thread::load(
+                gpu,
+                &from,
+                [Index::ZERO; 2],
+                slice,
+                Walk::rows(VECTOR),
+                &mut elements[nth],
+            );
             if Self::TERMS == 1 {
                 warpgroup::write_atom::<T, M>(gpu, &atom, (address, rows), nth, &elements[nth]);
             }

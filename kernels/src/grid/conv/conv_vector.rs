@@ -44,6 +44,7 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, C>
 impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>> StageLoader for Instance<T, C> {
     type Element = T;
     type MmaInput = T;
+    type Accumulator = C::Registers<f32>;
     const TILING: Tiling = C::TILING;
     const BLOCK: WarpSpecialised = C::TILING.block(1, usize::MAX, Fill::CpAsync);
 

@@ -17,6 +17,7 @@ pub mod conv_narrow;
 pub mod conv_ragged;
 pub mod conv_rdna3;
 pub mod conv_rdna4;
+pub mod conv_split;
 pub mod conv_vector;
 #[doc(hidden)]
 pub mod implicit;

@@ -19,6 +19,7 @@ use crate::pipeline::registers::Operand;
 use crate::pipeline::swizzle_atom::ATOM_SIZE;
 use crate::pipeline::warpgroup::terms;
 use crate::pipeline::{Fill, Multicast, Pipeline, WarpSpecialised};
+use crate::thread::Registers;
 use crate::view::{Awaited, View};
 
 tiling! {
@@ -86,6 +87,7 @@ pub(super) trait StageLoader {
     type Element: Float<Sum = f32>;
     /// What the K tiles hold. If that is narrower than the elements, they are split into terms.
     type MmaInput: MmaInput;
+    type Accumulator: Registers<f32>;
     const TILING: Tiling;
     const BLOCK: WarpSpecialised;
     /// The K tiles of each operand in a stage.
@@ -123,7 +125,7 @@ pub(super) fn run<F: StageLoader, I: Index>(
         }
     };
     F::BLOCK.run(gpu, const { F::BLOCK.layout() }, produce, |pipeline, nth| {
-        args.consume::<F::MmaInput>(gpu, (pipeline, nth), F::TILING.tile, epilogue);
+        args.consume::<F::MmaInput, F::Accumulator>(gpu, (pipeline, nth), F::TILING.tile, epilogue);
     });
 }
 

@@ -25,6 +25,9 @@ crate::catalog! {
     gemm_tma::<f16, f16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<f16, f16> { tile: [64, 64] }
     gemm_tma::<f16, f16> { tile: [192, 128], cluster: 2 }
+    gemm_tma::<f16, f16> { tile: [192, 160] }
+    gemm_tma::<f16, f16> { tile: [128, 160], cluster: 2 }
+    gemm_tma::<f16, f16> { tile: [192, 96] }
     gemm_tma::<f16, f16> { tile: [128, 128], index: 64 }
     gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 256] }
@@ -36,32 +39,43 @@ crate::catalog! {
     gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<bf16, bf16> { tile: [64, 64] }
     gemm_tma::<bf16, bf16> { tile: [192, 128], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [192, 160] }
+    gemm_tma::<bf16, bf16> { tile: [128, 160], cluster: 2 }
+    gemm_tma::<bf16, bf16> { tile: [192, 96] }
     gemm_tma::<bf16, bf16> { tile: [128, 128], index: 64 }
     gemm_tma::<f32, tf32> { tile: [128, 256], cluster: 2 }
     gemm_tma::<f32, tf32> { tile: [128, 128], cluster: 2 }
     gemm_tma::<f32, tf32> { tile: [128, 192] }
+    gemm_tma::<f32, tf32> { tile: [192, 160] }
+    gemm_tma::<f32, tf32> { tile: [128, 160], cluster: 2 }
+    gemm_tma::<f32, tf32> { tile: [192, 96] }
     gemm_tma::<f32, tf32> { tile: [128, 64] }
     gemm_tma::<f32, tf32> { tile: [64, 128] }
     gemm_shallow::<f16, f16> { tile: [64, 64] }
     gemm_shallow::<f16, f16> { tile: [64, 128] }
     gemm_shallow::<bf16, bf16> { tile: [64, 64] }
     gemm_shallow::<bf16, bf16> { tile: [64, 128] }
-    gemm_swapped::<f16> { tile: [128, 64], warpgroups: 1, resident: 2 }
-    gemm_swapped::<f16> { tile: [256, 64], warpgroups: 1 }
-    gemm_swapped::<f16> { tile: [256, 128] }
-    gemm_swapped::<f16> { tile: [256, 128], cluster: 2 }
-    gemm_swapped::<f16> { tile: [192, 192], warpgroups: 3, cluster: 2 }
-    gemm_swapped::<f16> { tile: [176, 256], cluster: 2 }
-    gemm_swapped::<f16> { tile: [176, 128], pingpong: 1 }
-    gemm_swapped::<f16> { tile: [176, 128], pingpong: 1, cluster: 2 }
-    gemm_swapped::<bf16> { tile: [128, 64], warpgroups: 1, resident: 2 }
-    gemm_swapped::<bf16> { tile: [256, 64], warpgroups: 1 }
-    gemm_swapped::<bf16> { tile: [256, 128] }
-    gemm_swapped::<bf16> { tile: [256, 128], cluster: 2 }
-    gemm_swapped::<bf16> { tile: [192, 192], warpgroups: 3, cluster: 2 }
-    gemm_swapped::<bf16> { tile: [176, 256], cluster: 2 }
-    gemm_swapped::<bf16> { tile: [176, 128], pingpong: 1 }
-    gemm_swapped::<bf16> { tile: [176, 128], pingpong: 1, cluster: 2 }
+    gemm_swapped::<f16, f16> { tile: [128, 64], warpgroups: 1, resident: 2 }
+    gemm_swapped::<f16, f16> { tile: [256, 64], warpgroups: 1 }
+    gemm_swapped::<f16, f16> { tile: [256, 128] }
+    gemm_swapped::<f16, f16> { tile: [256, 128], cluster: 2 }
+    gemm_swapped::<f16, f16> { tile: [192, 192], warpgroups: 3, cluster: 2 }
+    gemm_swapped::<f16, f16> { tile: [176, 256], cluster: 2 }
+    gemm_swapped::<f16, f16> { tile: [176, 128], pingpong: 1 }
+    gemm_swapped::<f16, f16> { tile: [176, 128], pingpong: 1, cluster: 2 }
+    gemm_swapped::<bf16, bf16> { tile: [128, 64], warpgroups: 1, resident: 2 }
+    gemm_swapped::<bf16, bf16> { tile: [256, 64], warpgroups: 1 }
+    gemm_swapped::<bf16, bf16> { tile: [256, 128] }
+    gemm_swapped::<bf16, bf16> { tile: [256, 128], cluster: 2 }
+    gemm_swapped::<bf16, bf16> { tile: [192, 192], warpgroups: 3, cluster: 2 }
+    gemm_swapped::<bf16, bf16> { tile: [176, 256], cluster: 2 }
+    gemm_swapped::<bf16, bf16> { tile: [176, 128], pingpong: 1 }
+    gemm_swapped::<bf16, bf16> { tile: [176, 128], pingpong: 1, cluster: 2 }
+    gemm_swapped::<f32, tf32> { tile: [256, 64], warpgroups: 1 }
+    gemm_swapped::<f32, tf32> { tile: [256, 128] }
+    gemm_swapped::<f32, tf32> { tile: [256, 128], cluster: 2 }
+    gemm_swapped::<f32, tf32> { tile: [192, 192], warpgroups: 3, cluster: 2 }
+    gemm_swapped::<f32, tf32> { tile: [176, 256], cluster: 2 }
     gemm_gated::<f16> { tile: [160, 128], pingpong: 1, cluster: 2 }
     gemm_gated::<bf16> { tile: [160, 128], pingpong: 1, cluster: 2 }
     gemm_warp::<f64, f64> { columns: 128 }

@@ -5,4 +5,4 @@ use super::gemm_swapped;
 pub use super::gemm_swapped::Tiling;
 
 /// The kernel for 16-bit elements `T`, with tiling `C`, whose consumers each have 128 rows of B.
-pub type Instance<T = (), C = ()> = gemm_swapped::Instance<T, C, true>;
+pub type Instance<T = (), C = ()> = gemm_swapped::Instance<T, T, C, true>;

@@ -59,7 +59,9 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>> Kernel for Instance<T, 
             gpu,
             const { Self::BLOCK.layout() },
             |pipeline, nth| Self::load(gpu, args, pipeline, nth as usize % 2),
-            |pipeline, nth| args.consume::<M>(gpu, (pipeline, nth), [ROWS; 2], C::epilogue()),
+            |pipeline, nth| {
+                args.consume::<M, C::Registers<f32>>(gpu, (pipeline, nth), [ROWS; 2], C::epilogue())
+            },
         );
     }
 }

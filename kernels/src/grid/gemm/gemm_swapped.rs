@@ -13,7 +13,7 @@ use crate::arch::{Arch, Gpu};
 use crate::element::Float;
 use crate::instance::{Kernel, Math, Template, Tiled, tiling};
 use crate::layout::{Index, KTile};
-use crate::mma::{self, MmaInput};
+use crate::mma::{self, MmaInput, is_native};
 use crate::pipeline::swizzle_atom::ATOM_SIZE;
 use crate::pipeline::{Pipeline, Stage, WarpSpecialised, warpgroup};
 use crate::thread::Registers;
@@ -83,17 +83,18 @@ impl Tiling {
     }
 }
 
-/// The kernel for 16-bit elements `T`, with tiling `C`. If it is `GATED`, half of the tile's rows of B
-/// are those of the second B.
-pub struct Instance<T = (), C = (), const GATED: bool = false>(PhantomData<(T, C)>);
+/// The kernel for elements `T` multiplied as `M`, with tiling `C`. If it is `GATED`, half of the tile's
+/// rows of B are those of the second B.
+pub struct Instance<T = (), M = (), C = (), const GATED: bool = false>(PhantomData<(T, M, C)>);
 
-impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Kernel
-    for Instance<T, C, GATED>
+impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>, const GATED: bool> Kernel
+    for Instance<T, M, C, GATED>
 {
     type Args = Persistent<T, C::Index>;
-    const TEMPLATE: Template = Template::of::<Instance<(), (), GATED>>();
-    const MATH: Math = Math::TensorCores(T::FORMAT);
+    const TEMPLATE: Template = Template::of::<Instance<(), (), (), GATED>>();
+    const MATH: Math = Math::TensorCores(M::FORMAT);
     const THREADS: usize = {
+        assert!(is_native::<T>(M::FORMAT), "the elements cannot be multiplied as the second type");
         assert!(
             !GATED || (C::TILING.tile[1] == 128 && Self::ATOMS == 2),
             "a consumer does not have all of 128 rows of B"
@@ -109,7 +110,7 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Kernel
     fn run(gpu: impl Gpu, args: &Self::Args) {
         let stage_bytes = (args.rows as usize + C::TILING.tile[1]) * KTile::ROW_BYTES;
         let tile = [args.rows as usize, C::TILING.tile[1] >> GATED as u32];
-        args.prefetch_maps(gpu);
+        args.start(gpu);
         Self::BLOCK.run(
             gpu,
             const { Self::BLOCK.layout() }.with_stages_of(stage_bytes),
@@ -119,7 +120,9 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Kernel
     }
 }
 
-impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Instance<T, C, GATED> {
+impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>, const GATED: bool>
+    Instance<T, M, C, GATED>
+{
     const BLOCK: WarpSpecialised = C::TILING.block(GATED);
     /// A consumer's `wgmma`s for each step of K.
     const ATOMS: usize = C::TILING.columns() / ATOM_SIZE;
@@ -136,12 +139,13 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Instan
             TransposedStore::new(gpu, epilogue, args.output(), pipeline.layout.epilogue);
         let columns = C::TILING.columns() >> GATED as u32;
         let column = if Self::BLOCK.is_pingpong { 0 } else { warpgroup * columns as u32 };
-        gpu.await_earlier_launches();
+        args.await_inputs(gpu);
         args.work_tiles(gpu, tile, C::TILING.cluster).enumerate().for_each(|(nth, work)| {
             let (nth, k_range, overhang) = (nth as u32, &work.k_range, args.overhang(&work));
             if Self::BLOCK.is_pingpong && nth % 2 != warpgroup {
                 let length = (k_range.end - k_range.start).get() as u64;
-                return pipeline.skip(length.div_ceil(ATOM_SIZE as u64) as u32);
+                return pipeline
+                    .skip(length.div_ceil((KTile::ROW_BYTES / size_of::<T>()) as u64) as u32);
             }
             let corner = [work.corner[0], work.corner[1] + Index::of(column.into())];
             let size = (Index::of((args.rows - overhang).into()), columns);
@@ -154,8 +158,10 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Instan
                 pipeline.wait_turn(gpu, nth);
                 let own = [overhang, args.rows, args.rows + column];
                 let last = match args.product.operands[1].k_major {
-                    true => Self::multiply::<true>(gpu, &mut pipeline, k_range, own, acc),
-                    false => Self::multiply::<false>(gpu, &mut pipeline, k_range, own, acc),
+                    false if const { size_of::<T>() == 2 } => {
+                        Self::multiply::<false>(gpu, &mut pipeline, k_range, own, acc)
+                    }
+                    _ => Self::multiply::<true>(gpu, &mut pipeline, k_range, own, acc),
                 };
                 pipeline.pass_turn(gpu, nth);
                 warpgroup::drain(gpu, &pipeline, last, acc);
@@ -179,11 +185,11 @@ impl<T: Float<Sum = f32> + MmaInput, C: Tiled<Tiling>, const GATED: bool> Instan
         macro_rules! main_loops {
             ($($n:literal)*) => {$(
                 if const { $n <= C::TILING.tile[0] } && (rows == $n || most == $n) {
-                    return warpgroup::main_loop::<T, _>(gpu, pipeline, k_range, acc, |stage, acc| {
+                    return warpgroup::main_loop::<M, _>(gpu, pipeline, k_range, acc, |stage, acc| {
                         for atom in 0..Self::ATOMS {
                             let acc = &mut acc[atom * C::TILING.tile[0] / 2..][..$n / 2];
                             let k_tiles = (stage + start * KTile::ROW_BYTES as u32, [atom * ATOM_SIZE * KTile::ROW_BYTES, 0]);
-                            mma::wgmma::<T, $n, B_K_MAJOR, true>(gpu, k_tiles, b - start, acc, true);
+                            mma::wgmma::<M, $n, B_K_MAJOR, true>(gpu, k_tiles, b - start, acc, true);
                         }
                     });
                 }

@@ -15,7 +15,8 @@ use crate::pipeline::WarpSpecialised;
 tiling! {
     /// A block's tile. A's rows are the output's rows.
     pub struct Tiling {
-        /// The rows of each operand: 64 for each warpgroup, and a multiple of 64 up to 256.
+        /// The rows of each operand: 64 for each warpgroup, and a multiple of 32 from 64 to 256. B must be
+        /// K-major unless it is a multiple of 64.
         tile: [usize; 2] = [128, 256],
         /// The blocks of a cluster. The plan decides its shape.
         cluster: usize = 1,
@@ -42,7 +43,8 @@ impl Tiling {
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
         assert!(
-            matches!(self.tile, [64 | 128, 64 | 128 | 192 | 256] | [192, 64 | 128 | 192]),
+            matches!(self.tile, [64 | 128, 64..=256] | [192, 64..=192])
+                && self.tile[1].is_multiple_of(32),
             "the tile is not a shape of wgmma"
         );
         assert!(matches!(self.cluster, 1 | 2 | 4), "a cluster is not 1, 2 or 4 blocks");
@@ -70,12 +72,19 @@ impl<T: Float<Sum = f32>, M: MmaInput, C: Tiled<Tiling>, const RESIDENT: usize> 
     const ARCHS: &'static [Arch] = &[Arch::Sm90a];
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        args.prefetch_maps(gpu);
+        args.start(gpu);
         const { C::TILING.block(RESIDENT) }.run(
             gpu,
             const { C::TILING.block(RESIDENT).layout() },
             |pipeline, _| args.produce(gpu, pipeline, C::TILING.tile),
-            |pipeline, nth| args.consume::<M>(gpu, (pipeline, nth), C::TILING.tile, C::epilogue()),
+            |pipeline, nth| {
+                args.consume::<M, C::Registers<f32>>(
+                    gpu,
+                    (pipeline, nth),
+                    C::TILING.tile,
+                    C::epilogue(),
+                )
+            },
         );
     }
 }

@@ -88,13 +88,13 @@ impl<T: Real + Float<Sum = T>, M: Input, C: Tiled<Tiling>> Kernel for Instance<T
     const ARCHS: &'static [Arch] = &[Arch::Sm90a];
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        args.prefetch_maps(gpu);
+        args.start(gpu);
         const { C::TILING.block::<T>() }.run(
             gpu,
             const { C::TILING.block::<T>().layout() },
             |pipeline, _| args.produce(gpu, pipeline, Self::TILE),
             |mut pipeline, _| {
-                gpu.await_earlier_launches();
+                args.await_inputs(gpu);
                 args.work_tiles(gpu, Self::TILE, 1).for_each(|work| {
                     let mut acc = C::Registers::<Sum<M>>::zeros();
                     oriented!(

@@ -10,8 +10,24 @@ use crate::element::Float;
 use crate::epilogue::Epilogue;
 use crate::layout::{I32, Index, KTile, MatrixLayout, Strided};
 use crate::mma::MmaInput;
+use crate::pipeline::swizzle_atom::ATOM_SIZE;
 use crate::pipeline::warpgroup::{multiply, multiply_split, terms};
-use crate::pipeline::{EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS, Unfolding};
+use crate::pipeline::{EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS, StoreMap, Unfolding};
+use crate::thread::Registers;
+
+/// How a launch stands to those around it. The phases of a strided convolution share their inputs and
+/// write different pixels, so they run side by side.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(u32)]
+pub enum Overlap {
+    /// It waits for the launch before.
+    #[default]
+    None,
+    /// The same, and only then does it let the next one start.
+    First,
+    /// It follows a `First` or a `Later`, and does not wait for that until it ends.
+    Later,
+}
 
 /// The arguments.
 #[derive(Clone, Copy)]
@@ -28,6 +44,8 @@ pub struct Persistent<T, I, F = Strided<I, 2>, O = Strided<I, 2>> {
     pub cluster_shape: [u32; 2],
     /// The rows of a block's tile for a kernel that takes any, and otherwise 0.
     pub rows: u32,
+    /// Whether it runs beside other launches.
+    pub overlap: Overlap,
     /// For an implicit GEMM.
     pub unfolding: Unfolding,
     /// Its work tiles are those of whole clusters.
@@ -41,6 +59,10 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
     pub fn produce(&self, gpu: impl Gpu, pipeline: Pipeline, tile: [usize; 2]) {
         let (warp, unfolding) = (gpu.shuffle(gpu.thread() / 32 % 4, 0) as usize, &self.unfolding);
         if warp >= pipeline.layout.producers {
+            // What follows this launch waits only for it, so it must not end before earlier ones.
+            if self.overlap == Overlap::Later && gpu.block()[0] == 0 {
+                gpu.await_earlier_launches();
+            }
             return;
         }
         // An image has a loop for each order, so that what K does not change is found before the loop.
@@ -66,16 +88,16 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
             if ab == 0 { (tile[0], 0) } else { (tile[1], tile[0] + warp / 2 * tile[1]) };
         let k_tile = KTile { rows, bytes: size_of::<T>(), k_major };
         let (map, multicast) = (&self.maps[warp + warp / 2], self.multicast(gpu, cluster, ab));
-        gpu.await_earlier_launches();
+        self.await_inputs(gpu);
         self.work_tiles(gpu, tile, cluster).for_each(|work| {
             let [row, _, inner, middle, outer] = self.corner(&work, ab);
             let row = if ab == 0 { row - self.overhang(&work) as i32 } else { row };
-            for k in work.k_tiles(k_tile.k()) {
-                let (member, k) = match I32::of(k.get()) {
-                    k if unfolding.is_some() => (I32::ZERO, k),
-                    k => self.unfolding.k_of_member.divide(k),
-                };
-                let corner = [row, k.0, inner + member.0, middle, outer];
+            let (mut tap, mut member) = (I32::ZERO..I32::ZERO, I32::ZERO);
+            for k in work.k_tiles(k_tile.k()).map(|k| I32::of(k.get())) {
+                if unfolding.is_none() && k >= tap.end {
+                    (tap, member) = self.unfolding.tap_at(k);
+                }
+                let corner = [row, (k - tap.start).0, inner + member.0, middle, outer];
                 let (stage, offset) = (pipeline.acquire(gpu), smem_row * KTile::ROW_BYTES);
                 gpu.wave_barrier();
                 stage.expect_bytes(gpu, k_tile.size());
@@ -94,10 +116,10 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
         (self.rows - inside) / SUBTILE_ROWS as u32 * SUBTILE_ROWS as u32
     }
 
-    /// A consumer warpgroup that multiplies 64 rows of A as `M`. If that is narrower than the
+    /// A consumer warpgroup that multiplies 64 rows of A as `M`, into registers `R`. If that is narrower than the
     /// elements, the stages hold their terms.
     #[inline]
-    pub fn consume<M: MmaInput>(
+    pub fn consume<M: MmaInput, R: Registers<f32>>(
         &self,
         gpu: impl Gpu,
         (mut pipeline, warpgroup): (Pipeline, u32),
@@ -113,36 +135,50 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
             self.output(),
             layout.epilogue,
         );
-        gpu.await_earlier_launches();
+        self.await_inputs(gpu);
         self.work_tiles(gpu, tile, layout.cluster).for_each(|work| {
-            let acc = &mut [0.0; 128][..tile[1] / 2];
+            let acc = &mut R::zeros();
             let (pipeline, k_range, rows) =
                 (&mut pipeline, &work.k_range, (64 * warpgroup, tile[0]));
             let row = work.corner[0] + I::of((gpu.thread() / 32 * SUBTILE_ROWS as u32).into());
             store.prefetch_addend(gpu, work.batch, [row, work.corner[1]], tile[1]);
             if const { terms::<T, M>() > 1 } {
-                oriented!(product, multiply_split<_>(gpu, pipeline, k_range, rows, acc));
+                oriented!(product, multiply_split<R, _>(gpu, pipeline, k_range, rows, acc));
             } else if k_range.is_empty() {
                 // Only the epilogue is left.
-            } else if const { size_of::<T>() == 2 } {
-                oriented!(product, multiply < M, _ > (gpu, pipeline, k_range, rows, acc));
+            } else if const { size_of::<T>() == 2 && (size_of::<R>() / 2).is_multiple_of(ATOM_SIZE) } {
+                oriented!(product, multiply<M, R, _> (gpu, pipeline, k_range, rows, acc));
+            } else if const { size_of::<T>() == 2 } && !product.operands[0].k_major {
+                multiply::<M, R, _, false, true>(gpu, pipeline, k_range, rows, acc);
             } else {
-                multiply::<M, _, true, true>(gpu, pipeline, k_range, rows, acc);
+                multiply::<M, R, _, true, true>(gpu, pipeline, k_range, rows, acc);
             }
-            store.write(gpu, work.batch, [row, work.corner[1]], acc);
+            store.write(gpu, work.batch, [row, work.corner[1]], acc.as_mut());
         });
         store.close(gpu);
     }
 
-    /// Starts fetching the maps, which the first loads and stores would otherwise wait for.
+    /// A kernel that loads by TMA calls this first. It starts fetching the maps, which the first loads
+    /// and stores would otherwise wait for.
     #[inline]
-    pub fn prefetch_maps(&self, gpu: impl Gpu) {
+    pub fn start(&self, gpu: impl Gpu) {
         if gpu.thread() == WARPGROUP as u32 {
             for nth in 0..self.maps.len() {
                 if self.uses_tma[nth] {
                     gpu.prefetch_tensor_map(&self.maps[nth]);
                 }
             }
+        }
+        if self.overlap == Overlap::First {
+            gpu.await_earlier_launches();
+        }
+    }
+
+    /// Waits until it may touch global memory.
+    #[inline]
+    pub fn await_inputs(&self, gpu: impl Gpu) {
+        if self.overlap != Overlap::Later {
+            gpu.await_earlier_launches();
         }
     }
 
@@ -194,8 +230,8 @@ impl<T: Float, I: Index, F: Copy, O: MatrixLayout<Index = I>> Persistent<T, I, F
 
     /// The output's map, if TMA can store it.
     #[inline]
-    pub fn output(&self) -> Option<&TensorMap> {
-        self.uses_tma[2].then_some(&self.maps[2])
+    pub fn output(&self) -> Option<StoreMap<'_>> {
+        self.uses_tma[2].then_some(StoreMap { map: &self.maps[2], unfolding: &self.unfolding })
     }
 
     #[inline]

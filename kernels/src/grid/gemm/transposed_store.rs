@@ -2,12 +2,12 @@
 
 use core::array::from_fn;
 
-use crate::arch::{Gpu, TensorMap, WARPGROUP};
+use crate::arch::{Gpu, WARPGROUP};
 use crate::element::{Conversion, Element, Float, cast, convert, pack};
 use crate::epilogue::{Epilogue, Finisher, OUTPUT, RESIDUAL};
 use crate::layout::{Batch, Descriptor, I32, Index, KTile, Strided};
 use crate::pipeline::swizzle_atom::ATOM_SIZE;
-use crate::pipeline::{EPILOGUE_BYTES, SUBTILE_ROWS, shift, store_subtile};
+use crate::pipeline::{EPILOGUE_BYTES, SUBTILE_ROWS, StoreMap, shift};
 use crate::view::Destination;
 
 /// A chunk in shared memory.
@@ -19,10 +19,11 @@ const SUBTILE: usize = 8;
 
 /// Stores accumulators of `wgmma`s whose M is along the output's columns, in chunks of 64x64.
 /// `stmatrix` transposes a 16-bit chunk into shared memory, and each warp sends 16 of its rows by TMA.
+/// f32 goes straight from the registers.
 pub struct TransposedStore<'a, T, I, E> {
     epilogue: Finisher<'a, T, Strided<I, 2>, E>,
     /// The output, if TMA can store it.
-    map: Option<&'a TensorMap>,
+    map: Option<StoreMap<'a>>,
     /// This warp's number in the block.
     warp: u32,
     /// Where the warpgroups' memory starts.
@@ -37,14 +38,14 @@ impl<'a, T: Float<Sum = f32>, I: Index, E: Epilogue> TransposedStore<'a, T, I, E
     pub fn new(
         gpu: impl Gpu,
         epilogue: Finisher<'a, T, Strided<I, 2>, E>,
-        map: Option<&'a TensorMap>,
+        map: Option<StoreMap<'a>>,
         address: usize,
     ) -> Self {
         // The shuffle keeps these in uniform registers.
         let warp = gpu.shuffle(gpu.thread() / 32, 0);
         let offset = warp / 4 * 4 * EPILOGUE_BYTES as u32;
         Self {
-            map: map.filter(|_| !epilogue.is_wide(OUTPUT)),
+            map: map.filter(|_| size_of::<T>() == CHUNK.bytes && !epilogue.is_wide(OUTPUT)),
             epilogue,
             warp,
             address: address as u32,
@@ -69,7 +70,8 @@ impl<'a, T: Float<Sum = f32>, I: Index, E: Epilogue> TransposedStore<'a, T, I, E
                     batch,
                     [corner[0] + own + down, corner[1]],
                 );
-                (0..columns / ATOM_SIZE).for_each(|atom| last.warm(gpu, [0, atom * ATOM_SIZE]));
+                let line = KTile::ROW_BYTES / size_of::<T>();
+                (0..columns / line).for_each(|nth| last.warm(gpu, [0, nth * line]));
             }
         }
     }
@@ -208,7 +210,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, E: Epilogue> TransposedStore<'a, T, I, E
     fn send(
         &mut self,
         gpu: impl Gpu,
-        map: &TensorMap,
+        map: StoreMap<'_>,
         (batch, [row, column]): (Batch, [I; 2]),
         rows: I,
         acc: &[f32],
@@ -234,7 +236,7 @@ impl<'a, T: Float<Sum = f32>, I: Index, E: Epilogue> TransposedStore<'a, T, I, E
         barrier();
         let down = I::of((warp * SUBTILE_ROWS as u32).into());
         if down < rows {
-            store_subtile(gpu, map, batch, [row + down, column], chunk + warp * subtile_bytes);
+            map.store(gpu, batch, [row + down, column], chunk + warp * subtile_bytes);
         } else {
             // The wait above lets the last store go on, which would be one from the next buffer.
             gpu.tma_store_wait(0);
