@@ -60,6 +60,8 @@ pub struct Card {
     pub(crate) shared_bytes: usize,
     /// The most blocks that a persistent kernel is given, however many would fit.
     pub(crate) most_blocks: usize,
+    /// Whether its driver can record a programmatic dependent launch.
+    pub(crate) has_dependent_launch: bool,
 }
 
 impl Card {
@@ -72,7 +74,14 @@ impl Card {
             _ => 64,
         };
         let (shared_bytes, most_blocks) = (kilobytes << 10, usize::MAX);
-        Self { arch, multiprocessors, has_fast_f64, shared_bytes, most_blocks }
+        Self {
+            arch,
+            multiprocessors,
+            has_fast_f64,
+            shared_bytes,
+            most_blocks,
+            has_dependent_launch: true,
+        }
     }
 
     /// How many blocks with that much shared memory an SM holds, or 1 if that is none.

@@ -66,7 +66,7 @@ fn any_layer_that_a_special_kernel_takes_is_exact() {
         ("gemm_swapped_f16_f16_t176x128_p1", DType::F16),
         ("gemm_tma_f32_tf32_t64x128", DType::F32),
         ("gemm_swapped_f32_tf32_t256x128", DType::F32),
-        ("conv_split_f32_bf16_t128x128", DType::F32),
+        ("conv_split_f32_bf16_t128x128_l2", DType::F32),
         ("gemm_warp_f64_f64_c128", DType::F64),
         ("conv_narrow_f16_t256x32", DType::F16),
         ("conv_narrow_f16_t16x256", DType::F16),
@@ -91,7 +91,7 @@ fn any_layer_that_a_special_kernel_takes_is_exact() {
 #[test]
 fn tma_scatters_the_phases_of_a_stride() {
     let kernels = [
-        ("gemm_tma_bf16_bf16_t192x96", DType::Bf16),
+        ("gemm_tma_bf16_bf16_t128x160_c2", DType::Bf16),
         ("gemm_swapped_f16_f16_t256x128_c2", DType::F16),
         ("gemm_tma_f32_tf32_t64x128", DType::F32),
     ];
@@ -116,11 +116,9 @@ fn tma_scatters_the_phases_of_a_stride() {
 #[test]
 fn a_tile_that_ends_in_half_a_chunk_is_exact() {
     let layer = Layer::new(Window::new([3]).pad([1]), &[1, 8, 5, 7], 328, 1).channels_last();
-    for instance in ["gemm_tma_f16_f16_t192x96", "gemm_tma_f16_f16_t192x160"] {
-        let (product, op) = (layer.product(DType::F16), on(instance, layer.op()));
-        Product { alpha: 2.0, ..product.clone() }.run(&hopper(), &op).unwrap();
-        with_epilogue(product).run(&hopper(), &op).unwrap();
-    }
+    let (product, op) = (layer.product(DType::F16), on("gemm_tma_f16_f16_t128x160_c2", layer.op()));
+    Product { alpha: 2.0, ..product.clone() }.run(&hopper(), &op).unwrap();
+    with_epilogue(product).run(&hopper(), &op).unwrap();
 }
 
 #[test]

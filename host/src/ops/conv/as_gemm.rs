@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
+use tilekit_kernels::grid::gemm::persistent::Overlap;
 use tilekit_kernels::layout::{Divisor, I32, Index as _, KTile, Radix, Slide};
 use tilekit_kernels::pipeline::Unfolding;
 
@@ -36,8 +37,8 @@ impl<K: GemmKernel> ConvKernel for AsGemm<K> {
         phase: &Phase,
         context: &Context,
     ) -> Result<(f64, Self::Schedule), Refusal> {
-        let context = Context { is_estimate: true, ..*context };
-        Ok((phase.gemm(K::LOADER)?.candidate::<K, I>(tiling, &context)?.cost, tiling))
+        let (share, context) = Self::own(phase, &Context { is_estimate: true, ..*context });
+        Ok((share * phase.gemm(K::LOADER)?.candidate::<K, I>(tiling, &context)?.cost, tiling))
     }
 
     fn launch<I: Index>(
@@ -45,7 +46,21 @@ impl<K: GemmKernel> ConvKernel for AsGemm<K> {
         phase: &Phase,
         context: &Context,
     ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        Ok(phase.gemm(K::LOADER)?.candidate::<K, I>(tiling, context)?.launches)
+        Ok(phase.gemm(K::LOADER)?.candidate::<K, I>(tiling, &Self::own(phase, context).1)?.launches)
+    }
+}
+
+impl<K: GemmKernel> AsGemm<K> {
+    /// A phase's share of the SMs, and the context of a card that has only those. Phases that run side by
+    /// side read the image at about the same time, so it comes from DRAM once.
+    fn own(phase: &Phase, context: &Context) -> (f64, Context) {
+        let (all, mut card) = (context.card.multiprocessors, context.card);
+        if !(Self::USES_TMA && card.has_dependent_launch) || phase.overlap.0 == Overlap::None {
+            return (1.0, *context);
+        }
+        // The SMs of a TPC come in pairs.
+        card.multiprocessors = ((phase.overlap.1 * all as f64) as usize / 2 * 2).max(2);
+        (phase.overlap.1, Context { card, limit: context.limit / phase.overlap.1, ..*context })
     }
 }
 
@@ -65,7 +80,7 @@ impl Phase {
         problem.implicit = implicit.map(Arc::new);
         (problem.forced, problem.splits) = forced.map_or((None, 0), |it| (Some(it.0), it.1));
         if loader == Loader::Tma {
-            problem.overlap = self.overlap;
+            problem.overlap = self.overlap.0;
         }
         Some(problem)
     }

@@ -95,8 +95,6 @@ struct Convolution {
     fusion: Fusion,
     terms: ConvTerms,
     products: u128,
-    /// Whether its padding is windows that do not exist, which a kernel need not multiply.
-    may_skip_padding: bool,
 }
 
 impl ConvArgs {
@@ -154,9 +152,7 @@ impl ConvArgs {
 
         let terms = ConvTerms::new(&op, shapes)?;
         let op = op.precision(options.precision.unwrap_or_default()).ample_workspace();
-        let scatters = if output_pad.is_some() { ConvPass::Forward } else { ConvPass::Data };
-        let may_skip_padding = self.pass == scatters;
-        let task = Box::new(Convolution { op, fusion, terms, products, may_skip_padding });
+        let task = Box::new(Convolution { op, fusion, terms, products });
         Ok(Job { task, inputs, output })
     }
 }
@@ -179,7 +175,7 @@ impl Reference for Convolution {
         self.terms.each(index, |positions| {
             let factors = [0, 1].map(|nth| positions[nth].map_or(0.0, |at| inputs[nth].number(at)));
             let is_padding = positions.contains(&None);
-            if is_padding && self.may_skip_padding {
+            if is_padding && self.terms.may_skip_padding() {
                 may_be_nan |= (factors[0] * factors[1]).is_nan();
             } else {
                 sum = sum.plus_product(factors, inputs[0].dtype);

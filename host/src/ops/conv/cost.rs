@@ -37,7 +37,7 @@ pub fn k_tile_terms(
     let is_split = context.instance.math == Math::SplitBf16;
     let per_row = |loading: &Loading| match loading {
         Loading { uses_tma: true, .. } => 0.15,
-        _ if is_split && vector > 1 => 14.0,
+        _ if is_split && vector > 1 => 17.0,
         _ if is_split && producers == Some(1) => 32.0,
         _ if is_split => 24.0,
         Loading { sectors, .. } if vector == 1 => 17.0 + 0.3 * sectors,
@@ -51,6 +51,8 @@ pub fn k_tile_terms(
     let multiplying = entries / if is_split { 3.75 } else { 23.5 };
     // Vectors come fast enough for L2 to be the limit.
     let (slowing, cached) = if vector > 1 && !is_split { (1.08, 166.0) } else { (1.0, 128.0) };
+    let is_mn_major = loadings.iter().any(|one| !one.k_major && !one.uses_tma);
+    let slowing = if is_mn_major && vector > 1 { 1.35 * slowing } else { slowing };
     // TMA is slower over a row that is out of bounds than over one it loads.
     let missing = 5.0 * (loadings[0].missing + loadings[1].missing);
     let storing = if output.has_map && producers.is_some() { 0.08 } else { 0.3 };

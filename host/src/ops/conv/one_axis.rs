@@ -18,7 +18,7 @@ use crate::plan::{Binding, Context, Index, Launch, Refusal};
 
 /// The threads of a launch. An unaligned row meets one more vector.
 fn vectors(tiling: &Tiling, all: &Correlation) -> [i64; 4] {
-    let of_row = tiles(all.rows[3].length + tiling.vector as i64 - 1, tiling.vector);
+    let of_row = tiles(all.rows[3].length + tiling.vector as i64 - 1, tiling.runs * tiling.vector);
     [all.rows[0].length, all.groups.length, all.channels.length, of_row]
 }
 
@@ -46,8 +46,8 @@ impl ConvKernel for conv_1d::Instance {
         let (warps, steps) =
             (threads / 32.0 / card.multiprocessors as f64, tiles(taps.length, tiling.taps));
         // Each load of a warp touches four cache lines, which take a clock each.
-        let loads = ((tiling.vector + tiling.taps) * all.dtype.bytes() / 4) as f64;
-        let busy = warps * (30.0 + steps as f64 * (10.0 + 4.0 * loads));
+        let loads = (tiling.runs * (tiling.vector + tiling.taps) * all.dtype.bytes() / 4) as f64;
+        let busy = warps * (30.0 + steps as f64 * (10.0 + 4.0 * loads + tiling.registers() as f64));
         let waiting = (warps / 40.0).ceil() * (1200.0 + 200.0 * steps as f64);
         Ok((cost::overall(&all.size, 1, [busy, waiting], card, *limit), tiling))
     }
@@ -66,6 +66,7 @@ impl ConvKernel for conv_1d::Instance {
             blocks: Tiles::new([vectors.iter().product()], [tiling.threads])
                 .ok_or(TOO_MANY_BLOCKS)?,
             vectors: Radix::new(vectors),
+            leap: I::of(vectors[3] * tiling.vector as i64),
             taps: I::of(taps.length),
             pad: I::of(all.pads[2]),
             image: View::new(image.start, strided([n, groups, all.pixel_axes()[2]], IMAGE)),
@@ -85,4 +86,4 @@ impl ConvKernel for conv_1d::Instance {
     }
 }
 
-structures!([I: Index] Args<(), I> { blocks, vectors, taps, pad, image, filter, epilogue });
+structures!([I: Index] Args<(), I> { blocks, vectors, leap, taps, pad, image, filter, epilogue });

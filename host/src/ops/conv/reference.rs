@@ -51,6 +51,12 @@ impl ConvTerms {
         Ok(Self { roles, shapes: by_role, sweeps, groups: op.groups })
     }
 
+    /// Whether its padding is windows that do not exist, which a kernel need not multiply.
+    #[doc(hidden)]
+    pub fn may_skip_padding(&self) -> bool {
+        self.roles[2] == Role::Pixels
+    }
+
     fn shape(&self, role: Role) -> &[usize] {
         &self.shapes[role as usize]
     }

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use arrayvec::ArrayVec;
-use tilekit_kernels::arch::WIDEST_ACCESS;
+use tilekit_kernels::arch::{SECTOR_BYTES, WIDEST_ACCESS};
 use tilekit_kernels::layout::MAX_RANK;
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT};
@@ -79,7 +79,8 @@ impl Route {
         window: Option<Window>,
     ) {
         let home = self.whole.placement(tensor);
-        let descs = [original.with_alignment(home.alignment), copy.with_alignment(WIDEST_ACCESS)];
+        // No access needs more than a vector's alignment, but a copy is priced by the sectors that it cuts.
+        let descs = [original.with_alignment(home.alignment), copy.with_alignment(SECTOR_BYTES)];
         self.whole.tensors[tensor] = Some(Placement::of(&descs[1], home.operand));
         let bytes =
             (descs[1].span().end as usize * home.element_bytes).next_multiple_of(CACHE_LINE);

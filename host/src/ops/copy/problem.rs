@@ -110,9 +110,9 @@ impl Transfer {
         }
         axes.sort_by_key(|axis| axis.destination);
         let axes = merge(axes, &[0, 1]).to_vec();
-        let reach: i64 = axes.iter().map(|axis| (axis.length - 1) * axis.source.abs()).sum();
-        let has_dense_source = reach + 1 == volume(&axes);
-        Self { axes, source, destination, conversion, clears: false, has_dense_source }
+        let all =
+            Self { axes, source, destination, conversion, clears: false, has_dense_source: false };
+        Self { has_dense_source: all.reach(|axis| axis.source) + 1 == all.len(), ..all }
     }
 
     /// The launches that fill `output` with zeros.

@@ -149,66 +149,67 @@ impl TmaCost {
         let (most, mean) = (waves * k_tiles, blocks / sms * k_tiles);
 
         let [m, n] = if is_swapped { [columns, rows] } else { [rows, columns] };
-        let elements = rows.min(size.rows[0] as f64) * columns.min(size.rows[1] as f64);
+        // The epilogue goes by chunks of 64 columns, however few of them are in bounds.
+        let elements =
+            rows.min(size.rows[0] as f64) * columns.min(64.0 * tiles(size.rows[1], 64) as f64);
         let stored = elements * if splits > 1 { 2.0 } else { self.storing };
         let exposed = if self.overlaps { 1.0 } else { waves };
-        add(Compute, 0.0276, most * m * n);
+        add(Compute, 0.0252, most * m * n);
         // Under an N of 64, reading A from shared memory takes longer than multiplying it.
-        add(Compute, 1.83, most * m / 64.0 * (64.0 - n).max(0.0));
-        add(Compute, 1310.0, exposed);
-        add(Compute, 0.112, exposed * stored);
-        add(Compute, 0.0678, exposed * stored * when(is_swapped));
-        add(Compute, 607.0, waves - exposed);
+        add(Compute, 1.82, most * m / 64.0 * (64.0 - n).max(0.0));
+        add(Compute, 1340.0, exposed);
+        add(Compute, 0.107, exposed * stored);
+        add(Compute, 0.0621, exposed * stored * when(is_swapped));
+        add(Compute, 788.0, waves - exposed);
 
         let hidden = (waves / 2.0).ceil() * stored * when(self.overlaps);
-        add(Epilogue, 0.0182, hidden);
-        add(Epilogue, 0.427, hidden * self.unaligned[2].ceil() * when(is_swapped && splits == 1));
+        add(Epilogue, 0.144, hidden);
+        add(Epilogue, 0.238, hidden * self.unaligned[2].ceil() * when(is_swapped && splits == 1));
 
-        add(Tma, 95.8, most);
-        add(Tma, 1.6, most * (outside[0] + outside[1]));
-        add(Tma, 4.54, most * self.fetched_rows(size, schedule, busy * sms));
-        add(Tma, 0.466, most * (a + b) * in_cluster);
-        add(Tma, 0.923, most * mn_major * in_cluster);
-        let (unfolded, boxes) = self.unfolded.map_or((0.0, 0.0), |ab| {
-            ([a, b][ab], if schedule.k_major[ab] { 1 } else { tile[ab] / tile[2] } as f64)
-        });
-        add(Tma, 1.0, most * unfolded);
+        add(Tma, 161.0, most);
+        add(Tma, 1.77, most * (outside[0] + outside[1]));
+        add(Tma, 2.28, most * self.fetched_rows(size, schedule, busy * sms));
+        add(Tma, 0.763, most * (a + b) * in_cluster);
+        add(Tma, 0.178, most * mn_major * in_cluster);
 
         let stages = block.layout().with_stages_of((tile[0] + tile[1]) * KTile::ROW_BYTES).stages;
         let in_flight = (stages.clamp(2, 16) - 1) as f64;
-        add(Latency, 2060.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
+        add(Latency, 1760.0, (waves / block.resident as f64).ceil() * k_tiles / in_flight);
         // A producer finds the pixels of each box in im2col mode.
-        add(Latency, 150.0, (waves / block.resident as f64).ceil() * k_tiles * boxes);
+        let boxes = |ab: usize| if schedule.k_major[ab] { 1 } else { tile[ab] / tile[2] };
+        let boxes = self.unfolded.map_or(0, boxes) as f64;
+        add(Latency, 191.0, (waves / block.resident as f64).ceil() * k_tiles * boxes);
 
-        add(L2, 0.562, mean * (a + b));
-        add(L2, 3.68, mean * (a * self.unaligned[0] + b * self.unaligned[1]));
-        add(L2, 1.57, mean * (a + b) * (1.0 - in_cluster));
+        add(L2, 0.0564, mean * (a + b));
+        add(L2, 3.11, mean * (a * self.unaligned[0] + b * self.unaligned[1]));
+        add(L2, 2.09, mean * (a + b) * (1.0 - in_cluster));
         // Blocks with a ragged tile of B run at another pace than those that share their A.
-        add(L2, 0.74, mean * (a + b) * when(size.rows[1] % tile[1] as i64 > 0));
+        add(L2, 0.712, mean * (a + b) * when(size.rows[1] % tile[1] as i64 > 0));
         // Over a long K the blocks of later waves drift apart, and share less.
-        add(L2, 1.01, mean * (a + b) * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
+        add(L2, 0.488, mean * (a + b) * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));
 
         let bytes = size.bytes() / sms;
-        add(Dram, 0.203, hidden);
-        add(Dram, 0.0591, bytes * busy);
+        add(Dram, 0.2, hidden);
+        add(Dram, 0.06, bytes * busy);
         // Two SMs share a TPC's bandwidth, and a block that has it alone finishes early.
-        add(Dram, 0.0665, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
-        add(Dram, 0.0188, bytes * is_split);
+        add(Dram, 0.0575, bytes * when(busy > 0.5) * (1.0 / busy - 1.0));
+        add(Dram, 0.0196, bytes * is_split);
 
-        add(Serial, 1080.0, 1.0);
-        add(Serial, 630.0, busy);
-        add(Serial, 1300.0, in_cluster);
-        add(Serial, 7.26, rows + columns);
-        add(Serial, 191.0, when(block.is_pingpong));
-        add(Serial, 0.00301, most * m * n);
+        add(Serial, 64.0, 1.0);
+        add(Serial, 1290.0, busy);
+        add(Serial, 864.0, in_cluster);
+        add(Serial, 9.72, rows + columns);
+        add(Serial, 148.0, when(block.is_pingpong));
+        add(Serial, 0.00521, most * m * n);
         // A ragged last row of tiles falls behind the others.
         let has_several = when(size.rows[0] > (tile[0] * schedule.cluster[0]) as i64);
-        add(Serial, 0.671, k_tiles * outside[0] * has_several);
+        add(Serial, 0.541, k_tiles * outside[0] * has_several);
         // The launch that reduces a split-K, whose blocks start early where an SM has room.
-        add(Serial, 3080.0, is_split);
-        add(Serial, 2620.0, is_split * when(block.resident == 1));
-        add(Serial, 98.3, (splits - 1) as f64);
-        add(Serial, 0.164, size.workspace_bytes(splits) as f64 / sms);
+        add(Serial, 2220.0, is_split);
+        add(Serial, 2250.0, is_split * when(block.resident == 1));
+        add(Serial, 1140.0, is_split * when(is_swapped));
+        add(Serial, 186.0, (splits - 1) as f64);
+        add(Serial, 0.115, size.workspace_bytes(splits) as f64 / sms);
     }
 }
 
@@ -232,9 +233,9 @@ impl CostModel for TmaCost {
         let ([rows, columns, k_tile], splits) = (schedule.tile, size.splits(schedule.split_length));
         let k_tiles = size.output_tiles(schedule) * tiles(size.k, k_tile) as f64;
         let each = k_tiles / clusters(card, self.form.block.cluster) as f64;
-        let reducing = 2800.0
-            + 90.0 * splits as f64
-            + 0.15 * size.workspace_bytes(splits) as f64 / card.multiprocessors as f64;
+        let reducing = 2000.0
+            + 180.0 * splits as f64
+            + 0.11 * size.workspace_bytes(splits) as f64 / card.multiprocessors as f64;
         without_launch(2000.0 + each * (rows * columns) as f64 / 34.0 + reducing * when(splits > 1))
     }
 

@@ -145,17 +145,6 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
     let most = (card.most_blocks / instance.cluster).max(1);
     let resident = card.blocks_that_fit(instance.shared_bytes);
     let clusters = (resident * clusters(card, instance.cluster)).min(most).min(work_tiles);
-    let clusters = if std::env::var_os("STATIC").is_some() && schedule.overlap != Overlap::None {
-        clusters.min(
-            resident
-                * super::persistent::clusters(
-                    &Card { multiprocessors: schedule.sms, ..*card },
-                    instance.cluster,
-                ),
-        )
-    } else {
-        clusters
-    }; // TEMP
     let args = Persistent {
         maps: maps.map(|map| map.unwrap_or_default().0),
         uses_tma: maps.map(|map| map.is_some()),

@@ -28,8 +28,8 @@ pub struct GemmProblem {
     pub(crate) product: Product,
     /// What its operands are, if it is an implicit GEMM. Only kernels that load by TMA are given one.
     pub(crate) implicit: Option<Arc<Implicit>>,
-    /// How its launch stands to those around it, and its share of the SMs meanwhile.
-    pub(crate) overlap: (Overlap, f64),
+    /// How its launch stands to those around it.
+    pub(crate) overlap: Overlap,
     /// The second product of the gated form.
     pub(super) gated: Option<Product>,
     pub(super) epilogue: Template,
@@ -69,7 +69,7 @@ impl GemmProblem {
         Self {
             product,
             implicit: None,
-            overlap: (Overlap::None, 1.0),
+            overlap: Overlap::None,
             gated,
             epilogue,
             precision,
@@ -153,20 +153,17 @@ impl GemmProblem {
         spare: usize,
         context: &Context,
     ) -> Result<(f64, Schedule), Refusal> {
-        let (size, (overlap, share)) = (product.size(), self.overlap);
-        let multiprocessors = ((share * context.card.multiprocessors as f64) as usize).max(1);
-        let card = Card { multiprocessors, ..context.card };
-        let context = Context { card, limit: context.limit / share, ..*context };
+        let size = product.size();
         let mut best = Cheapest::under(context.limit);
-        for (schedule, model) in K::schedules(tiling, product, &context)? {
+        for (schedule, model) in K::schedules(tiling, product, context)? {
             if self.forced.is_none_or(|shape| shape == schedule.shape()) {
                 let splits = self.splits(&size, schedule.tile[2], spare);
-                let lengths = model.split_lengths(&size, &schedule, &card, splits);
-                best.try_splits(&model, &size, schedule, lengths, &card);
+                let lengths = model.split_lengths(&size, &schedule, &context.card, splits);
+                best.try_splits(&model, &size, schedule, lengths, &context.card);
             }
         }
         let (time, schedule) = best.found().ok_or(NO_SPLIT)?;
-        Ok((share * time, Schedule { overlap, sms: multiprocessors, ..schedule }))
+        Ok((time, Schedule { overlap: self.overlap, ..schedule }))
     }
 
     /// The launch that multiplies, and the one that reduces a split-K.

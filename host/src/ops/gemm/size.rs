@@ -35,7 +35,6 @@ pub struct Schedule {
     pub has_any_rows: bool,
     /// Only the kernels that load by TMA heed it.
     pub overlap: Overlap,
-    pub sms: usize, // TEMP
 }
 
 /// What a plan chooses besides the instance and the split: the tile's rows, and a cluster's blocks
@@ -52,7 +51,6 @@ impl Schedule {
             split_length: 0,
             has_any_rows: false,
             overlap: Overlap::None,
-            sms: 0,
         }
     }
 

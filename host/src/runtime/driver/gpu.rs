@@ -280,8 +280,9 @@ impl Backend for Gpu {
     ) -> Result<()> {
         let Grid { width, height } = *grid;
         let (threads, shared) = (instance.threads as u32, instance.shared_bytes as u32);
-        let is_dependent =
-            self.properties.has_dependent_launch && instance.starts_early && arch == Arch::Sm90a;
+        let is_dependent = self.properties.card.has_dependent_launch
+            && instance.starts_early
+            && arch == Arch::Sm90a;
         let (list, extra) = ((&raw const args).cast(), ptr::null());
         driver!(self.context, enter_to_enqueue, |table| {
             maps.iter().try_for_each(|&at| table.encode(args.add(at).cast()))?;

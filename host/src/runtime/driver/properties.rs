@@ -18,8 +18,6 @@ pub struct Properties {
     pub card: Card,
     /// The major version of its compute capability, if it is NVIDIA's.
     major: Option<usize>,
-    /// Whether its driver can record a programmatic dependent launch.
-    pub has_dependent_launch: bool,
     /// Whether memory comes from the driver's stream-ordered pool.
     pub uses_pool: bool,
     pub memory_bytes: usize,
@@ -132,12 +130,15 @@ impl Query<'_> {
         let is_pool_off = std::env::var_os("TILEKIT_POOL").is_some_and(|value| value == "0");
         let card = Card::new(archs[0], self.attribute(MULTIPROCESSORS)?, has_fast_f64);
         Ok(Properties {
-            card: Card { shared_bytes: self.attribute(SHARED_BYTES)?, ..card },
+            card: Card {
+                shared_bytes: self.attribute(SHARED_BYTES)?,
+                has_dependent_launch: self.version >= CUDA_12_3,
+                ..card
+            },
             archs,
             major: Some(self.attribute(MAJOR)?),
             version: self.version,
             uses_pool: self.attribute(HAS_POOL)? != 0 && !is_pool_off,
-            has_dependent_launch: self.version >= CUDA_12_3,
             cache_bytes: self.attribute(L2_BYTES)?,
             memory_bytes: self.memory_bytes,
             name: self.name,
@@ -173,7 +174,6 @@ impl Query<'_> {
             // Stores to fresh memory from `hipMallocAsync` are reported lost on Radeon with ROCm 7.
             uses_pool: false,
             card: Card::new(arch, self.attribute(COMPUTE_UNITS)?, is_cdna),
-            has_dependent_launch: false,
             cache_bytes: self.attribute(L2_BYTES)?.max(infinity_cache),
             memory_bytes: self.memory_bytes,
             name: self.name,

@@ -302,44 +302,38 @@ impl Table {
     /// # Safety
     /// `map` is valid, and a context is current.
     pub unsafe fn encode(&self, map: *mut TensorMap) -> Result<()> {
-        const SWIZZLE_OF_128_BYTES: c_int = 3;
-        const FETCH_256_BYTES: c_int = 3;
+        // The swizzle of 128 bytes, and fetches of 256 bytes into L2.
+        const SWIZZLE: c_int = 3;
+        const FETCH: c_int = 3;
         // SAFETY: by the caller.
-        let mut plain = unsafe { *map };
+        let plain = unsafe { *map };
         // The unsigned types of 2, 4 and 8 bytes are numbers 1, 2 and 4.
-        let dtype = plain.element_bytes as c_int / 2;
-        let sides = [KTile::ROW_BYTES as u32 / plain.element_bytes, plain.box_rows, 1, 1, 1];
+        let (dtype, columns) =
+            (plain.element_bytes as c_int / 2, KTile::ROW_BYTES as u32 / plain.element_bytes);
+        let TensorMap { address, mut lengths, mut strides, box_rows, lower, upper, .. } = plain;
         let (mut steps, axes) = ([1; 5], plain.spatial_axes as usize);
-        if axes > 0 {
-            (plain.lengths[1 + axes], plain.strides[axes]) = (plain.lengths[4], plain.strides[3]);
-            steps[1..=axes].copy_from_slice(&plain.steps[..axes]);
+        if axes == 0 {
+            let sides = [columns, box_rows, 1, 1, 1];
+            let [sides, steps] = [&sides, &steps].map(|array| array.as_ptr());
+            let (lengths, strides) = (lengths.as_ptr(), strides.as_ptr());
+            // SAFETY: the arrays have the lengths that rank 5 needs.
+            return unsafe {
+                self.encode_tiled(
+                    map, dtype, 5, address, lengths, strides, sides, steps, 0, SWIZZLE, FETCH, 0,
+                )
+            };
         }
-        let (address, lengths, strides, steps) =
-            (plain.address, plain.lengths.as_ptr(), plain.strides.as_ptr(), steps.as_ptr());
-        let (rank, lower, upper) = (2 + axes as u32, plain.lower.as_ptr(), plain.upper.as_ptr());
-        let (swizzle, fetch) = (SWIZZLE_OF_128_BYTES, FETCH_256_BYTES);
-        // SAFETY: the arrays have the lengths that rank 5 needs.
+        // The images follow the last spatial axis that counts.
+        (lengths[1 + axes], strides[axes]) = (lengths[4], strides[3]);
+        steps[1..=axes].copy_from_slice(&plain.steps[..axes]);
+        let (rank, lengths, strides) = (2 + axes as u32, lengths.as_ptr(), strides.as_ptr());
+        let (lower, upper, steps) = (lower.as_ptr(), upper.as_ptr(), steps.as_ptr());
+        // SAFETY: as above.
         unsafe {
-            match axes {
-                0 => self.encode_tiled(
-                    map,
-                    dtype,
-                    5,
-                    address,
-                    lengths,
-                    strides,
-                    sides.as_ptr(),
-                    steps,
-                    0,
-                    swizzle,
-                    fetch,
-                    0,
-                ),
-                _ => self.encode_im2col(
-                    map, dtype, rank, address, lengths, strides, lower, upper, sides[0], sides[1],
-                    steps, 0, swizzle, fetch, 0,
-                ),
-            }
+            self.encode_im2col(
+                map, dtype, rank, address, lengths, strides, lower, upper, columns, box_rows,
+                steps, 0, SWIZZLE, FETCH, 0,
+            )
         }
     }
 

@@ -25,7 +25,6 @@ crate::catalog! {
     conv_gather::<bf16, bf16> { tile: [128, 64], loaders: 2 }
     conv_gather::<f32, bf16> { tile: [128, 128] }
     conv_gather::<f32, bf16> { tile: [64, 128], loaders: 2 }
-    conv_split::<f32, bf16> { tile: [128, 128] }
     conv_split::<f32, bf16> { tile: [128, 128], loaders: 2 }
     conv_split::<f32, bf16> { tile: [128, 64], loaders: 2 }
 
@@ -130,6 +129,8 @@ crate::catalog! {
     conv_1d::<f16> { vector: 8, taps: 8 }
     conv_1d::<bf16> { vector: 8, taps: 4 }
     conv_1d::<bf16> { vector: 8, taps: 8 }
+    conv_1d::<bf16> { runs: 4, vector: 8, taps: 8 }
+    conv_1d::<bf16> { runs: 4, vector: 8, taps: 4 }
 
     // Direct weight gradients, whose tile is the filter.
     conv_direct::<f32> { tile: [3, 3], taps: [4, 4], vector: 4, lead: 3, sharers: 128 }

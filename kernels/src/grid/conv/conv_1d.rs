@@ -1,8 +1,8 @@
 //! Depthwise convolution along one contiguous axis, with a stride of 1.
 //!
 //! A store that covers part of a sector costs the most here, and padding mostly leaves the output's
-//! rows unaligned. So each thread writes one aligned vector, wherever that falls in its row, and reads
-//! the pixels for it through the cache.
+//! rows unaligned. So each thread writes aligned vectors, wherever they fall in its row, and reads
+//! the pixels for them through the cache.
 
 use core::array::from_fn;
 use core::hint::select_unpredictable;
@@ -13,7 +13,7 @@ use crate::element::{Conversion, Float, Real};
 use crate::epilogue::{EpilogueArgs, OUTPUT};
 use crate::grid::Tiles;
 use crate::instance::{Kernel, Template, Tiled, tiling};
-use crate::layout::{Descriptor, I32, Index, Pitched, Radix, Run, Strided};
+use crate::layout::{Descriptor, I32, Index, Pitched, Place, Radix, Run, Strided};
 use crate::thread::{self, Registers, Walk};
 use crate::view::{Awaited, View};
 
@@ -25,7 +25,9 @@ tiling! {
     pub struct Tiling {
         /// Threads in the block.
         threads: usize = 256,
-        /// Its outputs, which make one store.
+        /// Its vectors, which share the work of finding a row and its weights.
+        runs: usize = 2,
+        /// The outputs of each, which make one store.
         vector: usize = 8,
         /// The taps that it adds at a time. They need not divide the filter.
         taps: usize = 4,
@@ -35,7 +37,7 @@ tiling! {
 impl Tiling {
     /// A thread's accumulator registers.
     pub const fn registers(&self) -> usize {
-        self.vector
+        self.runs * self.vector
     }
 
     /// Panics, with the reason, if it cannot work.
@@ -52,8 +54,10 @@ impl Tiling {
 pub struct Args<T, I> {
     /// The blocks.
     pub blocks: Tiles<I, 1>,
-    /// The threads, as `[n, group, output channel, vector]`.
+    /// The threads, as `[n, group, output channel, first vector]`.
     pub vectors: Radix<I, 4>,
+    /// The pixels from one of a thread's vectors to the next.
+    pub leap: I,
     /// The taps that are taken: all of them, or none.
     pub taps: I,
     /// Before the first pixel.
@@ -79,7 +83,7 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> 
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        let Tiling { threads, vector, taps, .. } = C::TILING;
+        let Tiling { threads, runs, vector, taps, .. } = C::TILING;
         let number = args.blocks.origin(gpu, [threads])[0] + I::of(gpu.thread().into());
         gpu.admit_next_launch();
         if number >= args.vectors.total() {
@@ -89,37 +93,42 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> 
         let (epilogue, batch) =
             (args.epilogue.with(C::epilogue()), [n.get(), group.get(), channel.get(), 0]);
         let row = args.epilogue.views[OUTPUT as usize].member(batch);
-        let aligned =
-            nth * I::count(vector) - row.past_boundary([I::ZERO], vector * size_of::<T>());
-        let (x, end) =
-            (aligned.max(I::ZERO), (aligned + I::count(vector)).min(row.descriptor().lengths[0]));
-        if x >= end {
-            return;
-        }
+        let start = nth * I::count(vector) - row.past_boundary([I::ZERO], vector * size_of::<T>());
+        // Where a vector starts and ends within the row.
+        let span = |run: usize| {
+            let aligned = start + I::count(run) * args.leap;
+            (aligned.max(I::ZERO), (aligned + I::count(vector)).min(row.descriptor().lengths[0]))
+        };
+        let image = args.image.map(|all| row_of(all, n, group));
+        let filter = args.filter.map(|all| row_of(all, channel, group));
 
         let mut acc = C::Registers::<T::Sum>::zeros();
         gpu.await_earlier_launches();
         for first in args.taps.steps_of(taps) {
-            let pixels = Self::pixels(
-                gpu,
-                &args.image.map(|all| row_of(all, n, group)),
-                x + first - args.pad,
-            );
-            let (filter, mut weights) =
-                (args.filter.map(|all| row_of(all, channel, group)), [T::zero(); MOST_PIXELS]);
+            let mut weights = [T::zero(); MOST_PIXELS];
             thread::load(gpu, &filter, [first], [taps], Walk::rows(1), &mut weights);
-            for tap in 0..taps {
-                let (acc, weight) = (acc.as_mut(), weights[tap].widen(gpu));
-                if first + I::count(tap) < args.taps {
-                    (0..vector)
-                        .for_each(|i| acc[i] = acc[i].plus_product(gpu, pixels[tap + i], weight));
+            for run in 0..runs {
+                let pixels = Self::pixels(gpu, &image, span(run).0 + first - args.pad);
+                for tap in 0..taps {
+                    let (acc, weight) =
+                        (&mut acc.as_mut()[run * vector..], weights[tap].widen(gpu));
+                    if first + I::count(tap) < args.taps {
+                        (0..vector).for_each(|i| {
+                            acc[i] = acc[i].plus_product(gpu, pixels[tap + i], weight)
+                        });
+                    }
                 }
             }
         }
-        let own = |i: usize| [i.min((end - x).get() as usize - 1)];
-        epilogue.apply_each(gpu, (batch, [x]), own, acc.as_mut());
-        let row = row.map(|_| Run { start: I::ZERO, stride: I::ONE, length: end });
-        thread::store_in_run(gpu, &row, x, acc.as_ref(), Conversion::DEFAULT);
+        for run in 0..runs {
+            let ((x, end), acc) = (span(run), &mut acc.as_mut()[run * vector..][..vector]);
+            if x < end {
+                let own = |i: usize| [i.min((end - x).get() as usize - 1)];
+                epilogue.apply_each(gpu, (batch, [x]), own, acc);
+                let row = row.map(|_| Run { start: I::ZERO, stride: I::ONE, length: end });
+                thread::store_in_run(gpu, &row, x, acc, Conversion::DEFAULT);
+            }
+        }
     }
 }
 
@@ -129,12 +138,13 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
     #[inline]
     fn pixels(gpu: impl Gpu, row: &View<T, Awaited, Run<I>>, x: I) -> [T::Sum; MOST_PIXELS] {
         let (count, width) = (C::TILING.vector + C::TILING.taps, (4 / size_of::<T>()).max(1));
-        let row = row.map(|&all| Run { stride: I::ONE, ..all });
-        let (early, mut elements) = (row.past_boundary([x], 4), [T::zero(); MOST_PIXELS]);
-        let start = x - early;
-        if width > 1 && start >= I::ZERO && start + I::count(count) <= row.descriptor().length {
-            let inside = row.advanced(row.descriptor().place([start]).offset.get());
-            let inside = inside.map(|_| Pitched(1).contiguous::<1>());
+        let Run { start: offset, length, .. } = *row.descriptor();
+        let from = |x: I| row.advanced((offset + x).get()).map(|_| Pixels { x, length });
+        let (early, mut elements) =
+            (from(x).past_boundary([I32::ZERO], 4), [T::zero(); MOST_PIXELS]);
+        let start = x - I::of(early.get());
+        if width > 1 && start >= I::ZERO && start + I::count(count) <= length {
+            let inside = from(start).map(|_| Pitched(1).contiguous::<1>());
             thread::load(
                 gpu,
                 &inside,
@@ -144,10 +154,33 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
                 &mut elements,
             );
         } else {
-            thread::load(gpu, &row, [start], [count + width - 2], Walk::rows(1), &mut elements);
+            thread::load(
+                gpu,
+                &from(start),
+                [I32::ZERO],
+                [count + width - 2],
+                Walk::rows(1),
+                &mut elements,
+            );
         }
         let wide: [_; MOST_PIXELS] = from_fn(|i| elements[i].widen(gpu));
-        from_fn(|i| select_unpredictable(early == I::ZERO, wide[i], wide[(i + 1) % MOST_PIXELS]))
+        from_fn(|i| select_unpredictable(early == I32::ZERO, wide[i], wide[(i + 1) % MOST_PIXELS]))
+    }
+}
+
+/// A row from `x` on. The offsets are constants of the instructions.
+#[derive(Clone, Copy)]
+struct Pixels<I> {
+    x: I,
+    length: I,
+}
+
+impl<I: Index> Descriptor<1> for Pixels<I> {
+    type Index = I32;
+
+    #[inline]
+    fn place(&self, [at]: [I32; 1]) -> Place<I32> {
+        Place { offset: at, inside: (self.x + I::of(at.get())).within(self.length) }
     }
 }
 

@@ -25,9 +25,7 @@ crate::catalog! {
     gemm_tma::<f16, f16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<f16, f16> { tile: [64, 64] }
     gemm_tma::<f16, f16> { tile: [192, 128], cluster: 2 }
-    gemm_tma::<f16, f16> { tile: [192, 160] }
     gemm_tma::<f16, f16> { tile: [128, 160], cluster: 2 }
-    gemm_tma::<f16, f16> { tile: [192, 96] }
     gemm_tma::<f16, f16> { tile: [128, 128], index: 64 }
     gemm_tma::<bf16, bf16> { tile: [128, 256], cluster: 2 }
     gemm_tma::<bf16, bf16> { tile: [128, 256] }
@@ -39,16 +37,12 @@ crate::catalog! {
     gemm_tma::<bf16, bf16> { tile: [64, 128], cluster: 4 }
     gemm_tma::<bf16, bf16> { tile: [64, 64] }
     gemm_tma::<bf16, bf16> { tile: [192, 128], cluster: 2 }
-    gemm_tma::<bf16, bf16> { tile: [192, 160] }
     gemm_tma::<bf16, bf16> { tile: [128, 160], cluster: 2 }
-    gemm_tma::<bf16, bf16> { tile: [192, 96] }
     gemm_tma::<bf16, bf16> { tile: [128, 128], index: 64 }
     gemm_tma::<f32, tf32> { tile: [128, 256], cluster: 2 }
     gemm_tma::<f32, tf32> { tile: [128, 128], cluster: 2 }
     gemm_tma::<f32, tf32> { tile: [128, 192] }
-    gemm_tma::<f32, tf32> { tile: [192, 160] }
     gemm_tma::<f32, tf32> { tile: [128, 160], cluster: 2 }
-    gemm_tma::<f32, tf32> { tile: [192, 96] }
     gemm_tma::<f32, tf32> { tile: [128, 64] }
     gemm_tma::<f32, tf32> { tile: [64, 128] }
     gemm_shallow::<f16, f16> { tile: [64, 64] }
