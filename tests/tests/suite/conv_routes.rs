@@ -161,7 +161,7 @@ fn depthwise_rows_of_any_alignment_are_exact() {
         let (instance, dtype) = if is_wide {
             ("conv_1d_f32_v4_t4", DType::F32)
         } else {
-            ("conv_1d_f16_v8_t8", DType::F16)
+            ("conv_1d_f16_v8_t4", DType::F16)
         };
         with_epilogue(layer.product(dtype)).run(stream, &on(instance, layer.op())).unwrap();
     });

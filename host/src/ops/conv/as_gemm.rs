@@ -24,6 +24,9 @@ use crate::plan::{Context, Index, Launch, Refusal};
 
 const RESULTS: [usize; 3] = [OUTPUT, OUTPUT + 1, OUTPUT + 2];
 
+/// Matrices, and the lengths of their batch axes.
+type Batch = (BatchedMatrix, [i64; 3]);
+
 /// One of GEMM's kernels.
 pub struct AsGemm<K>(PhantomData<K>);
 
@@ -223,7 +226,7 @@ impl Correlation {
         &self,
         (mut product, is_k_major): (Product, bool),
         (image, unfolding): (TensorMap, Unfolding),
-        other: (BatchedMatrix, [i64; 3]),
+        other: Batch,
     ) -> (Product, Implicit) {
         let (matrix, pitch) =
             (&mut product.operands[0], image.strides[0] as i64 / self.dtype.bytes() as i64);
@@ -271,10 +274,9 @@ impl Correlation {
         (self, backwards)
     }
 
-    /// The filter as a matrix for each tap, if TMA can load that: a batch of them with the lengths of its
-    /// axes, and how far apart the taps are in the last. A phase of a stride skips some taps, so
-    /// that axis counts vectors.
-    fn filter_by_taps(&self) -> Option<((BatchedMatrix, [i64; 3]), [I32; 3])> {
+    /// The filter as a matrix for each tap, if TMA can load that, and how far apart the taps are in the
+    /// last batch axis. A phase of a stride skips some taps, so that axis counts vectors.
+    fn filter_by_taps(&self) -> Option<(Batch, [I32; 3])> {
         let [c, taps @ ..] = self.k_axes;
         let vector = (WIDEST_ACCESS / self.dtype.bytes()) as i64;
         if taps.iter().any(|axis| axis.strides[FILTER] % vector != 0) {

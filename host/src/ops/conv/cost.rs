@@ -21,8 +21,8 @@ pub fn tiled_terms(
 ) -> CostTerms {
     let plain = CostTerms::tiled(tiling, dtype, context);
     let sectors = |ab: usize| (tiling.tile[ab] * tiling.tile[2]) as f64 * loadings[ab].sectors;
-    let per_k_tile = 1.334 * plain.per_k_tile + 0.008 * (sectors(0) + sectors(1));
-    CostTerms { per_k_tile, epilogue: 1.95 * plain.epilogue, stages: 1.45, ..plain }
+    let per_k_tile = 1.12 * plain.per_k_tile + 0.008 * (sectors(0) + sectors(1));
+    CostTerms { per_k_tile, epilogue: 1.95 * plain.epilogue, stages: 1.05, ..plain }
 }
 
 /// Those of the kernels that fill K tiles for the tensor cores. The warp-specialised ones have

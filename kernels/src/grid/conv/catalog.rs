@@ -124,13 +124,8 @@ crate::catalog! {
     conv_ragged::<bf16> { tile: [2, 4], taps: [1, 5], groups: 4, stride: 2 }
     conv_ragged::<bf16> { tile: [1, 8], taps: [1, 4], groups: 4 }
     conv_1d::<f32> { vector: 4, taps: 4 }
-    conv_1d::<f32> { vector: 4, taps: 8 }
     conv_1d::<f16> { vector: 8, taps: 4 }
-    conv_1d::<f16> { vector: 8, taps: 8 }
     conv_1d::<bf16> { vector: 8, taps: 4 }
-    conv_1d::<bf16> { vector: 8, taps: 8 }
-    conv_1d::<bf16> { runs: 4, vector: 8, taps: 8 }
-    conv_1d::<bf16> { runs: 4, vector: 8, taps: 4 }
 
     // Direct weight gradients, whose tile is the filter.
     conv_direct::<f32> { tile: [3, 3], taps: [4, 4], vector: 4, lead: 3, sharers: 128 }
