@@ -1,4 +1,4 @@
-//! ResNet-18 on tilekit: its convolutions and its GEMM, and two pooling operations of our own.
+//! ResNet-18 on tilekit: convolutions, pooling and a GEMM.
 
 pub mod network;
 pub mod picture;

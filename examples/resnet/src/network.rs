@@ -1,9 +1,8 @@
 //! The layers, and a pass through them.
 
 use anyhow::Result;
-use pooling::{MaxPool, MeanPool};
 use tilekit::ndarray::{Array1, Array4};
-use tilekit::{Conv, DType, Epilogue, Graph, Stream, Tensor, Window};
+use tilekit::{Conv, DType, Epilogue, Graph, Pool, Reduce, Reduction, Stream, Tensor, Window};
 
 use crate::channels_last;
 use crate::weights::Weights;
@@ -82,9 +81,9 @@ impl Network {
     ) -> Result<Tensor> {
         let (dtype, relu) = (images.dtype(), Epilogue::new().relu(true));
         let stem = self.stem.apply(streams, images, relu)?;
-        let &[n, c, h, w] = stem.shape() else { unreachable!("a layer gives rank 4") };
-        let mut x = channels_last(memory, dtype, &[n, c, h.div_ceil(2), w.div_ceil(2)])?;
-        work.run(&MaxPool { stride: 2 }, [&stem, &x], ())?;
+        let pool = Pool::max(Window::new([3, 3]).stride([2]).pad([1]));
+        let mut x = channels_last(memory, dtype, &pool.output_shape(stem.shape())?)?;
+        pool.run(work, &stem, &mut x, None)?;
 
         for Block { first, second, shortcut } in &self.blocks {
             let residual = match shortcut {
@@ -99,9 +98,9 @@ impl Network {
         }
 
         let [matrix, bias] = &self.classifier;
-        let features = memory.zeros_of(dtype, &x.shape()[..2])?;
-        work.run(&MeanPool, [&x, &features], ())?;
-        let mut logits = memory.zeros_of(dtype, [n, matrix.shape()[1]])?;
+        let mut features = memory.zeros_of(dtype, &x.shape()[..2])?;
+        Reduce::new(Reduction::Mean, [2, 3]).run(work, &x, &mut features)?;
+        let mut logits = memory.zeros_of(dtype, [x.shape()[0], matrix.shape()[1]])?;
         work.gemm(&features, matrix, &mut logits, &Epilogue::new().bias(bias))?;
         Ok(logits)
     }

@@ -113,10 +113,14 @@ impl TensorDesc {
         Ok(Self { shape, strides, ..*self })
     }
 
+    pub(crate) fn broadcasts_to(&self, shape: &[usize]) -> bool {
+        let mut own = self.shape.iter().rev().zip(shape.iter().rev());
+        shape.len() >= self.shape.len() && own.all(|(&own, &new)| own == new || own == 1)
+    }
+
     /// With axes of length 1 repeated, and leading axes added, to reach `shape`.
     pub(crate) fn broadcast(&self, shape: &[usize]) -> Result<Self> {
-        let mut own = self.shape.iter().rev().zip(shape.iter().rev());
-        if shape.len() < self.shape.len() || own.any(|(&own, &new)| own != new && own != 1) {
+        if !self.broadcasts_to(shape) {
             let found = shape.iter().map(|&length| length as i128);
             return Err(self.refuse("the broadcast", found, "only axes of length 1 can grow"));
         }

@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The request makes no sense. Outputs are untouched.
+    /// The request makes no sense. Outputs are untouched, unless it is an [`Error::BadIndex`].
     Invalid,
     /// The request makes sense, but this build or device cannot do it. Outputs are untouched.
     Unsupported,
@@ -189,6 +189,10 @@ pub enum Error {
     #[error("the tensor takes {needed} bytes, but the pinned buffer has {bytes}")]
     #[non_exhaustive]
     PinnedTooSmall { needed: usize, bytes: usize },
+
+    #[error("{operation} was given the index {index}, for an axis of length {length}")]
+    #[non_exhaustive]
+    BadIndex { operation: &'static str, index: i64, length: usize },
 
     #[error("{problem}")]
     #[non_exhaustive]

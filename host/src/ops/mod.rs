@@ -31,6 +31,7 @@ mod cost;
 mod epilogue;
 mod precision;
 mod rows;
+mod thread_tiles;
 mod unary;
 mod window;
 

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tilekit_kernels::grid::Grid;
+use tilekit_kernels::grid::index_list::Report;
 
 use super::fields::Fields;
 use super::{Context, Scalars};
 use crate::base::Result;
-use crate::runtime::backend::{Dispatch, Loaded, PerOperand};
+use crate::runtime::backend::{Dispatch, Loaded, PerOperand, Region};
 use crate::runtime::{Device, Instance, Stream, Tensor};
 
 /// The number that stands for the workspace among an operation's operands.
@@ -21,6 +22,8 @@ pub struct Binding<'a, S = ()> {
     pub(crate) addresses: &'a [u64],
     pub(crate) workspace: u64,
     pub(crate) scalars: S,
+    /// Where a launch that is [`reporting`](Launch::reporting) sends a bad index.
+    pub(crate) report: Report,
 }
 
 impl<S> Binding<'_, S> {
@@ -51,6 +54,8 @@ pub struct Launch<S = ()> {
     #[cfg_attr(not(feature = "emulator"), allow(dead_code, reason = "explanations show them"))]
     pub(crate) fields: Option<ListFields>,
     pub(crate) workspace_bytes: usize,
+    /// The name under which it reports bad indices, if it reads any.
+    reports_as: Option<&'static str>,
 }
 
 impl Context {
@@ -72,8 +77,14 @@ impl Context {
             bind(&mut args, binding);
             user((&raw mut args).cast())
         };
-        let dispatch = Dispatch { instance, grid, maps: Vec::new() };
-        Launch { dispatch, arguments: Arc::new(arguments), fields: None, workspace_bytes: 0 }
+        let dispatch = Dispatch { instance, grid, maps: Vec::new(), is_narrow: false };
+        Launch {
+            dispatch,
+            arguments: Arc::new(arguments),
+            fields: None,
+            workspace_bytes: 0,
+            reports_as: None,
+        }
     }
 
     /// The same, for arguments whose bytes an explanation can show.
@@ -103,26 +114,50 @@ impl<S: Scalars> Launch<S> {
         self,
         rebind: impl Fn(&Binding<'_, T>) -> (PerOperand<u64>, u64, S) + Send + Sync + 'static,
     ) -> Launch<T> {
-        let Self { dispatch, arguments, fields, workspace_bytes } = self;
+        let Self { dispatch, arguments, fields, workspace_bytes, reports_as } = self;
         let arguments = move |outer: &Binding<'_, T>, user: Use<'_>| {
             let (addresses, workspace, scalars) = rebind(outer);
-            arguments(&Binding { addresses: &addresses, workspace, scalars }, user)
+            arguments(
+                &Binding { addresses: &addresses, workspace, scalars, report: outer.report },
+                user,
+            )
         };
-        Launch { dispatch, arguments: Arc::new(arguments), fields, workspace_bytes }
+        Launch { dispatch, arguments: Arc::new(arguments), fields, workspace_bytes, reports_as }
     }
 
     /// The same launch, which a run leaves out unless its scalars pass `test`.
     pub(crate) fn only_if(self, test: fn(&S) -> bool) -> Self {
+        self.when(move |binding| test(&binding.scalars))
+    }
+
+    /// The same launch, which a run leaves out if the two `operands` start at one address.
+    pub(crate) fn unless_same(self, operands: [usize; 2]) -> Self {
+        self.when(move |binding| binding.address(operands[0]) != binding.address(operands[1]))
+    }
+
+    fn when(self, test: impl Fn(&Binding<'_, S>) -> bool + Send + Sync + 'static) -> Self {
         let always = self.arguments;
         let arguments = move |binding: &Binding<'_, S>, user: Use<'_>| {
-            if test(&binding.scalars) { always(binding, user) } else { Ok(()) }
+            if test(binding) { always(binding, user) } else { Ok(()) }
         };
         Self { arguments: Arc::new(arguments), ..self }
     }
 
-    /// With its scalars fixed.
+    /// Says whether it accesses elements that are smaller than its instance's, such as those of a mask.
+    pub(crate) fn narrow(mut self, is_narrow: bool) -> Self {
+        self.dispatch.is_narrow = is_narrow;
+        self
+    }
+
+    /// Says that it reports bad indices, as the named operation.
+    pub(crate) fn reporting(self, operation: &'static str) -> Self {
+        Self { reports_as: Some(operation), ..self }
+    }
+
+    /// With its scalars fixed, for the tuner and for explanations. Their indices are made up, so it reports none.
     pub(crate) fn with_scalars(self, scalars: S) -> Launch {
-        self.rebound(move |outer| (outer.addresses.into(), outer.workspace, scalars))
+        let silent = Self { reports_as: None, ..self };
+        silent.rebound(move |outer| (outer.addresses.into(), outer.workspace, scalars))
     }
 }
 
@@ -143,6 +178,9 @@ pub(crate) struct Launches<S>(Arc<[(Launch<S>, Loaded)]>);
 
 impl<S: Scalars> Launches<S> {
     pub fn load(device: &Device, launches: Vec<Launch<S>>) -> Result<Self> {
+        if launches.iter().any(|launch| launch.reports_as.is_some()) {
+            device.board()?;
+        }
         let load =
             |launch: Launch<S>| device.load_instance(launch.instance()).map(|at| (launch, at));
         launches.into_iter().map(load).collect::<Result<_>>().map(Self)
@@ -164,14 +202,27 @@ impl<S: Scalars> Launches<S> {
         let tensors: PerOperand<_> =
             operands.iter().flatten().copied().chain(workspace.zip(Some(true))).collect();
         let (launches, workspace) = (self.0.clone(), workspace.map_or(0, Tensor::address));
+        let operation = launches.iter().find_map(|(launch, _)| launch.reports_as);
+        let watch = operation.map(|_| stream.watch()).transpose()?;
+        let report = watch
+            .as_ref()
+            .zip(operation)
+            .map(|(watch, name)| watch.report(name))
+            .unwrap_or_default();
+        let kept = watch.clone();
         stream.enqueue(&tensors, move |backend, stream, regions| {
-            let binding = Binding { addresses: &addresses, workspace, scalars };
+            let binding = Binding { addresses: &addresses, workspace, scalars, report };
+            let slot = kept.iter().map(|watch| Region { span: watch.span(), writable: true });
+            let regions = PerOperand::from_iter(regions.iter().cloned().chain(slot));
             launches.iter().try_for_each(|(launch, loaded)| {
                 // SAFETY: by the caller, and by the contract of `Implements`.
                 (launch.arguments)(&binding, &mut |args| unsafe {
-                    backend.launch(stream, (&launch.dispatch, *loaded), args, regions)
+                    backend.launch(stream, (&launch.dispatch, *loaded), args, &regions)
                 })
             })
-        })
+        })?;
+        // A wait that finds the watch is then one for these launches too.
+        watch.iter().for_each(|watch| stream.watches.add(watch));
+        Ok(())
     }
 }

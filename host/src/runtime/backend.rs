@@ -99,6 +99,9 @@ pub struct Dispatch {
     pub grid: Grid,
     /// The offsets of the tensor maps in its arguments.
     pub maps: Vec<usize>,
+    /// Whether it accesses elements that are smaller than those of its instance's types.
+    #[cfg_attr(not(feature = "emulator"), expect(dead_code, reason = "only the emulator checks"))]
+    pub is_narrow: bool,
 }
 
 /// An instance's function in a context.

@@ -9,6 +9,7 @@ use tilekit_kernels::arch::Vendor;
 
 use super::backend::{Backend, Card, Loaded};
 use super::driver;
+use super::stream::Board;
 use crate::base::{Arch, Error, Result};
 use crate::runtime::{Instance, Stream};
 
@@ -75,6 +76,7 @@ pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) card: Card,
     selector: Selector,
+    pub(super) board: Arc<OnceLock<Arc<Board>>>,
     /// What a higher layer keeps with the device: the planner's cache and settings.
     pub(crate) attachment: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
@@ -103,7 +105,13 @@ impl Device {
     }
 
     pub(crate) fn new(backend: Arc<dyn Backend>, selector: Selector) -> Self {
-        Self { card: backend.card(backend.arch()), backend, selector, attachment: Arc::default() }
+        Self {
+            card: backend.card(backend.arch()),
+            backend,
+            selector,
+            board: Arc::default(),
+            attachment: Arc::default(),
+        }
     }
 
     fn first_present() -> Result<Self> {

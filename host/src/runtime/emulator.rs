@@ -29,7 +29,7 @@ fn out_of_memory(bytes: usize) -> Error {
 
 /// A launch that may touch no global memory, until it is given its regions.
 pub fn job(
-    Dispatch { instance, grid, .. }: &Dispatch,
+    Dispatch { instance, grid, is_narrow, .. }: &Dispatch,
     arch: Arch,
     args: *const u8,
 ) -> Job<'static> {
@@ -41,7 +41,11 @@ pub fn job(
         threads: instance.threads,
         arch,
         shared_bytes: instance.shared_bytes,
-        element_bytes: instance.smallest_bytes().unwrap_or(1).min(size_of::<u32>()),
+        element_bytes: instance
+            .smallest_bytes()
+            .filter(|_| !is_narrow)
+            .unwrap_or(1)
+            .min(size_of::<u32>()),
         regions: &[],
     }
 }

@@ -82,7 +82,7 @@ impl Function {
                 })?;
             }
         }
-        let dispatch = Dispatch { instance, grid, maps: Vec::new() };
+        let dispatch = Dispatch { instance, grid, maps: Vec::new(), is_narrow: false };
         stream.enqueue(all, move |backend, stream, regions| {
             let mut args = args;
             if grid.width == 0 || grid.height == 0 {

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use super::backend::{Backend, Handle, PerOperand, Region};
-use super::stream::Target;
+use super::stream::{Target, Watch};
 use super::tensor::Buffer;
 use crate::base::Result;
 use crate::runtime::{Device, Event, Stream};
@@ -44,6 +44,8 @@ impl Recording {
 pub struct Graph {
     backend: Arc<dyn Backend>,
     recording: Recording,
+    /// Where its launches report bad indices.
+    watches: Vec<Watch>,
     /// The driver's own graph, where there is one.
     handle: Option<Handle>,
 }
@@ -54,6 +56,7 @@ impl Graph {
     pub fn record(device: &Device, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Self> {
         let stream = Stream::recording(device);
         record(&stream)?;
+        let watches = stream.watches.take();
         let Target::Graph(recording) = stream.target else { unreachable!("it was made to record") };
         let mut recording = recording.into_inner().unwrap_or_else(PoisonError::into_inner);
         recording.buffers.sort_unstable_by_key(Arc::as_ptr);
@@ -61,7 +64,7 @@ impl Graph {
 
         let backend = device.backend.clone();
         let handle = backend.create_graph(&|stream| recording.replay(&*backend, stream))?;
-        Ok(Self { backend, recording, handle })
+        Ok(Self { backend, recording, watches, handle })
     }
 
     /// Queues the whole recording.
@@ -83,7 +86,9 @@ impl Graph {
         let (handle, queue) = stream.running("run a graph")?;
         stream.owns("graph", &self.backend)?;
         let mut buffers: Vec<_> = self.recording.buffers.iter().collect();
-        Buffer::use_on((handle, queue), &mut buffers, || work(handle))
+        let outcome = Buffer::use_on((handle, queue), &mut buffers, || work(handle));
+        self.watches.iter().for_each(|watch| stream.watches.add(watch));
+        outcome
     }
 
     fn launch(&self, stream: Handle) -> Result<()> {

@@ -86,7 +86,7 @@ impl Stream {
         self.read_packed(tensor, |stream, address| {
             // SAFETY: they are borrowed until the wait has ended.
             unsafe { self.device().backend.read(stream, address, bytes) }?;
-            self.device().backend.synchronize(stream)
+            self.reporting(|| self.device().backend.synchronize(stream))
         })
     }
 

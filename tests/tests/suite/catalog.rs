@@ -1,5 +1,7 @@
 //! No instance ships without having run on whole and on ragged tiles.
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
 use tilekit::{
     Arch, Col2Im, Columns, ConvPass, DType, Error, Im2Col, Instance, Result, Stream, Tensor,
@@ -271,6 +273,64 @@ fn every_softmax_norm_and_reduction_instance_runs() {
     }
 }
 
+/// The kernels in which each thread has a tile of its own, and sorting, each with its problems. A whole one has
+/// 256 for `N`, and a ragged one 40.
+const PROBLEMS: [(&str, &[&str]); 10] = [
+    ("map_values", &["map sub --shape 16xN --shape N"]),
+    ("rope_pairs", &["rope --shape 1x2xNx16"]),
+    ("random_philox", &["random uniform --shape 4xN"]),
+    ("pool_windows", &["pool max --image 2x8x3xN --filter 2 --pad-end 1 --layout nhwc"]),
+    (
+        "resample_pixels",
+        &[
+            "pad reflect --image 1x16x2xN --pad 0x4",
+            "resize nearest --image 1x16x5 --size N --layout nhwc",
+        ],
+    ),
+    (
+        "resample_bilinear",
+        &[
+            "resize bilinear --image 1x16x3x5 --size 2xN",
+            "resize bilinear --image 1x16x5 --size N --layout nhwc",
+        ],
+    ),
+    ("index_gather", &["select --shape 9x32 --axis 0 --indices N"]),
+    ("index_scatter", &["scatter --shape 9x16 --axis 0 --indices N --add"]),
+    ("cumsum_lanes", &["cumsum --shape 16xN --axis 1", "cumsum --shape Nx16 --axis 0"]),
+    ("sort_merge", &["sort --shape 16xN"]),
+];
+
+#[test]
+fn every_elementwise_and_indexing_instance_runs() {
+    let folder = Folder::new();
+    for (kernel, problems) in PROBLEMS {
+        let own = Vec::from_iter(instances().iter().filter(|it| it.kernel() == kernel));
+        for (stream, size) in
+            crate::support::streams().iter().flat_map(|it| [(it, "256"), (it, "40")])
+        {
+            let case = |(problem, dtype): (&&str, DType)| {
+                let problem = if dtype == DType::U32 {
+                    problem.replace("uniform", "bits")
+                } else {
+                    problem.to_string()
+                };
+                format!("{} --dtype {dtype} --tiling all --repeat 1\n", problem.replace('N', size))
+            };
+            let cases = own.iter().flat_map(|it| problems.iter().zip([types(it)[0]; 2]).map(case));
+            folder.write("cases.txt", String::from_iter(BTreeSet::from_iter(cases)));
+            let results = folder
+                .run(&format!("run cases.txt --json --arch {}", stream.device().arch()))
+                .json();
+            for instance in &own {
+                assert!(
+                    results.iter().any(|result| result["instance"] == instance.name()),
+                    "{instance}"
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
     for instance in instances() {
@@ -280,6 +340,7 @@ fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
                 .iter()
                 .any(|op| instance.kernel().starts_with(op))
                 || instance.kernel().ends_with("_rows")
+                || PROBLEMS.iter().any(|own| own.0 == instance.kernel())
         );
         assert_eq!(instance.name().parse::<Tiling>().unwrap(), Tiling::of(instance));
         assert_eq!(instance.tiling().to_string().parse::<Tiling>().unwrap(), instance.tiling());

@@ -95,7 +95,7 @@ fn tma_scatters_the_phases_of_a_stride() {
         ("gemm_swapped_f16_f16_t256x128_c2", DType::F16),
         ("gemm_tma_f32_tf32_t64x128", DType::F32),
     ];
-    let sizes = (prop::collection::vec(5..10usize, 2..4), select(&[3, 5]), 0..3usize);
+    let sizes = (prop::collection::vec(7..11usize, 2..4), select(&[3, 5]), 0..3usize);
     let all = (sizes, select(kernels.to_vec()), any::<bool>(), select(&[0.0, 0.5]));
     let cases = if on_gpu() { 200 } else { 12 };
     for_all_on(vec![hopper()], cases, all, |stream, (sizes, (instance, dtype), is_last, beta)| {

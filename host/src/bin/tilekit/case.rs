@@ -45,14 +45,19 @@ impl<'a> Given<'a> {
 
     /// A tensor of `[N, C, spatial...]`, in the memory order that the options ask for.
     pub fn laid_out(&self, shape: &[usize]) -> Result<TensorDesc> {
+        self.laid_out_as(self.dtype, shape)
+    }
+
+    /// The same, of any type.
+    pub fn laid_out_as(&self, dtype: DType, shape: &[usize]) -> Result<TensorDesc> {
         let (mut stored, rank) = (shape.to_vec(), shape.len());
         if self.options.layout != Some(Layout::Nhwc) || rank < 3 {
-            return TensorDesc::new(self.dtype, shape);
+            return TensorDesc::new(dtype, shape);
         }
         stored[1..].rotate_left(1);
         let mut order: Vec<_> = (0..rank).collect();
         order[1..].rotate_right(1);
-        TensorDesc::new(self.dtype, stored)?.permuted(&order)
+        TensorDesc::new(dtype, stored)?.permuted(&order)
     }
 
     /// Takes each file, with its name.
@@ -79,6 +84,8 @@ pub struct Operand {
     pub offset: usize,
     /// Its elements, if a file gives them.
     pub file: Option<Data>,
+    /// If it holds indices or a mask, what random ones are under.
+    pub limit: Option<usize>,
     /// The name of the optional operand that it is, if it is one.
     pub name: Option<&'static str>,
 }
@@ -98,6 +105,7 @@ impl Operand {
             order,
             offset: 0,
             file: file.map(|file| file.0),
+            limit: None,
             name: None,
         })
     }
@@ -161,7 +169,8 @@ impl Job {
     /// Each input once and each output once.
     pub fn bytes(&self) -> usize {
         let inputs: usize = self.inputs.iter().map(|input| input.desc.bytes()).sum();
-        inputs + self.output.desc.bytes() * (1 + usize::from(self.task.accumulates()))
+        let outputs = self.output.desc.bytes() * (1 + usize::from(self.task.accumulates()));
+        self.task.bytes().unwrap_or(inputs + outputs)
     }
 
     pub fn flops(&self) -> u128 {

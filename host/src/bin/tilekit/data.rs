@@ -46,6 +46,20 @@ impl Data {
         Ok(Self { dtype, shape: desc.shape().into(), bytes })
     }
 
+    /// Integers under `limit`, as far as their type holds them.
+    pub fn indices(desc: &TensorDesc, seed: u64, limit: usize) -> Outcome<Self> {
+        let (dtype, seed, mut bytes) = (desc.dtype(), mix(seed), host_zeros(desc.bytes())?);
+        let limit = (limit as u64).clamp(1, u64::MAX >> (65 - 8 * dtype.bytes()));
+        bytes.par_chunks_exact_mut(dtype.bytes()).with_min_len(1 << 16).enumerate().for_each(
+            |(i, element)| {
+                element.copy_from_slice(
+                    &(mix(seed ^ i as u64) % limit).to_le_bytes()[..dtype.bytes()],
+                );
+            },
+        );
+        Ok(Self { dtype, shape: desc.shape().into(), bytes })
+    }
+
     pub fn len(&self) -> usize {
         self.bytes.len() / self.dtype.bytes()
     }

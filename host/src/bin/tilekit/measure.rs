@@ -151,12 +151,14 @@ fn load(
     is_read: bool,
 ) -> Outcome<(Vec<Data>, Option<Data>)> {
     let (is_wide, accumulates) = (job.task.is_widely_scaled(), job.task.accumulates());
-    let data = |operand: &mut Operand, seed| {
-        operand.file.take().map_or_else(|| Data::random(&operand.desc, seed, is_wide), Ok)
+    let data = |operand: &mut Operand, seed| match (operand.file.take(), operand.limit) {
+        (Some(file), _) => Ok(file),
+        (None, Some(limit)) => Data::indices(&operand.desc, seed, limit),
+        (None, None) => Data::random(&operand.desc, seed, is_wide),
     };
     let (mut sources, mut own_seed) = (Vec::new(), seed);
     for (operand, tensor) in job.inputs.iter_mut().zip(&mut set.inputs) {
-        if is_read {
+        if is_read || operand.limit.is_some() {
             sources.push(data(operand, own_seed)?);
             tensor.reset(stream, sources.last())?;
         } else {

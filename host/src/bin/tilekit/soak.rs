@@ -94,11 +94,11 @@ fn draw(device: &Device, instance: &Instance, largest: u32, mut rng: Rng) -> Out
         let is_small = tensors.all(|one| one.desc.span().count() <= 4 << largest);
         // Any instance applies to an empty problem, so few of those are kept.
         if is_small
-            && job.task.products() <= 128 << largest
+            && job.task.terms() <= 128 << largest
             && (!job.output.desc.is_empty() || rng.one_in(64))
             && job.plan(device, line.options.tiling()).is_ok()
         {
-            let is_long = job.task.products() > FULL_UP_TO || job.output.desc.len() > 1 << 20;
+            let is_long = job.task.terms() > FULL_UP_TO || job.output.desc.len() > 1 << 20;
             return if is_long { parse(&(line.text + " --check sample")) } else { Ok(line) };
         }
     }

@@ -18,6 +18,13 @@ pub enum Expected {
     Gated([Sum; 2], usize),
 }
 
+impl Expected {
+    /// The low bits of an integer, as `dtype` has them.
+    pub fn wrapped(value: i64, dtype: DType) -> Self {
+        Self::Bits(value as u64 & u64::MAX >> (64 - 8 * dtype.bytes()))
+    }
+}
+
 /// What a case was run on.
 pub struct Inputs<'a> {
     /// In the order of the job's.
@@ -50,6 +57,16 @@ pub trait Reference: Send + Sync {
     /// Those that the whole result adds up.
     fn products(&self) -> u128 {
         0
+    }
+
+    /// Those that it reads and writes, if that is not all of its tensors.
+    fn bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// How many terms the reference looks at for the whole result.
+    fn terms(&self) -> u128 {
+        self.products()
     }
 
     /// Whether random inputs should reach the subnormals and the overflow of the narrow types.

@@ -42,9 +42,9 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(job: &'a Job, inputs: Inputs<'a>, options: &Options, is_seeded: bool) -> Self {
-        let (products, length) = (job.task.products(), job.output.desc.len());
-        let is_large =
-            inputs.sources[0].len().max(length) > FULL_UP_TO || products > PRODUCTS_UP_TO;
+        let (products, length) = (job.task.terms(), job.output.desc.len());
+        let is_large = inputs.sources.first().map_or(0, Data::len).max(length) > FULL_UP_TO
+            || products > PRODUCTS_UP_TO;
         let samples = options.check.map_or(is_large, |check| check == Check::Sample);
         let count = (PRODUCTS_UP_TO / 16 / (products / length.max(1) as u128).max(1)) as usize;
         let samples = samples.then_some(count.clamp(*SAMPLES.start(), *SAMPLES.end()));

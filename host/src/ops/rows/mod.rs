@@ -7,6 +7,8 @@ mod matrix;
 mod schedule;
 mod spread;
 
+pub(super) use schedule::LEAD_BYTES;
+
 pub use cost::Work;
 pub use launches::bind;
 pub use matrix::Matrix;

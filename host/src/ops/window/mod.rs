@@ -157,16 +157,22 @@ impl Window {
 
     /// Validates the window along each spatial axis of `image`.
     pub(crate) fn sweeps(&self, image: &[usize]) -> Result<Vec<Sweep>> {
+        self.sweeps_rounding(image, false)
+    }
+
+    /// The same, and if it `is_ceil`, with a last window that overhangs but starts before the image ends.
+    pub(crate) fn sweeps_rounding(&self, image: &[usize], is_ceil: bool) -> Result<Vec<Sweep>> {
         let sweep = |axis: usize| {
             let [filter, stride, dilation, pad, pad_end] = self.along(image, axis)?;
             let name = name(image, axis);
             let padded = image[2 + axis] as u128 + pad as u128 + pad_end as u128;
             let span = dilation as u128 * (filter - 1) as u128 + 1;
-            if padded >= SIZE_LIMIT {
+            let reach = padded + if is_ceil { stride as u128 - 1 } else { 0 };
+            if reach >= SIZE_LIMIT {
                 return Err(Error::TooLarge {
                     what: format!("the padded size {padded} along {name}"),
                 });
-            } else if span > padded {
+            } else if span > reach {
                 return Err(Error::NoWindowFits {
                     axis: name,
                     span,
@@ -175,7 +181,9 @@ impl Window {
                     padded,
                 });
             }
-            let (padded, windows) = (padded as usize, (padded - span) as usize / stride + 1);
+            let (padded, last) = (padded as usize, (reach - span) as usize / stride);
+            let windows =
+                last + usize::from(!is_ceil || last == 0 || last * stride < pad + image[2 + axis]);
             Ok(Sweep { filter, stride, dilation, pad, padded, windows })
         };
         spatial_axes(image)?.map(sweep).collect()

@@ -45,7 +45,10 @@ pub struct Explanation {
 /// Gives `user` the arguments of `launch`, for operands and then a workspace at `addresses`.
 fn bind(launch: &Launch, addresses: &[u64], user: Use<'_>) -> Result<()> {
     let (&workspace, addresses) = addresses.split_last().expect("the workspace has one");
-    (launch.arguments)(&Binding { addresses, workspace, scalars: () }, user)
+    (launch.arguments)(
+        &Binding { addresses, workspace, scalars: (), report: Default::default() },
+        user,
+    )
 }
 
 impl Explanation {

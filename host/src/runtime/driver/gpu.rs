@@ -274,7 +274,7 @@ impl Backend for Gpu {
     unsafe fn launch(
         &self,
         stream: Handle,
-        (Dispatch { instance, grid, maps }, Loaded { function, arch }): (&Dispatch, Loaded),
+        (Dispatch { instance, grid, maps, .. }, Loaded { function, arch }): (&Dispatch, Loaded),
         args: *mut u8,
         _: &[Region],
     ) -> Result<()> {

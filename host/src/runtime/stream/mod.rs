@@ -1,13 +1,16 @@
 //! Queues of work.
 
 mod event;
+mod reports;
 mod workspace;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use event::Event;
+pub(crate) use reports::{Board, Watch};
 
+pub(crate) use self::reports::Watches;
 use self::workspace::Workspace;
 use super::backend::{Backend, Handle, PerOperand, Region};
 use super::graph::Recording;
@@ -40,6 +43,7 @@ pub struct Stream {
     device: Device,
     pub(crate) target: Target,
     workspace: Mutex<Workspace>,
+    pub(crate) watches: Watches,
 }
 
 pub(crate) enum Target {
@@ -63,7 +67,12 @@ impl Stream {
     }
 
     fn with_target(device: &Device, target: Target) -> Self {
-        Self { device: device.clone(), target, workspace: Mutex::default() }
+        Self {
+            device: device.clone(),
+            target,
+            workspace: Mutex::default(),
+            watches: Watches::default(),
+        }
     }
 
     /// Its device.
@@ -72,8 +81,11 @@ impl Stream {
     }
 
     /// Waits until all that is queued has run.
+    ///
+    /// If some of that was given a bad index on the device, it fails with one such, once. So does a download.
     pub fn synchronize(&self) -> Result<()> {
-        self.device.backend.synchronize(self.running("wait")?.0)
+        let stream = self.running("wait")?.0;
+        self.reporting(|| self.device.backend.synchronize(stream))
     }
 
     /// A new row-major tensor of zeros.
