@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import elementwise
 import numpy as np
 import peers
 import torch
@@ -126,11 +127,83 @@ def rows(rng: random.Random) -> Problem:
     return line, [each.to(dtype) for each in inputs], result
 
 
+def image_line(rng: random.Random) -> str:
+    """Pooling, resizing or padding, within PyTorch's limits."""
+    rank = rng.choice([1, 2, 2, 3])
+    size = [rng.randint(5, [300, 40, 12][rank - 1]) for _ in range(rank)]
+    taps, stride, dilation, start, end, to = (
+        [rng.randint(*each) for _ in size]
+        for each in [(1, 3), (1, 3), (1, 2), (0, 4), (0, 4), (1, 50)]
+    )
+    pad = [rng.randint(0, each // 2) for each in taps]
+    window = f"--filter {joined(taps)} --stride {joined(stride)} --pad {joined(pad)}"
+    window += rng.choice(["", " --ceil"])
+    resizing = rng.choice(
+        ["nearest", "bilinear", "bilinear --align-corners"][: 1 if rank > 2 else 3]
+    )
+    padding = rng.choice(["zero", "reflect", "replicate", "circular"])
+    line = rng.choice(
+        [
+            f"pool max {window} --dilation {joined(dilation)}",
+            f"pool average {window} {rng.choice(['', '--count-pad'])}",
+            f"resize {resizing} --size {joined(to)}",
+            f"pad {padding} --pad {joined(start)} --pad-end {joined(end)}",
+        ]
+    )
+    image = joined([rng.randint(1, 3), rng.choice([1, 3, 8, 20, 32]), *size])
+    return f"{line} --image {image} --layout {rng.choice(['nchw', 'nhwc'])}"
+
+
+def tensor_line(rng: random.Random) -> str:
+    """A map, RoPE, or an operation along an axis."""
+    shape = [rng.randint(1, 9) for _ in range(rng.randint(1, 4))]
+    shape[rng.randrange(len(shape))] = rng.choice([7, 64, 197, 1000, 4096, 9001])
+    axis, own, x = rng.randrange(len(shape)), rng.randint(1, 70), f"--shape {joined(shape)}"
+    part = f"--shape {joined([rng.choice([1, n]) for n in shape[rng.randrange(len(shape)) :]])}"
+    indices = joined([own if nth == axis else rng.randint(1, n) for nth, n in enumerate(shape)])
+    along = f"{x} --axis {axis}"
+    head = joined([rng.randint(1, 3), rng.randint(1, 5), own, rng.choice([2, 6, 64, 80])])
+    return rng.choice(
+        [
+            *[f"map {rng.choice(elementwise.UNARY)} {x} --alpha 3 --beta 0.5"] * 2,
+            *[f"map {rng.choice(elementwise.BINARY)} {x} {part}"] * 2,
+            f"map where {part} {x} {part}",
+            f"select {along} --indices {own}",
+            f"gather {along} --indices {indices}",
+            f"scatter {along} --indices {rng.choice([own, indices])} {rng.choice(['', '--add'])}",
+            f"cumsum {along}",
+            f"sort {x} {rng.choice(['', '--descending'])}",
+            f"rope --shape {head} {rng.choice(['', '--interleaved'])}",
+        ]
+    )
+
+
+def thread_tiles(rng: random.Random) -> Problem:
+    """On quarters too, in random views. On one thread, PyTorch puts the last of equal indices."""
+    line = image_line(rng) if rng.random() < 0.3 else tensor_line(rng)
+    case, dtype = peers.parse(line), TYPES[rng.choice(FLOATS)]
+    inputs = elementwise.inputs(case, lambda at: torch.randint(-16, 17, at).double() / 4, "cpu")
+    # PyTorch finds the nearest pixel in f32, except for an image of f64.
+    exact = [each.float() for each in inputs] if case.variant == "nearest" else inputs
+    result = elementwise.FUNCTIONS[case.op](case)(*exact)
+    types = {torch.float64: dtype, torch.float32: dtype, torch.bool: torch.uint8}
+    *inputs, result = (each.to(types.get(each.dtype, each.dtype)) for each in [*inputs, result])
+    return f"{line} --views {rng.randrange(1000)}", inputs, result
+
+
 def agrees(line: str, found: torch.Tensor, expected: torch.Tensor) -> bool:
-    """Exactly, but for the operations that divide. Those may lose one rounding of the result, and
-    32 of the type that they work in. A norm's and a logarithm's are of terms of about 8."""
+    """Exactly, but for the operations that round. Those may lose one rounding of the result, and 4
+    of the type that they work in, or 32 along a row. A norm's and a logarithm's are of about 8."""
     if found.dtype != expected.dtype or found.shape != expected.shape:
         return False
+    if line.startswith(("map", "pool average", "resize bilinear")) and found.is_floating_point():
+        own, work = torch.finfo(found.dtype), min(torch.finfo(found.dtype).eps, 2**-23)
+        # These add terms of about 4. PyTorch's own bilinear weights lose a rounding of a position.
+        cancels = any(word in line for word in ("pool", "resize", "gelu"))
+        floor = 16 * work + 2**-40 * ("resize" in line) if cancels else own.tiny
+        return bool(
+            torch.allclose(found.double(), expected.double(), own.eps + 4 * work, floor, True)
+        )
     if not line.startswith(("softmax", "norm", "reduce mean")):
         return bool(torch.equal(found.double(), expected.double()))
     own, work = torch.finfo(found.dtype), min(torch.finfo(found.dtype).eps, 2**-23)
@@ -164,6 +237,8 @@ def main() -> None:
     problems = [each for _ in range(args.count) for each in [*windowed(rng), copy(rng)]]
     problems += [convolution(rng) for _ in range(2 * args.count)]
     problems += [rows(rng) for _ in range(2 * args.count)]
+    torch.set_num_threads(1)
+    problems += [thread_tiles(rng) for _ in range(5 * args.count)]
     with tempfile.TemporaryDirectory() as folder:
         lines, outputs = [], []
         for number, (line, inputs, expected) in enumerate(problems):

@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import elementwise
 import torch
 import torch.nn.functional as F
 
@@ -50,9 +51,10 @@ def dims(text: str) -> Shape:
 def parse(line: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="a case")
     parser.add_argument("op")
-    parser.add_argument("variant", nargs="?", help="a geometry, or a kind of norm or reduction")
-    for name in ("image", "shape", "permute", "axes", "size", "batch"):
+    parser.add_argument("variant", nargs="?", help="a geometry, or a kind of the operation")
+    for name in ("image", "permute", "axes", "size", "batch", "indices", "pad-end"):
         parser.add_argument("--" + name, type=dims)
+    parser.add_argument("--shape", dest="shapes", type=dims, action="append")
     for name, default in WINDOW.items():
         parser.add_argument("--" + name.replace("_", "-"), type=dims, default=(default,))
     parser.add_argument("--dtype", default="f32")
@@ -63,12 +65,18 @@ def parse(line: str) -> argparse.Namespace:
         parser.add_argument("--" + name)
     for name in ("bias", "residual", "relu", "gated", "log", "transpose-a", "transpose-b"):
         parser.add_argument("--" + name, action="store_true")
-    parser.add_argument("--out-channels", type=int)
+    for name in ("add", "descending", "ceil", "count-pad", "align-corners", "interleaved"):
+        parser.add_argument("--" + name, action="store_true")
+    for name in ("out-channels", "top"):
+        parser.add_argument("--" + name, type=int)
+    parser.add_argument("--alpha", type=float, default=1.0)
+    parser.add_argument("--beta", type=float, default=0.0)
     parser.add_argument("--pass", dest="gives", default="forward")
     parser.add_argument("--groups", type=int, default=1)
     parser.add_argument("--axis", type=int, default=-1)
     parser.add_argument("--eps", type=float, default=1e-5)
     case = parser.parse_args(line.split())
+    case.shape = case.shapes and case.shapes[0]
     for name in WINDOW if case.image else ():
         setattr(case, name, (getattr(case, name) * 3)[: len(case.image) - 2])
     return case
@@ -229,10 +237,24 @@ def rows(case: argparse.Namespace) -> Peer:
     return Peer(ROWS[case.op](case), operands, read + written)
 
 
+def thread_tiles(case: argparse.Namespace) -> Peer:
+    function = elementwise.FUNCTIONS[case.op](case)
+
+    def operands() -> tuple[torch.Tensor, ...]:
+        return tuple(elementwise.inputs(case, lambda shape: laid_out(case, shape)()[0], "cuda"))
+
+    read = [each.nbytes for each in operands()]
+    written = function(*operands()).nbytes
+    # These read only what their indices name.
+    read[0] = written if case.op in ("select", "gather") else read[0]
+    return Peer(function, operands, sum(read) + written)
+
+
 def build(line: str) -> Peer:
     case = parse(line)
     peers = {"copy": copy, "gemm": gemm, "conv": conv, "conv-transpose": conv}
-    return {**peers, **dict.fromkeys(ROWS, rows)}.get(case.op, windowed)(case)
+    peers |= dict.fromkeys(ROWS, rows) | dict.fromkeys(elementwise.FUNCTIONS, thread_tiles)
+    return peers.get(case.op, windowed)(case)
 
 
 def streaming(elements: int) -> Peer:
