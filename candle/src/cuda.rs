@@ -1,4 +1,4 @@
-//! The operations on candle's CUDA stream and buffers.
+//! Runs tilekit on the stream and the buffers of candle's own CUDA backend.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -8,31 +8,15 @@ use candle_core::cuda::cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, Syn
 use candle_core::cuda::{CudaStorageSlice, DeviceId};
 use candle_core::{CudaDevice, CudaStorage, DType, Error, Layout, Result, Shape, bail};
 use tilekit::interop::BorrowedStream;
-use tilekit::{Epilogue, Stream, Tensor};
+use tilekit::{Stream, Tensor};
 
-use crate::op::{Binary, Op, Unary, dtype};
+use crate::gpu::Input;
+use crate::op::dtype;
 
-type Input<'a> = (&'a CudaStorage, &'a Layout);
 type Borrowed = BorrowedStream<Arc<CudaStream>>;
 
-pub fn unary(op: &Op<Unary>, input: Input<'_>) -> Result<CudaStorage> {
-    let result = (op.kind.gives(input.0.dtype()), &op.shape);
-    run([input], result, |stream, inputs, output| match &op.kind {
-        Unary::Im2Col(window) => stream.im2col(&inputs[0], output, window),
-        Unary::Col2Im(window) => stream.col2im(&inputs[0], output, window),
-        Unary::Cast(_) => stream.copy(&inputs[0], output),
-    })
-}
-
-pub fn binary(op: &Op<Binary>, inputs: [Input<'_>; 2]) -> Result<CudaStorage> {
-    run(inputs, (inputs[0].0.dtype(), &op.shape), |stream, inputs, output| match &op.kind {
-        Binary::Conv(conv) => conv.run(stream, &inputs[0], &inputs[1], output, &Epilogue::new()),
-        Binary::Matmul => stream.gemm(&inputs[0], &inputs[1], output, &Epilogue::new()),
-    })
-}
-
 /// Calls `work` with `inputs` and a new result as tilekit's tensors. It writes all of the result.
-fn run<const N: usize>(
+pub fn run<const N: usize>(
     inputs: [Input<'_>; N],
     (to, shape): (DType, &Shape),
     work: impl FnOnce(&Stream, &[Tensor], &mut Tensor) -> tilekit::Result<()>,

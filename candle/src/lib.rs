@@ -19,8 +19,10 @@
 //! ```
 
 mod cpu;
-#[cfg(feature = "cuda")]
+#[cfg(gpu = "cuda")]
 mod cuda;
+#[cfg(gpu)]
+mod gpu;
 mod op;
 
 use candle_core::{DType, Error, Result, Tensor};

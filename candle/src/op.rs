@@ -1,6 +1,6 @@
 //! The operations as candle's custom ops, with their gradients.
 
-#[cfg(feature = "cuda")]
+#[cfg(gpu)]
 use candle_core::CudaStorage;
 use candle_core::{CpuStorage, CustomOp1, CustomOp2, DType, Layout, Result, Shape, Tensor, bail};
 use tilekit::{Conv, ConvPass, Window};
@@ -73,9 +73,9 @@ impl CustomOp1 for Op<Unary> {
         Ok((cpu::unary(self, (input, layout))?, self.shape.clone()))
     }
 
-    #[cfg(feature = "cuda")]
+    #[cfg(gpu)]
     fn cuda_fwd(&self, input: &CudaStorage, layout: &Layout) -> Result<(CudaStorage, Shape)> {
-        Ok((crate::cuda::unary(self, (input, layout))?, self.shape.clone()))
+        Ok((crate::gpu::unary(self, (input, layout))?, self.shape.clone()))
     }
 
     fn bwd(&self, input: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<Option<Tensor>> {
@@ -118,7 +118,7 @@ impl CustomOp2 for Op<Binary> {
         Ok((cpu::binary(self, inputs)?, self.shape.clone()))
     }
 
-    #[cfg(feature = "cuda")]
+    #[cfg(gpu)]
     fn cuda_fwd(
         &self,
         first: &CudaStorage,
@@ -127,7 +127,7 @@ impl CustomOp2 for Op<Binary> {
         second_layout: &Layout,
     ) -> Result<(CudaStorage, Shape)> {
         let inputs = [(first, first_layout), (second, second_layout)];
-        Ok((crate::cuda::binary(self, inputs)?, self.shape.clone()))
+        Ok((crate::gpu::binary(self, inputs)?, self.shape.clone()))
     }
 
     fn bwd(

@@ -7,7 +7,7 @@ use tilekit_candle::{cast, col2im, conv, conv_transpose, copy, im2col, matmul};
 
 /// On a GPU, also candle's per-thread stream and one of its own.
 fn devices() -> Result<Vec<Device>> {
-    Ok(match cfg!(feature = "cuda") {
+    Ok(match candle_core::utils::cuda_is_available() {
         true => vec![Device::Cpu, Device::new_cuda(0)?, Device::new_cuda_with_stream(0)?],
         false => vec![Device::Cpu],
     })
@@ -146,7 +146,7 @@ fn bad_input_is_an_error_that_names_it() -> Result<()> {
 }
 
 /// candle's kernels come before and after, and each input is freed as soon as it is queued.
-#[cfg(feature = "cuda")]
+#[cfg(gpu = "cuda")]
 #[test]
 fn work_is_ordered_with_candles_own() -> Result<()> {
     for device in &devices()?[1..] {

@@ -21,6 +21,9 @@ pub enum Command {
         /// Align the centres of the corner pixels
         #[arg(long)]
         align_corners: bool,
+        /// How many times a bilinear one grows each axis [default: the ratio of the sizes]
+        #[arg(long)]
+        scale: Option<f64>,
     },
     /// Pads an image. Inputs: image
     Pad {
@@ -68,13 +71,14 @@ impl Commands for Command {
         let (Self::Resize { image, .. } | Self::Pad { image, .. }) = self;
         let image = given.laid_out(given.shape("--image", image.as_deref(), 0)?)?;
         match self {
-            &Self::Resize { method, ref size, align_corners, .. } => {
+            &Self::Resize { method, ref size, align_corners, scale, .. } => {
                 let op = [Resize::nearest, Resize::bilinear][method as usize]()
                     .align_corners(align_corners);
                 let (planes, sizes) = image.shape().split_at(image.shape().len().min(2));
                 let shape =
                     [planes, &size.repeat(if size.len() == 1 { sizes.len() } else { 1 })].concat();
-                let output = given.laid_out(&shape)?;
+                let (op, output) =
+                    (op.scales(Vec::from_iter(scale).repeat(sizes.len())), given.laid_out(&shape)?);
                 given.unary(Resizing { op, method, shape }, image, output)
             }
             Self::Pad { padding, pad, pad_end, .. } => {
@@ -95,7 +99,7 @@ impl Commands for Command {
             1 => format!(
                 "resize bilinear --size {} {}",
                 joined(&sizes(draw)),
-                draw.rng.pick(&["", "--align-corners"])
+                draw.rng.pick(&["", "--align-corners", "--scale 1.7", "--scale 0.5"])
             ),
             _ => {
                 let [pad, end] =

@@ -12,6 +12,9 @@ use crate::base::{Error, Result, TensorDesc};
 use crate::plan::{Descs, Key, Operand, Operation, Search};
 use crate::runtime::{Stream, Tensor, Tiling};
 
+/// A scale of 1.
+const UNIT: i64 = 1 << 24;
+
 const OPERANDS: &[Operand] =
     &[Operand::input("image").called("its image"), Operand::output("output")];
 
@@ -31,6 +34,8 @@ const OPERANDS: &[Operand] =
 pub struct Resize {
     is_bilinear: bool,
     aligns_corners: bool,
+    /// In units of [`UNIT`].
+    scales: Vec<i64>,
     tiling: Tiling,
 }
 
@@ -38,7 +43,12 @@ impl Resize {
     /// In any type and 1 to 3 axes. Pixel `i` is the image's `floor(i * size / output's size)`, worked out in
     /// f32 unless a size is 2^23 or more.
     pub fn nearest() -> Self {
-        Self { is_bilinear: false, aligns_corners: false, tiling: Tiling::new() }
+        Self {
+            is_bilinear: false,
+            aligns_corners: false,
+            scales: Vec::new(),
+            tiling: Tiling::new(),
+        }
     }
 
     /// In f16, bf16, f32 or f64, and 1 or 2 axes.
@@ -50,6 +60,14 @@ impl Resize {
     #[must_use]
     pub fn align_corners(self, aligns_corners: bool) -> Self {
         Self { aligns_corners, ..self }
+    }
+
+    /// For a bilinear one that does not align corners: how many times each spatial axis grows, from 2^-12 to
+    /// 2^12, where that is not the ratio of the sizes. It is PyTorch's `scale_factor`, to within 2^-25.
+    #[must_use]
+    pub fn scales(self, scales: impl AsRef<[f64]>) -> Self {
+        let units = |scale: &f64| (scale * UNIT as f64).round() as i64;
+        Self { scales: scales.as_ref().iter().map(units).collect(), ..self }
     }
 
     /// Limits the choice of instance.
@@ -87,14 +105,35 @@ impl Operation for Resize {
                 return refuse("the product of two sizes is under 2^60");
             }
             true if image.shape().len() > 4 => return refuse("bilinear resizing has 1 or 2 axes"),
-            true => Method::Bilinear { aligns_corners: self.aligns_corners },
-            false if self.aligns_corners => {
+            true if self.scales.is_empty() => {
+                Method::Bilinear { aligns_corners: self.aligns_corners, scales: None }
+            }
+            _ if !self.scales.is_empty() => {
+                let fits = |(scale, (_, &to)): (&i64, _)| {
+                    (UNIT >> 12..=UNIT << 12).contains(scale) && to < 1usize << 32
+                };
+                if !self.is_bilinear || self.aligns_corners {
+                    return Err(Error::invalid(
+                        "only bilinear resizing that does not align corners has scales",
+                    ));
+                } else if self.scales.len() != sizes().count()
+                    || !self.scales.iter().zip(sizes()).all(fits)
+                {
+                    return refuse(
+                        "each spatial axis has a scale from 2^-12 to 2^12, and is under 2^32 long",
+                    );
+                }
+                let along =
+                    |back: usize| self.scales.iter().nth_back(back).copied().unwrap_or(UNIT);
+                Method::Bilinear { aligns_corners: false, scales: Some([2, 1, 0].map(along)) }
+            }
+            _ if self.aligns_corners => {
                 return Err(Error::invalid("only bilinear resizing aligns corners"));
             }
-            false if sizes().all(|(&from, &to)| from.max(to) < MOST_SCALED as usize) => {
+            _ if sizes().all(|(&from, &to)| from.max(to) < MOST_SCALED as usize) => {
                 Method::Pixels(Rule::Scale, [0; 3])
             }
-            false => Method::Pixels(Rule::Ratio, [0; 3]),
+            _ => Method::Pixels(Rule::Ratio, [0; 3]),
         };
         ResampleProblem::new(method, image, output)
     }

@@ -9,7 +9,7 @@ use tilekit_kernels::grid::thread_tile::Tiling;
 use tilekit_kernels::instance::Template;
 use tilekit_kernels::layout::Divisor;
 
-use super::{Pad, Resize};
+use super::{Pad, Resize, UNIT};
 use crate::base::{DType, Result, TensorDesc};
 use crate::ops::rows;
 use crate::ops::thread_tiles::{Planes, bind};
@@ -24,6 +24,8 @@ pub enum Method {
     Pixels(Rule, [usize; 3]),
     Bilinear {
         aligns_corners: bool,
+        /// Along z, y and x, if they are not those of the sizes.
+        scales: Option<[i64; 3]>,
     },
 }
 
@@ -48,8 +50,13 @@ impl ResampleProblem {
         match self.method {
             Method::Pixels(Rule::Ratio, _) => [from, 0, to],
             Method::Pixels(..) => [0, 0, 1],
-            Method::Bilinear { aligns_corners: true } => [from - 1, 0, (to - 1).max(1)],
-            Method::Bilinear { aligns_corners: false } => [2 * from, from - to, 2 * to],
+            Method::Bilinear { scales: Some(scales), .. } => {
+                let [from, to] =
+                    [UNIT, scales[i]].map(|it| it >> (UNIT | scales[i]).trailing_zeros());
+                [2 * from, from - to, 2 * to]
+            }
+            Method::Bilinear { aligns_corners: true, .. } => [from - 1, 0, (to - 1).max(1)],
+            Method::Bilinear { .. } => [2 * from, from - to, 2 * to],
         }
     }
 
@@ -91,7 +98,10 @@ impl Problem for ResampleProblem {
     }
 
     fn fits_32_bits(&self) -> bool {
-        let fits = |i: usize| (self.ratio(i)[0] + 2) * self.planes.sizes[i] <= INDEX_32_LIMIT;
+        let fits = |i: usize| {
+            let [times, _, over] = self.ratio(i);
+            over.max((times + 2) * self.planes.sizes[i]) <= INDEX_32_LIMIT
+        };
         self.planes.fits_32_bits() && (0..3).all(fits)
     }
 

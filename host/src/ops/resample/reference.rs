@@ -1,6 +1,6 @@
 //! Resizing and padding.
 
-use super::{MOST_SCALED, Pad, Padding, Resize};
+use super::{MOST_SCALED, Pad, Padding, Resize, UNIT};
 
 /// The elements of an image that make the one at `index` of the output, each with its weight. The two
 /// have those shapes.
@@ -22,11 +22,15 @@ pub fn resize_sources(
             }
             (false, _) => return vec![(at * from / to, 1.0)],
             (true, true) => (at * (from - 1), (to - 1).max(1)),
+            (true, false) if !op.scales.is_empty() => {
+                let scale = op.scales[axis - 2] as u128;
+                (((2 * at + 1) * UNIT as u128).saturating_sub(scale), 2 * scale)
+            }
             (true, false) => (((2 * at + 1) * from).saturating_sub(to), 2 * to),
         };
         let (first, rest) = (over / under, over % under);
         vec![
-            (first, (under - rest) as f64 / under as f64),
+            (first.min(from - 1), (under - rest) as f64 / under as f64),
             ((first + 1).min(from - 1), rest as f64 / under as f64),
         ]
     };

@@ -1,0 +1,126 @@
+//! Copies of candle's crates, with our files and edits.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use toml_edit::{Array, DocumentMut, InlineTable, value};
+use walkdir::WalkDir;
+
+/// The releases of candle that the edits fit.
+pub const VERSIONS: &[&str] = &["0.11.1"];
+pub const CRATES: [&str; 2] = ["candle-core", "candle-nn"];
+const BACKEND: &str = "tilekit-candle-backend";
+
+/// The features for candle's own CUDA backend. A project may still name them, and they then do nothing.
+const CUDA_FEATURES: [&str; 4] = ["cuda", "cudnn", "cutile", "nccl"];
+
+/// A crate, a file, the text to find, how often it is there, and what replaces it, where `@` is that text.
+#[rustfmt::skip]
+const EDITS: &[(&str, &str, &str, usize, &str)] = &[
+    ("candle-core", "utils.rs", r#"cfg!(feature = "cuda")"#, 1, "crate::CudaDevice::is_available()"),
+    ("candle-core", "conv.rs", "if groups == 1 {", 3,
+        "if groups > 1 && self.device().is_cuda() { self.apply_op2(kernel, crate::cuda::Params::in_groups(&params, groups)) } else @"),
+    ("candle-core", "sort.rs", "CustomOp1 for ArgSort {", 1, "@ crate::on_tilekit!(self, argsort[], self.asc);"),
+    ("candle-core", "quantized/dummy_cuda.rs", "use super::GgmlDType;", 1, "@ use crate::cuda::no_quantised_tensors;"),
+    ("candle-core", "quantized/dummy_cuda.rs", "Error::NotCompiledWithCudaSupport", 13, "no_quantised_tensors()"),
+    ("candle-nn", "ops.rs", "for Sigmoid {", 1, "@ candle::on_tilekit!(self, unary[], Elementwise::Sigmoid, [0.0; 2]);"),
+    ("candle-nn", "ops.rs", "for SoftmaxLastDim {", 1, "@ candle::on_tilekit!(self, softmax[]);"),
+    ("candle-nn", "ops.rs", "for RmsNorm {", 1, "@ candle::on_tilekit!(self, rms_norm[w wl], self.eps);"),
+    ("candle-nn", "ops.rs", "for LayerNorm {", 1, "@ candle::on_tilekit!(self, layer_norm[w wl, b bl], self.eps);"),
+    ("candle-nn", "rotary_emb.rs", "for RotaryEmb {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::Halves);"),
+    ("candle-nn", "rotary_emb.rs", "for RotaryEmbI {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::Interleaved);"),
+    ("candle-nn", "rotary_emb.rs", "for RotaryEmbThd {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::PositionsFirst);"),
+];
+
+/// Where the patched candle finds tilekit.
+pub enum Source {
+    Registry,
+    /// The backend's folder.
+    Path(String),
+    Git(String),
+}
+
+impl Source {
+    pub fn checkout(path: &Path) -> Result<Self> {
+        let backend = std::path::absolute(path)?.join("candle-backend");
+        ensure!(
+            backend.join("Cargo.toml").is_file(),
+            "{} is no checkout of tilekit",
+            path.display()
+        );
+        Ok(Self::Path(backend.to_str().context("the checkout's path is not UTF-8")?.into()))
+    }
+
+    /// Our file in candle-core fits one version of the backend.
+    fn dependency(&self) -> InlineTable {
+        let place = match self {
+            Self::Registry => None,
+            Self::Path(path) => Some(("path", &**path)),
+            Self::Git(url) => Some(("git", &**url)),
+        };
+        [("version", concat!("=", env!("CARGO_PKG_VERSION")))].into_iter().chain(place).collect()
+    }
+}
+
+/// Writes a patched copy of the crate `name` that is in `from`.
+pub fn write(name: &str, from: &Path, to: &Path, source: &Source) -> Result<()> {
+    let is_wanted = |path: &Path| {
+        !["benches", "examples", "tests"].iter().any(|folder| path == from.join(folder))
+    };
+    for entry in WalkDir::new(from).into_iter().filter_entry(|entry| is_wanted(entry.path())) {
+        let entry = entry?;
+        let within = entry.path().strip_prefix(from)?;
+        if entry.file_type().is_dir() {
+            fs::create_dir(to.join(within))?;
+        } else if within.extension().is_some_and(|extension| extension == "rs") {
+            fs::write(to.join(within), edited(name, within, fs::read_to_string(entry.path())?)?)?;
+        } else {
+            fs::write(to.join(within), fs::read(entry.path())?)?;
+        }
+    }
+
+    let mut manifest: DocumentMut = fs::read_to_string(to.join("Cargo.toml"))?.parse()?;
+    for key in ["bench", "dev-dependencies", "example", "test"] {
+        manifest.remove(key);
+    }
+    for feature in CUDA_FEATURES {
+        manifest["features"][feature] = value(Array::new());
+    }
+    if let Some(dependencies) = manifest["dependencies"].as_table_like_mut() {
+        for toolkit in ["candle-kernels", "cudarc", "cutile"] {
+            dependencies.remove(toolkit);
+        }
+    }
+    // Cargo silences only the crates of a registry.
+    manifest["lints"] =
+        value(InlineTable::from_iter([("rust", InlineTable::from_iter([("warnings", "allow")]))]));
+    if name == "candle-core" {
+        manifest["dependencies"][BACKEND] = value(source.dependency());
+        manifest["package"]["build"] = value("build.rs");
+        manifest["package"]["links"] = value("candle-tilekit");
+        fs::write(to.join("build.rs"), include_str!("../files/build.rs"))?;
+        fs::write(to.join("src/dummy_cuda_backend.rs"), include_str!("../files/backend.rs"))?;
+    }
+    Ok(fs::write(to.join("Cargo.toml"), manifest.to_string())?)
+}
+
+fn edited(name: &str, file: &Path, mut text: String) -> Result<String> {
+    for &(_, _, anchor, count, new) in
+        EDITS.iter().filter(|edit| edit.0 == name && file == Path::new("src").join(edit.1))
+    {
+        ensure!(
+            text.matches(anchor).count() == count,
+            "{name}'s {} is not as it was published",
+            file.display()
+        );
+        text = text.replace(anchor, &new.replace('@', anchor));
+    }
+    // Its macro names the feature of the crate that calls it.
+    if file.ends_with("test_utils.rs") {
+        return Ok(text);
+    }
+    Ok(CUDA_FEATURES
+        .iter()
+        .fold(text, |text, feature| text.replace(&format!("feature = \"{feature}\""), "any()")))
+}

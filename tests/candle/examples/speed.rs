@@ -1,0 +1,48 @@
+//! Times one model at its real size on `Device::Cuda`. It is plain candle, so it also runs on candle's own backend.
+
+#[path = "../tests/backend/models.rs"]
+mod models;
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use candle_core::{DType, Device};
+
+/// Each has the type that candle's example for it uses on a GPU.
+const MODELS: [(&str, models::Load, DType); 8] = [
+    ("bert", models::bert, DType::F32),
+    ("resnet", models::resnet, DType::F32),
+    ("convnext", models::convnext, DType::F32),
+    ("vit", models::vit, DType::F32),
+    ("whisper", models::whisper, DType::F32),
+    ("llama-prefill", models::llama_prefill, DType::F16),
+    ("llama-decoding", models::llama_decoding, DType::F16),
+    ("unet", models::unet, DType::F16),
+];
+const PASSES: usize = 15;
+
+fn main() -> Result<()> {
+    let name = std::env::args().nth(1).unwrap_or_default();
+    let found = MODELS.iter().find(|model| model.0 == name);
+    let &(_, load, dtype) =
+        found.with_context(|| format!("name one of {:?}", MODELS.map(|model| model.0)))?;
+    let device = Device::new_cuda(0)?;
+    let mut pass = load(models::weights(dtype, &device), true)?;
+    device.synchronize()?;
+
+    let (mut times, mut size) = (Vec::new(), None);
+    for _ in 0..=PASSES {
+        let start = Instant::now();
+        let output = pass()?;
+        device.synchronize()?;
+        times.push(start.elapsed().as_secs_f64() * 1e3);
+        size.get_or_insert(output.to_dtype(DType::F32)?.abs()?.mean_all()?.to_scalar::<f32>()?);
+    }
+    let (first, size) = (times.remove(0), size.context("there was a pass")?);
+    times.sort_by(f64::total_cmp);
+    println!(
+        "{name}: median {:.2} ms, first {first:.0} ms, mean magnitude {size:.4}",
+        times[PASSES / 2]
+    );
+    Ok(())
+}
