@@ -19,7 +19,6 @@ FAMILIES: list[tuple[str, str, str, Callable[[str], bool]]] = [
     ("Softmax", "torch.compile", "rows.txt", lambda case: "softmax" in case),
     ("Norms", "torch.compile", "rows.txt", lambda case: "norm" in case),
     ("Reductions", "torch.compile", "rows.txt", lambda case: "reduce" in case),
-    ("Maps, indices, pooling", "torch.compile", "maps.txt", lambda _: True),
     ("GEMM f32", "cuBLAS", "gemm-f32.txt", lambda _: True),
     ("GEMM f32, split", "cuBLAS", "gemm-more.txt", lambda case: "split" in case),
     # cuBLAS is five times slower on this one's odd rows, which would flatter the mean.

@@ -77,9 +77,13 @@ fn no_layer_calls_a_method_that_a_later_one_adds() {
     assert!(added.iter().any(|name| *name == "gemm"));
     for (nth, files) in all.iter().enumerate() {
         for (path, tokens) in files {
-            for call in tokens.windows(3).filter(|it| it[0] == "." && it[2] == "(") {
-                let is_later = added.contains(&call[1]) && first_definitions[&call[1]] > nth;
-                assert!(!is_later, "{path:?} calls {}", call[1]);
+            for call in tokens.windows(4).filter(|it| it[1] == "." && it[3] == "(") {
+                // The standard library has these too, so only their receiver tells.
+                if ["map", "fill"].contains(&&*call[2]) && call[0] != "stream" {
+                    continue;
+                }
+                let is_later = added.contains(&call[2]) && first_definitions[&call[2]] > nth;
+                assert!(!is_later, "{path:?} calls {}", call[2]);
             }
         }
     }

@@ -100,7 +100,6 @@ pub struct Dispatch {
     /// The offsets of the tensor maps in its arguments.
     pub maps: Vec<usize>,
     /// Whether it accesses elements that are smaller than those of its instance's types.
-    #[cfg_attr(not(feature = "emulator"), expect(dead_code, reason = "only the emulator checks"))]
     pub is_narrow: bool,
 }
 

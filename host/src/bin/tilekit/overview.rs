@@ -36,10 +36,10 @@ impl Overview {
 impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "device: {}", self.device)?;
-        writeln!(f, "{:16}{:>8}{:>8}{:>11}", "operation", "passed", "failed", "instances")?;
-        for Row { operation, passed, failed, instances } in &self.rows {
-            writeln!(f, "{operation:16}{passed:8}{failed:8}{:11}", instances.len())?;
-        }
-        write!(f, "Redirect the output, or add --json, for a line about each case.")
+        let hint = "(a pipe or --json lists each case)";
+        write!(f, "{:16}{:>8}{:>8}{:>11}  {hint}", "operation", "passed", "failed", "instances")?;
+        self.rows.iter().try_for_each(|Row { operation, passed, failed, instances }| {
+            write!(f, "\n{operation:16}{passed:8}{failed:8}{:11}", instances.len())
+        })
     }
 }

@@ -39,7 +39,9 @@ impl Indexed {
             DType::I32 => i32::MAX.into(),
             DType::I64 => i64::MAX,
             other => {
-                return Err(Error::invalid(format!("indices are u8, u32, i32 or i64, not {other}")));
+                return Err(Error::invalid(format!(
+                    "indices are u8, u32, i32 or i64, not {other}"
+                )));
             }
         };
         let (rank, axis) = (x.shape().len(), rows::axis_of(x, axis)?);
