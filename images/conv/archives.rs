@@ -76,6 +76,8 @@
     ("sm_90a", "conv_narrow.sm_90a", include_bytes!("sm_90a/conv_narrow.sm_90a.tar.xz")),
     ("sm_90a", "conv_ragged", include_bytes!("sm_90a/conv_ragged.tar.xz")),
     ("sm_90a", "conv_ragged.sm_90a", include_bytes!("sm_90a/conv_ragged.sm_90a.tar.xz")),
+    ("sm_90a", "conv_split", include_bytes!("sm_90a/conv_split.tar.xz")),
+    ("sm_90a", "conv_split.sm_90a", include_bytes!("sm_90a/conv_split.sm_90a.tar.xz")),
     ("sm_90a", "conv_vector", include_bytes!("sm_90a/conv_vector.tar.xz")),
     ("sm_90a", "conv_vector.sm_90a", include_bytes!("sm_90a/conv_vector.sm_90a.tar.xz")),
     ("sm_90a", "manifest.tsv", include_bytes!("sm_90a/manifest.tsv")),
