@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use toml_edit::{Document, Item};
 
-/// The folder of the copies, beside the manifest. A workspace's `members = ["*"]` passes over a hidden one.
+/// The folder of the copies, beside the manifest.
 pub const FOLDER: &str = ".tilekit";
 const HEADER: &str = "[patch.crates-io]";
 const MARK: &str = " # cargo tilekit patch-candle";
