@@ -87,11 +87,11 @@ impl View<'_> {
         let agrees = |(&from, &to): (&usize, &usize)| {
             let in_f32 =
                 |at: usize| ((at as f32 * (from as f32 / to as f32)) as usize).min(from - 1);
-            let is_exact = from == 0 || (to % from == 0 && (to / from).is_power_of_two());
+            let is_exact = to % from == 0 && (to / from).is_power_of_two();
             is_exact
                 || (from.max(to) < 1 << 23 && (0..to).all(|at| pixel(at, from, to) == in_f32(at)))
         };
-        if own.iter().zip(sizes).all(agrees) || own.contains(&0) {
+        if own.contains(&0) || own.iter().zip(sizes).all(agrees) {
             return self.device.produce(self.dtype(), &[planes, sizes].concat(), |stream, y| {
                 Resize::nearest().run(stream, &self.tensor, y)
             });

@@ -101,8 +101,19 @@ impl Matrix {
 
     /// Whether an operand has vectors of `width` along the rows (0) or the columns (1).
     pub fn has_vectors(&self, operand: usize, side: usize, width: usize) -> bool {
+        self.has_vectors_in(operand, &self.axes(operand), side, width)
+    }
+
+    /// The same, if the operand had those `axes`.
+    pub fn has_vectors_in(
+        &self,
+        operand: usize,
+        axes: &[Own; 2],
+        side: usize,
+        width: usize,
+    ) -> bool {
         self.desc(operand).is_none_or(|desc| {
-            let (axes, bytes) = (self.axes(operand), desc.alignment());
+            let bytes = desc.alignment();
             let alignment =
                 if bytes >= WIDEST_ACCESS { width } else { bytes / desc.dtype().bytes() };
             let all = axes[side].iter().chain(&axes[1 - side]).copied();

@@ -11,7 +11,6 @@ use tilekit_kernels::grid::thread_tile::{Spaced, Spacing, ThreadTiles, Tiling};
 use tilekit_kernels::layout::{Divisor, Radix};
 use tilekit_kernels::tile::Tensor;
 
-use super::axes::{vectorises, volume};
 use super::cost::tiles;
 use super::rows::{LEAD_BYTES, Matrix};
 use crate::base::{DType, Result, TensorDesc};
@@ -83,17 +82,17 @@ impl Matrix {
     pub fn spacing(&self, operand: usize, tiling: &Tiling) -> Spacing {
         let (side, width) =
             (usize::from(tiling.cross_vector == 1), tiling.vector * tiling.cross_vector);
-        let Some(desc) = self.desc(operand).filter(|_| width > 1) else { return Spacing::Vectors };
+        if width == 1 || self.desc(operand).is_none() {
+            return Spacing::Vectors;
+        }
         let mut axes = self.axes(operand);
         // A kernel takes the ragged end of a single axis by elements.
         if let [(length, _)] = &mut axes[side][..] {
             *length = tiles(*length, width) * width as i64;
         }
-        let (bytes, all) = (desc.alignment(), axes[side].iter().chain(&axes[1 - side]).copied());
-        let alignment = if bytes >= WIDEST_ACCESS { width } else { bytes / desc.dtype().bytes() };
         match axes[side].first() {
             Some(&(length, 0)) if length % width as i64 == 0 => Spacing::Repeats,
-            _ if volume(&axes[side]) % width as i64 == 0 && vectorises(all, width, alignment) => {
+            _ if self.has_vectors_in(operand, &axes, side, width) => {
                 let is_dense = side == 1 && axes[1].len() == 1 && self.lengths()[0] == 1;
                 if is_dense { Spacing::Dense } else { Spacing::Vectors }
             }
