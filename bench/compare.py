@@ -1,6 +1,7 @@
 """Times tilekit and PyTorch in turn on case files, and saves the results as JSON."""
 
 import argparse
+import dataclasses
 import json
 import statistics
 from pathlib import Path
@@ -17,6 +18,8 @@ GIB_OF_F32 = 1 << 28
 def measure(tilekit: Tilekit, line: str, peer: peers.Peer, compiled: bool) -> dict[str, Any]:
     """Alternates, because a card's speed drifts. The first round checks tilekit's result."""
     timers = {"torch": peers.Timer(peer)}
+    for name, function in peer.others.items():
+        timers[name] = peers.Timer(dataclasses.replace(peer, function=function))
     if compiled and not peer.flops:
         timers["compiled"] = peers.Timer(peer, compiled=True)
     rounds = []

@@ -6,11 +6,12 @@ import math
 import re
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import elementwise
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 torch.backends.cuda.matmul.allow_tf32 = False
 torch._dynamo.config.recompile_limit = 256
@@ -42,6 +43,8 @@ class Peer:
     moved: int
     """Each input once and each output once, in bytes."""
     flops: int = 0
+    others: dict[str, Callable[..., torch.Tensor]] = field(default_factory=dict)
+    """More peers for the same operands, by name."""
 
 
 def dims(text: str) -> Shape:
@@ -67,8 +70,9 @@ def parse(line: str) -> argparse.Namespace:
         parser.add_argument("--" + name, action="store_true")
     for name in ("add", "descending", "ceil", "count-pad", "align-corners", "interleaved"):
         parser.add_argument("--" + name, action="store_true")
-    for name in ("out-channels", "top"):
+    for name in ("out-channels", "top", "kv-heads", "page-size"):
         parser.add_argument("--" + name, type=int)
+    parser.add_argument("--causal", action="store_true")
     parser.add_argument("--alpha", type=float, default=1.0)
     parser.add_argument("--beta", type=float, default=0.0)
     parser.add_argument("--pass", dest="gives", default="forward")
@@ -250,9 +254,35 @@ def thread_tiles(case: argparse.Namespace) -> Peer:
     return Peer(function, operands, sum(read) + written)
 
 
+def attention(case: argparse.Namespace) -> Peer:
+    """cuDNN and FlashAttention-2, with no pages. A few queries are timed with no causal mask."""
+    (batch, heads, queries, keys, size), dtype = case.size, TYPES[case.dtype]
+    kv_heads, is_causal = case.kv_heads or heads, case.causal and queries == keys
+    shapes = [(batch, queries, heads, size), *[(batch, keys, kv_heads, size)] * 2]
+
+    def operands() -> tuple[torch.Tensor, ...]:
+        # As the command's are. The values decide how much power a card draws.
+        tensors = (torch.empty(shape, dtype=dtype, device="cuda") for shape in shapes)
+        return tuple(each.uniform_(-1, 1).transpose(1, 2) for each in tensors)
+
+    def on(backend: SDPBackend) -> Callable[..., torch.Tensor]:
+        def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+            with sdpa_kernel(backend):
+                return F.scaled_dot_product_attention(
+                    q, k, v, is_causal=is_causal, enable_gqa=kv_heads != heads
+                )
+
+        return attend
+
+    moved = 2 * (math.prod(shapes[0]) + math.prod(shapes[1])) * dtype.itemsize
+    flops = 4 * batch * heads * queries * keys * size // (1 + is_causal)
+    others = {"flash": on(SDPBackend.FLASH_ATTENTION)}
+    return Peer(on(SDPBackend.CUDNN_ATTENTION), operands, moved, flops, others)
+
+
 def build(line: str) -> Peer:
     case = parse(line)
-    peers = {"copy": copy, "gemm": gemm, "conv": conv, "conv-transpose": conv}
+    peers = {"copy": copy, "gemm": gemm, "conv": conv, "conv-transpose": conv, "attention": attention}
     peers |= dict.fromkeys(ROWS, rows) | dict.fromkeys(elementwise.FUNCTIONS, thread_tiles)
     return peers.get(case.op, windowed)(case)
 

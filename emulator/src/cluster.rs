@@ -8,6 +8,7 @@ use super::mbarrier::Mbarrier;
 use super::memory::{Memory, Refusal};
 use super::races::{Kind, Order};
 use super::schedule::Job;
+use super::tensor_cores::PendingAcc;
 use super::trace::Trace;
 
 /// What a thread did wrong, or else what it asked for.
@@ -43,8 +44,8 @@ pub struct Lane {
     pub b: Words,
     pub fragments: [[u32; 8]; 2],
     pub acc: [u64; 8],
-    /// Its accumulators while `wgmma`s have them, each with its address. The latest `wgmma`'s is first.
-    pub pending_accs: Vec<(usize, Vec<f32>)>,
+    /// Its accumulators while `wgmma`s have them. The latest `wgmma`'s is first.
+    pub pending_accs: Vec<PendingAcc>,
     /// Whether it has let them start.
     pub is_fenced: bool,
     pub wgmmas: CommitGroups,

@@ -17,6 +17,25 @@ pub struct Wgmma {
     descriptors: [u64; 2],
     k_major: [bool; 2],
     accumulates: bool,
+    has_a_in_registers: bool,
+}
+
+/// An accumulator that `wgmma`s have. Until it is awaited its registers hold a NaN that names it, so an early
+/// read shows in the result.
+#[derive(Clone)]
+pub struct PendingAcc {
+    nan: u32,
+    sums: Vec<f32>,
+    /// The groups that have been committed since its last `wgmma`.
+    commits: usize,
+}
+
+/// NaNs that no product gives.
+const NAMES: Range<u32> = 0x7fc0_1d00..0x7fc0_1e00;
+
+/// The lane of a quad, and its value, that hold index `k` of a 16-bit operand, where a quad has `rows` rows.
+fn short_holder(k: usize, rows: usize, row: usize) -> (usize, usize) {
+    (k / 2 % 4, 2 * (k / 8 * rows + row) + k % 2)
 }
 
 /// The `nth` value of some registers.
@@ -47,11 +66,7 @@ fn add_truncating(sum: f32, products: impl Iterator<Item = f64>) -> f32 {
 /// `mma.sync`.
 pub fn multiply(format: Format, lanes: &mut [Lane]) {
     let is_short = matches!(format, Format::F16 | Format::Bf16);
-    // The lane of a quad, and its value, that hold an index along K, where a quad has `rows` rows.
-    let holder = |k: usize, rows: usize, row: usize| match is_short {
-        true => (k / 2 % 4, 2 * (k / 8 * rows + row) + k % 2),
-        false => (k, row),
-    };
+    let holder = |k, rows, row| if is_short { short_holder(k, rows, row) } else { (k, row) };
     for (lane, nth) in (0..32).flat_map(|lane| (0..4).map(move |nth| (lane, nth))) {
         let ((row, column), sum) = (acc_coord(lane, nth), lanes[lane].acc[nth]);
         let pairs = (0..if is_short { 16 } else { 4 }).map(|k| {
@@ -99,12 +114,19 @@ impl Cluster {
     /// One warp's 16 rows of a `wgmma`. Its first thread reads for them all.
     pub fn wgmma(&mut self, threads: Range<usize>, wgmma: Wgmma) -> Checked {
         let (first, columns) =
-            (threads.start, 2 * self.lanes[threads.start].pending_accs[0].1.len());
+            (threads.start, 2 * self.lanes[threads.start].pending_accs[0].sums.len());
         let own = first / 32 % 4 * 16;
-        let a_rows = self.operand(first, &wgmma, 0, own..own + 16)?;
+        let held = |row: usize, k| {
+            let (lane, nth) = short_holder(k, 2, row / 8);
+            value(wgmma.format, self.lanes[first + row % 8 * 4 + lane].a, nth)
+        };
+        let a_rows = match wgmma.has_a_in_registers {
+            true => (0..16).map(|row| from_fn(|k| held(row, k))).collect(),
+            false => self.operand(first, &wgmma, 0, own..own + 16)?,
+        };
         let b_rows = self.operand(first, &wgmma, 1, 0..columns)?;
         for (lane, held) in self.lanes[threads].iter_mut().enumerate() {
-            for (nth, sum) in held.pending_accs[0].1.iter_mut().enumerate() {
+            for (nth, sum) in held.pending_accs[0].sums.iter_mut().enumerate() {
                 let (row, column) = acc_coord(lane, nth);
                 let products = a_rows[row].iter().zip(&b_rows[column]).map(|(a, b)| a * b);
                 *sum = add_truncating(if wgmma.accumulates { *sum } else { 0.0 }, products);
@@ -152,6 +174,26 @@ impl Cluster {
 }
 
 impl Thread<'_> {
+    #[track_caller]
+    fn start_wgmma(self, wgmma: Wgmma, acc: &mut [f32]) {
+        self.checked(|cluster| {
+            let lane = &mut cluster.lanes[self.number];
+            let all = &mut lane.pending_accs;
+            match all.iter().position(|pending| pending.nan == acc[0].to_bits()) {
+                Some(place) => all.swap(0, place),
+                None => {
+                    let nan = NAMES.into_iter().find(|&nan| all.iter().all(|it| it.nan != nan));
+                    let nan = nan.ok_or("it leaves too many accumulators unawaited")?;
+                    all.insert(0, PendingAcc { nan, sums: acc.into(), commits: 0 });
+                }
+            }
+            all[0].commits = 0;
+            acc.fill(f32::from_bits(all[0].nan));
+            lane.is_fenced.then_some(()).ok_or("it starts a product without `wgmma_fence`".into())
+        });
+        self.together(Together::Wgmma(wgmma));
+    }
+
     fn hold(self, fragments: [&[u32]; 2]) {
         let widened = |words: &[u32]| from_fn(|nth| words.get(nth).copied().unwrap_or(0));
         self.with_lane(|lane| lane.fragments = fragments.map(widened));
@@ -206,7 +248,6 @@ impl MatrixCores for Thread<'_> {
         self.with_lane(|lane| lane.is_fenced = true);
     }
 
-    /// The accumulator are NaN until they are awaited, so that an early read shows in the result.
     unsafe fn wgmma<const N: usize, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
         self,
         format: Format,
@@ -214,36 +255,42 @@ impl MatrixCores for Thread<'_> {
         acc: &mut [f32],
         accumulates: bool,
     ) {
-        let acc = &mut acc[..N / 2];
-        self.checked(|cluster| {
-            let lane = &mut cluster.lanes[self.number];
-            let (all, address) = (&mut lane.pending_accs, acc.as_ptr().addr());
-            match all.iter().position(|pending| pending.0 == address) {
-                Some(place) => all.swap(0, place),
-                None => all.insert(0, (address, acc.into())),
-            }
-            lane.is_fenced.then_some(()).ok_or("it starts a product without `wgmma_fence`".into())
-        });
-        acc.fill(f32::NAN);
         let k_major = [A_K_MAJOR, B_K_MAJOR];
-        self.together(Together::Wgmma(Wgmma { format, descriptors, k_major, accumulates }));
+        let wgmma = Wgmma { format, descriptors, k_major, accumulates, has_a_in_registers: false };
+        self.start_wgmma(wgmma, &mut acc[..N / 2]);
+    }
+
+    unsafe fn wgmma_from_registers<const N: usize>(
+        self,
+        format: Format,
+        (a, b_descriptor): (Words, u64),
+        acc: &mut [f32],
+    ) {
+        self.with_lane(|lane| lane.a = a);
+        let (descriptors, k_major) = ([0, b_descriptor], [true, false]);
+        let wgmma =
+            Wgmma { format, descriptors, k_major, accumulates: true, has_a_in_registers: true };
+        self.start_wgmma(wgmma, &mut acc[..N / 2]);
     }
 
     fn wgmma_commit(self) {
-        self.with_lane(|lane| lane.wgmmas.commit());
+        self.with_lane(|lane| {
+            lane.wgmmas.commit();
+            lane.pending_accs.iter_mut().for_each(|pending| pending.commits += 1);
+        });
     }
 
     fn wgmma_wait(self, pending: usize, acc: &mut [f32]) {
         self.checked(|cluster| {
             let lane = &mut cluster.lanes[self.number];
-            let ended = lane.wgmmas.end(pending);
-            if pending == 0 && lane.wgmmas.is_idle() {
-                for (address, sums) in lane.pending_accs.drain(..) {
-                    let first = address.wrapping_sub(acc.as_ptr().addr()) / size_of::<f32>();
-                    acc.iter_mut().skip(first).zip(sums).for_each(|(to, sum)| *to = sum);
-                }
+            lane.pending_accs.retain(|PendingAcc { nan, sums, commits }| {
+                let first = acc.iter().position(|it| it.to_bits() == *nan);
+                let Some(first) = first.filter(|_| *commits > pending) else { return true };
+                acc[first..].iter_mut().zip(sums).for_each(|(to, sum)| *to = *sum);
                 lane.is_fenced = false;
-            }
+                false
+            });
+            let ended = lane.wgmmas.end(pending);
             cluster.give_back(self.number, ended)
         });
         self.together(Together::Barrier);

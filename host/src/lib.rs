@@ -1,4 +1,4 @@
-//! GPU kernels written in Rust, with no vendor toolkit: GEMM, convolution, maps, norms, reductions, indexing,
+//! GPU kernels written in Rust, with no vendor toolkit: GEMM, convolution, attention, maps, norms, reductions, indexing,
 //! sorting, pooling, col2im, im2col, N-d copies and conversions.
 //!
 //! ```

@@ -212,12 +212,15 @@ impl<S: Scalars> Launches<S> {
         let kept = watch.clone();
         stream.enqueue(&tensors, move |backend, stream, regions| {
             let binding = Binding { addresses: &addresses, workspace, scalars, report };
-            let slot = kept.iter().map(|watch| Region { span: watch.span(), writable: true });
-            let regions = PerOperand::from_iter(regions.iter().cloned().chain(slot));
+            let with_slot = kept.as_ref().map(|watch| {
+                let slot = Region { span: watch.span(), writable: true };
+                PerOperand::from_iter(regions.iter().cloned().chain([slot]))
+            });
+            let regions = with_slot.as_deref().unwrap_or(regions);
             launches.iter().try_for_each(|(launch, loaded)| {
                 // SAFETY: by the caller, and by the contract of `Implements`.
                 (launch.arguments)(&binding, &mut |args| unsafe {
-                    backend.launch(stream, (&launch.dispatch, *loaded), args, &regions)
+                    backend.launch(stream, (&launch.dispatch, *loaded), args, regions)
                 })
             })
         })?;

@@ -73,7 +73,7 @@ pub trait AsyncCopy: Copy {
     }
 
     /// Commits the copies started since the last call as a group, and waits until at most `pending`
-    /// groups, 0 to 2, are running.
+    /// groups, 0 to 4, are running.
     fn cp_async_wait(self, pending: usize) {
         absent()
     }

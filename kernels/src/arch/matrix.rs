@@ -67,11 +67,19 @@ pub trait MatrixCores: Copy {
     /// Ends a run of 16-bit MFMAs with the wait states that gfx950 needs. LLVM leaves one fewer.
     fn end_mfmas(self) {}
 
+    /// On AMD, keeps LLVM from moving any instruction across it.
+    fn scheduling_barrier(self) {}
+
     /// AMD's WMMA: adds a 16x16x16 product to `acc`. A fragment is 8 words on RDNA3, and 4 on
     /// RDNA4.
     #[track_caller]
     fn wmma(self, format: Format, a: &[u32], b: &[u32], acc: [f32; 8]) -> [f32; 8] {
         absent()
+    }
+
+    /// A matrix descriptor whose address counts from the start of shared memory, as `wgmma` takes it.
+    fn place_descriptor(self, descriptor: u64) -> u64 {
+        descriptor
     }
 
     /// `wgmma.fence`: orders this thread's accesses to the accumulator before the `wgmma` that
@@ -83,7 +91,7 @@ pub trait MatrixCores: Copy {
 
     /// Hopper's `wgmma`: starts a product of 64 rows, `N` columns and 32 bytes of K,
     /// which replaces `acc` unless it `accumulates`. `N` is twice its length: a multiple of 16, up to 256. The
-    /// addresses in `descriptors` count from the start of shared memory.
+    /// `descriptors` have been [placed](Self::place_descriptor).
     ///
     /// # Safety
     /// The operands are in bounds. Nothing writes them, or touches `acc`, until it is awaited.
@@ -98,13 +106,31 @@ pub trait MatrixCores: Copy {
         absent()
     }
 
+    /// [`wgmma`](Self::wgmma) in 16 bits with A in registers, as [`mma`](Self::mma) takes it, and an
+    /// MN-major B. It accumulates.
+    ///
+    /// # Safety
+    /// As `wgmma`.
+    #[track_caller]
+    unsafe fn wgmma_from_registers<const N: usize>(
+        self,
+        format: Format,
+        (a, b_descriptor): (Words, u64),
+        acc: &mut [f32],
+    ) {
+        absent()
+    }
+
+    /// Has the compiler compute `values` before this, and use them only after it.
+    fn pin(self, values: &mut [f32]) {}
+
     /// Makes a group of the `wgmma`s started since the last call.
     fn wgmma_commit(self) {
         absent()
     }
 
-    /// Waits until at most `pending` batches, 0 or 1, are running. With 0, `acc` may be read
-    /// again.
+    /// Waits until at most `pending` groups, 0 or 1, are running. `acc` is the accumulator of those that
+    /// have then ended, and may be read again.
     #[track_caller]
     fn wgmma_wait(self, pending: usize, acc: &mut [f32]) {
         absent()

@@ -142,6 +142,15 @@ pub trait Gpu: MatrixCores + AsyncCopy + Converter {
     #[track_caller]
     fn shuffle(self, value: u32, lane: u32) -> u32;
 
+    /// [`shuffle`](Self::shuffle) from the lane whose number differs in the bits of `mask`. On NVIDIA, that number takes
+    /// no register.
+    #[doc(hidden)]
+    #[inline]
+    #[track_caller]
+    fn shuffle_xor(self, value: u32, mask: u32) -> u32 {
+        self.shuffle(value, (self.thread() & (self.lanes() - 1)) ^ mask)
+    }
+
     /// `griddepcontrol.wait`: waits until the launches before this one have ended. A kernel that
     /// uses [programmatic dependent launch](crate::instance::Kernel::STARTS_EARLY) calls it before
     /// it touches global memory.

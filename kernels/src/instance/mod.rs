@@ -180,7 +180,7 @@ macro_rules! tiling {
     (
         $(#[$doc:meta])*
         pub struct Tiling { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* }
-        $(extents($($extent:ident),*);)?
+        $(extents($($extent:ident $(.$rounding:ident())?),*);)?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
@@ -196,7 +196,7 @@ macro_rules! tiling {
 
             #[doc(hidden)]
             pub const fn extents(&self) -> [usize; 10] {
-                $crate::instance::extents(&[$($(self.$extent),*)?])
+                $crate::instance::extents(&[$($(self.$extent $(.$rounding())?),*)?])
             }
         }
 

@@ -56,14 +56,21 @@ impl KTile {
     /// Hopper's matrix descriptor for one step of the K tile that is `offset` bytes past `address`.
     #[inline]
     pub fn descriptor(&self, address: u32, offset: usize, step: usize) -> u64 {
-        const SWIZZLE_OF_128_BYTES: u64 = 1 << 62;
         let atom = self.k() * Self::ROW_BYTES;
         let step = step * if self.k_major { Self::ROW_BYTES } else { atom } / Self::STEPS;
-        let [start, atom, period] =
-            [offset + step, atom, Self::PERIOD * Self::ROW_BYTES].map(|bytes| bytes as u32 / 16);
+        Self::descriptor_at(address, offset + step, atom)
+    }
+
+    /// The one that starts `offset` bytes past `address`. If it is MN-major, its swizzle atoms are `apart` along
+    /// M or N.
+    #[inline]
+    pub(crate) fn descriptor_at(address: u32, offset: usize, apart: usize) -> u64 {
+        const SWIZZLE_OF_128_BYTES: u64 = 1 << 62;
+        let [start, apart, period] =
+            [offset, apart, Self::PERIOD * Self::ROW_BYTES].map(|bytes| bytes as u32 / 16);
         SWIZZLE_OF_128_BYTES
             | u64::from(period) << 32
-            | u64::from(address / 16 + (atom << 16 | start))
+            | u64::from(address / 16 + (apart << 16 | start))
     }
 }
 

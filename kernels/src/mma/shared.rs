@@ -58,6 +58,7 @@ pub fn wgmma<M: MmaInput, const N: usize, const A_K_MAJOR: bool, const B_K_MAJOR
     let own = stage + row * KTile::ROW_BYTES as u32;
     for step in 0..KTile::STEPS {
         let at = [a.descriptor(own, offsets[0], step), b.descriptor(stage, offsets[1], step)];
+        let at = at.map(|descriptor| gpu.place_descriptor(descriptor));
         // SAFETY: the launch has the shared memory for the kernel's K tiles, and the emulator holds
         // the kernel to its waits.
         unsafe { gpu.wgmma::<N, A_K_MAJOR, B_K_MAJOR>(M::FORMAT, at, acc, accumulates || step > 0) }

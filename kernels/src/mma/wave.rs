@@ -7,7 +7,7 @@
 use core::array::from_fn;
 
 use super::Formatted;
-use crate::arch::{Format, Gpu, Words};
+use crate::arch::{Arch, Format, Gpu, Vendor, Words};
 use crate::element::{Element, bf16, cast, f16};
 use crate::instance::{Const, Extent};
 use crate::math::fma;
@@ -46,6 +46,36 @@ pub trait WaveAtom: Copy + 'static {
     #[track_caller]
     fn multiply(gpu: impl Gpu, format: Format, a: [u32; 8], b: [u32; 8], acc: [f32; 8])
     -> [f32; 8];
+}
+
+/// Evaluates `$body` with `$atom` naming the [`WaveAtom`] of the architecture of `$gpu`, which is one of `$archs`.
+macro_rules! with_atom {
+    ($gpu:expr, $archs:expr, |$atom:ident| $body:expr) => {
+        with_atom!(@ $gpu, $archs, $atom, $body,
+            Sm75: Nvidia<false>, Sm80 | Sm90a: Nvidia<true>, Gfx90a | Gfx942: Cdna, Gfx1100: Rdna<8>, Gfx1201: Rdna<4>)
+    };
+    (@ $gpu:expr, $archs:expr, $atom:ident, $body:expr, $($($arch:ident)|*: $type:ty),*) => {{
+        use $crate::arch::Arch;
+        use $crate::mma::wave::*;
+        match $gpu.arch() {
+            $($(Arch::$arch)|* if const { $(is_compiled(Arch::$arch, $archs))||* } => {
+                type $atom = $type;
+                $body
+            })*
+            _ => unreachable!("the kernel is not for this architecture"),
+        }
+    }};
+}
+pub(crate) use with_atom;
+
+/// Whether this build needs the code for `arch`, of a kernel for `archs`.
+pub(crate) const fn is_compiled(arch: Arch, archs: &[Arch]) -> bool {
+    let is_foreign = match arch.vendor() {
+        Vendor::Nvidia => cfg!(target_arch = "amdgpu"),
+        Vendor::Amd => cfg!(target_arch = "nvptx64"),
+    };
+    !is_foreign
+        && matches!(archs, [first, rest @ ..] if *first as u8 == arch as u8 || is_compiled(arch, rest))
 }
 
 /// Two `mma.sync`s of 16x8. Turing has none for bf16, and multiplies that with FMAs.

@@ -156,6 +156,8 @@ impl<'a, T: Float<Sum = f32>, I: Index, D: MatrixLayout<Index = I>, E: Epilogue>
                 None => self.send_elements::<U>(gpu, batch, [row, column]),
             }
             if overlap > 0 && past + I::count(width) > last {
+                // The last chunk reads addends where other lanes have just written this one.
+                gpu.wave_barrier();
                 shift(acc, overlap);
             } else {
                 shift(acc, width / 2);

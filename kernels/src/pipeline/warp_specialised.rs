@@ -139,5 +139,5 @@ fn set_max_registers(gpu: impl Gpu, registers: Option<usize>, grows: bool) {
             }
         };
     }
-    one_of!(40 56 88 96 104 136 152 160 208 224 232);
+    one_of!(24 32 40 56 88 96 104 136 152 160 208 224 232 240);
 }

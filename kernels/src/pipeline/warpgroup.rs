@@ -40,7 +40,7 @@ pub fn main_loop<M: MmaInput, I: Index>(
         gpu.wgmma_fence();
         start(stage.address, acc);
         gpu.wgmma_commit();
-        gpu.wgmma_wait(1, acc);
+        gpu.wgmma_wait(1, &mut []);
         if k > k_range.start {
             pipeline.release(gpu, last);
         }

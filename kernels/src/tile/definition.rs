@@ -7,12 +7,12 @@ use core::marker::PhantomData;
 use super::block::Config;
 use super::shared::{Pending, pitch};
 use super::{Axis, Block, In, Out, Setup, SharedTile, TileView};
-use crate::arch::{Arch, Gpu};
+use crate::arch::Gpu;
 use crate::collective::scratch_bytes;
 use crate::element::{DType, Element};
 use crate::instance::{Arguments, Extent, Kernel, Signature, Template};
 use crate::layout::{I32, Index};
-use crate::mma::wave::{Cdna, Nvidia, Rdna, WaveAtom};
+use crate::mma::wave::{Cdna, WaveAtom, with_atom};
 
 /// One instance of a `#[kernel]` that has that many axes, tensors and scalars.
 #[allow(missing_docs)]
@@ -88,23 +88,10 @@ impl<D: Definition<A, T, S>, const A: usize, const T: usize, const S: usize> Ker
     const SIGNATURE: Option<Signature> = Some(D::SIGNATURE);
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
-        const HAS_NVIDIA: bool = !cfg!(target_arch = "amdgpu");
-        const HAS_AMD: bool = !cfg!(target_arch = "nvptx64");
         if const { D::WavesN::IS_ABSENT } {
             return Self::run_with::<_, Cdna>(gpu, args);
         }
-        match gpu.arch() {
-            Arch::Sm75 if const { HAS_NVIDIA } => Self::run_with::<_, Nvidia<false>>(gpu, args),
-            Arch::Sm80 | Arch::Sm90a if const { HAS_NVIDIA } => {
-                Self::run_with::<_, Nvidia<true>>(gpu, args)
-            }
-            Arch::Gfx90a | Arch::Gfx942 if const { HAS_AMD } => {
-                Self::run_with::<_, Cdna>(gpu, args)
-            }
-            Arch::Gfx1100 if const { HAS_AMD } => Self::run_with::<_, Rdna<8>>(gpu, args),
-            Arch::Gfx1201 if const { HAS_AMD } => Self::run_with::<_, Rdna<4>>(gpu, args),
-            _ => unreachable!("the image is for another vendor"),
-        }
+        with_atom!(gpu, Arch::ALL, |Atom| Self::run_with::<_, Atom>(gpu, args))
     }
 }
 
@@ -185,8 +172,7 @@ impl<'a, S: Setup, D: Definition<A, T, N>, const A: usize, const T: usize, const
         SharedTile {
             block: self.block,
             address,
-            bit: 1 << NTH,
-            pending: self.pending,
+            guard: Some((self.pending, 1 << NTH)),
             marker: PhantomData,
         }
     }

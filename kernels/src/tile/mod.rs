@@ -58,9 +58,11 @@ pub use distribution::{Accumulator, Axis, Blocked, Distribution, Fixed, PerColum
 pub use product::OperandA;
 pub use registers::{Operand, Tile};
 pub use shared::SharedTile;
+pub(crate) use shared::pitch;
 pub(crate) use tensor::Rows;
 #[doc(hidden)]
 pub use tensor::{MOST_DIVIDED, Tensor};
+pub(crate) use transfer::{Places, Runs};
 pub use view::{Fills, In, Out, TileView};
 
 pub use crate::element::{Element, Float, bf16, f16};

@@ -72,9 +72,10 @@ impl<S: Setup, T: Half, M: Extent, K: Extent, const TRANSPOSED: bool> OperandA<S
     #[inline]
     fn fragment(self, nth: usize, step: usize, _: sealed::Token) -> Words {
         self.start_reading();
-        let first = [corner(self.block, [M::LENGTH, 0])[0] + 16 * nth as u32, 16 * step as u32];
-        load_fragment::<S, T>(self.block, !TRANSPOSED, |row, k| {
-            self.address(first[0] + row, first[1] + k)
+        let first = corner(self.block, [M::LENGTH, 0])[0];
+        let past = self.offset(16 * nth as u32, 16 * step as u32);
+        load_fragment::<S, T>(self.block, (false, !TRANSPOSED), |row, k| {
+            self.address(first + row, k) + past
         })
     }
 }
@@ -84,16 +85,18 @@ impl<S: Setup, T: Half, M: Extent, K: Extent, const TRANSPOSED: bool> OperandA<S
 #[track_caller]
 fn load_fragment<S: Setup, T: Half>(
     block: Block<S>,
-    is_k_major: bool,
+    (is_b, is_k_major): (bool, bool),
     address: impl Fn(u32, u32) -> u32,
 ) -> Words {
     let (gpu, lane) = (block.gpu, block.gpu.thread() % 32);
     if const { S::Atom::IS_NVIDIA } {
-        // Each eight lanes point at the rows in memory of one 8x8 matrix.
-        let (row, k) = (lane / 16 * 8, lane / 8 % 2 * 8);
+        // Each eight lanes point at the rows in memory of one 8x8 matrix, in the order of the instruction's registers.
+        let (slow, fast) = (lane / 16 * 8, lane / 8 % 2 * 8);
+        let (row, k) = if is_b { (slow, fast) } else { (fast, slow) };
         let at = if is_k_major { address(row + lane % 8, k) } else { address(row, k + lane % 8) };
         // SAFETY: the fragment is within a shared tile, whose rows are aligned.
-        return unsafe { gpu.ldmatrix(at, !is_k_major) };
+        let [a, b, c, d] = unsafe { gpu.ldmatrix(at, !is_k_major) };
+        return if is_b { [a, b, c, d] } else { [a, c, b, d] };
     }
     let ([rows, terms], count, mut values) = (fragment(block), held::<S>().1, [T::zero(); 8]);
     let width = if is_k_major { count } else { 1 };
@@ -127,10 +130,13 @@ impl<S: Setup, M: Extent, N: Extent> Tile<f32, Accumulator<S, M, N>> {
                 of_a[m] = S::Atom::operand(gpu, a.fragment(m, step, sealed::Token), false);
             }
             for n in 0..N::LENGTH / S::WavesN::LENGTH / 16 {
-                let at =
-                    |column, k| b.address(16 * step as u32 + k, first + 16 * n as u32 + column);
-                let of_b =
-                    S::Atom::operand(gpu, load_fragment::<S, T>(b.block, TRANSPOSED, at), true);
+                let past = b.offset(16 * step as u32, 16 * n as u32);
+                let at = |column, k| b.address(k, first + column) + past;
+                let of_b = S::Atom::operand(
+                    gpu,
+                    load_fragment::<S, T>(b.block, (true, TRANSPOSED), at),
+                    true,
+                );
                 for m in 0..M::LENGTH / WavesM::<S>::LENGTH / 16 {
                     let place = |i: usize| (m * rows + i / columns, n * columns + i % columns);
                     let mut sums = [0.0; 8];
@@ -142,10 +148,14 @@ impl<S: Setup, M: Extent, N: Extent> Tile<f32, Accumulator<S, M, N>> {
                         self.values[place(i).0][place(i).1] = sums[i];
                     }
                 }
+                // On AMD, LLVM would load all of B first, and run out of registers.
+                if n % 2 == 1 || n + 1 == N::LENGTH / S::WavesN::LENGTH / 16 {
+                    match gpu.arch() {
+                        Arch::Gfx942 => gpu.end_mfmas(),
+                        _ => gpu.scheduling_barrier(),
+                    }
+                }
             }
-        }
-        if gpu.arch() == Arch::Gfx942 {
-            gpu.end_mfmas();
         }
         self
     }

@@ -26,22 +26,31 @@ pub(super) struct Pending {
 pub struct SharedTile<'a, S: Setup, T, Rows, Columns, const TRANSPOSED: bool = false> {
     pub(super) block: Block<S>,
     pub(super) address: u32,
-    pub(super) bit: u32,
-    pub(super) pending: &'a Cell<Pending>,
+    /// The block's record and this tile's bit in it, unless the kernel places its own barriers.
+    pub(super) guard: Option<(&'a Cell<Pending>, u32)>,
     pub(super) marker: PhantomData<(T, Rows, Columns)>,
 }
 
 /// The bytes from one row to the next. The padding puts eight rows in turn on different banks.
-pub(super) const fn pitch(columns: usize, element_bytes: usize) -> usize {
+pub(crate) const fn pitch(columns: usize, element_bytes: usize) -> usize {
     (columns * element_bytes).next_multiple_of(WIDEST_ACCESS) | WIDEST_ACCESS
 }
 
 impl<'a, S: Setup, T, R, C> SharedTile<'a, S, T, R, C> {
+    /// The one at `address`, which waits at no barrier.
+    ///
+    /// # Safety
+    /// The launch has that memory, and the kernel keeps reads and writes of it apart.
+    #[inline]
+    pub(crate) unsafe fn at(block: Block<S>, address: u32) -> Self {
+        Self { block, address, guard: None, marker: PhantomData }
+    }
+
     /// The same memory, with its axes exchanged.
     #[inline]
     pub fn transposed(self) -> SharedTile<'a, S, T, C, R, true> {
-        let Self { block, address, bit, pending, .. } = self;
-        SharedTile { block, address, bit, pending, marker: PhantomData }
+        let Self { block, address, guard, .. } = self;
+        SharedTile { block, address, guard, marker: PhantomData }
     }
 }
 
@@ -55,8 +64,7 @@ impl<S: Setup, T: Element, R: Extent, C: Extent, const TRANSPOSED: bool>
         self,
         tile: Tile<U, impl Distribution<Setup = S, Rows = R, Columns = C>>,
     ) {
-        let Pending { reads, writes } = self.after(|pending| pending.reads | pending.writes);
-        self.pending.set(Pending { reads, writes: writes | self.bit });
+        self.start(true);
         // SAFETY: the distribution has this tile's shape, and the launch has the memory.
         unsafe { tile.cast::<T>().write(&self.places(tile.distribution)) }
     }
@@ -74,27 +82,38 @@ impl<S: Setup, T: Element, R: Extent, C: Extent, const TRANSPOSED: bool>
     #[inline]
     #[track_caller]
     pub(super) fn start_reading(self) {
-        let Pending { reads, writes } = self.after(|pending| pending.writes);
-        self.pending.set(Pending { reads: reads | self.bit, writes });
+        self.start(false);
     }
 
-    /// What is pending after a barrier, which is left out unless this tile is among the `hazards`.
+    /// Records an access, after a barrier if one that is pending conflicts with it.
     #[inline]
     #[track_caller]
-    fn after(self, hazards: impl Fn(Pending) -> u32) -> Pending {
-        if hazards(self.pending.get()) & self.bit == 0 {
-            return self.pending.get();
+    fn start(self, is_write: bool) {
+        let Some((record, bit)) = self.guard else { return };
+        let mut pending = record.get();
+        if (pending.writes | if is_write { pending.reads } else { 0 }) & bit != 0 {
+            self.block.gpu.barrier();
+            pending = Pending::default();
         }
-        self.block.gpu.barrier();
-        Pending::default()
+        match is_write {
+            true => pending.writes |= bit,
+            false => pending.reads |= bit,
+        }
+        record.set(pending);
     }
 
     /// The address of an element.
     #[inline]
-    pub(super) fn address(self, row: u32, column: u32) -> u32 {
+    pub(crate) fn address(self, row: u32, column: u32) -> u32 {
+        self.address + self.offset(row, column)
+    }
+
+    /// The bytes across that many rows and columns. A constant one that is added last becomes part of an instruction.
+    #[inline]
+    pub(super) fn offset(self, row: u32, column: u32) -> u32 {
         let (row, column, columns) =
             if TRANSPOSED { (column, row, R::LENGTH) } else { (row, column, C::LENGTH) };
-        self.address + row * pitch(columns, size_of::<T>()) as u32 + column * size_of::<T>() as u32
+        row * pitch(columns, size_of::<T>()) as u32 + column * size_of::<T>() as u32
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use crate::instance::Extent;
 
 /// How the runs of neighbours that a thread holds lie in memory.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Runs {
+pub(crate) enum Runs {
     /// Each is consecutive, aligned, and wholly in or out of bounds.
     Vectors,
     /// Each is one element, repeated.
@@ -17,7 +17,7 @@ pub(super) enum Runs {
 }
 
 /// Where the elements that one thread holds are in memory.
-pub(super) struct Places<F> {
+pub(crate) struct Places<F> {
     pub space: Space,
     pub runs: Runs,
     /// The address at the thread's `i`th row and `j`th column, and whether that is in bounds.
@@ -53,7 +53,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
     /// Each place that is in bounds can be read, and the runs are as it says.
     #[inline]
     #[track_caller]
-    pub(super) unsafe fn read(
+    pub(crate) unsafe fn read(
         distribution: D,
         places: &Places<impl Fn(usize, usize) -> (u64, bool)>,
         fill: T,
@@ -114,7 +114,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
     /// Each place that is in bounds can be written, and the runs are as it says.
     #[inline]
     #[track_caller]
-    pub(super) unsafe fn write(self, places: &Places<impl Fn(usize, usize) -> (u64, bool)>) {
+    pub(crate) unsafe fn write(self, places: &Places<impl Fn(usize, usize) -> (u64, bool)>) {
         // SAFETY: by the caller.
         unsafe {
             if places.runs == Runs::Vectors || Self::VECTOR == 1 {

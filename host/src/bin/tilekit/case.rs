@@ -11,7 +11,7 @@ use super::options::Layout;
 pub use super::options::Options;
 use super::registry::Case;
 pub use super::registry::Commands;
-use super::rng::Rng;
+pub use super::rng::Rng;
 pub use super::rows::{Rows, counted, exact_sum};
 pub use super::sum::Sum;
 use super::task::{AnyTask, Ready};

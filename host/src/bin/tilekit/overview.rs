@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::measure::Measurement;
+use super::registry::OPERATIONS;
 
 #[derive(Default)]
 pub struct Overview {
@@ -21,7 +22,9 @@ struct Row {
 
 impl Overview {
     pub fn add(&mut self, case: &str, result: &Measurement) {
-        let operation = case.split(' ').next().unwrap_or_default();
+        let command = case.split(' ').next().unwrap_or_default();
+        let entry = OPERATIONS.iter().find(|entry| (entry.has_subcommand)(command));
+        let operation = entry.map_or(command, |entry| entry.name);
         let row = match self.rows.iter().position(|row| row.operation == operation) {
             Some(nth) => &mut self.rows[nth],
             None => self.rows.push_mut(Row { operation: operation.into(), ..Row::default() }),

@@ -8,7 +8,6 @@ use tilekit_kernels::grid::Grid;
 use tilekit_kernels::grid::gemm::persistent::{Overlap, Persistent};
 use tilekit_kernels::grid::gemm::product::Args;
 use tilekit_kernels::layout::{Divisor, I32, Index as _, KTile, Radix, Slide};
-use tilekit_kernels::pipeline::swizzle_atom::ATOM_SIZE;
 use tilekit_kernels::pipeline::{SUBTILE_ROWS, Unfolding};
 
 use super::launches::Sources;
@@ -16,7 +15,7 @@ use super::product::{BatchedMatrix, Product};
 use super::size::Schedule;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::plan::fields::{Fields, dense, structures};
-use crate::plan::search::{INDEX_32_LIMIT, require};
+use crate::plan::search::INDEX_32_LIMIT;
 use crate::plan::{Card, Context, Index, Launch, Refusal};
 
 /// How many clusters of `blocks` run at once. A cluster lies within one GPC, whose SMs come in
@@ -122,12 +121,6 @@ impl Product {
         });
         let stored = self.output_map(splits).zip(Some(self.written(splits).placement.operand));
         let stored = implicit.and_then(|implicit| implicit.scattered).or(stored);
-        // Such a tile's last chunk overlaps the one before, and only TMA's wait orders reading C after writing it.
-        let has_whole_chunks = schedule.tile[1].is_multiple_of(ATOM_SIZE);
-        require(
-            has_whole_chunks || stored.is_some() || splits > 1,
-            "its tile needs an output that TMA can store",
-        )?;
         let operand = is_image(&self.operands[1]).into();
         let unfolding = implicit.map(|implicit| Unfolding { operand, ..implicit.unfolding });
         Ok(launch(

@@ -84,6 +84,10 @@ impl MatrixCores for Device {
         sched_barrier(0);
     }
 
+    fn scheduling_barrier(self) {
+        sched_barrier(0);
+    }
+
     fn wmma(self, format: Format, a: &[u32], b: &[u32], acc: [f32; 8]) -> [f32; 8] {
         let acc = read(&acc.map(f32::to_bits));
         let acc = match (format, a.len()) {

@@ -84,7 +84,9 @@ impl AsyncCopy for Device {
         match pending {
             0 => harmless!("cp.async.wait_group 0;"),
             1 => harmless!("cp.async.wait_group 1;"),
-            _ => harmless!("cp.async.wait_group 2;"),
+            2 => harmless!("cp.async.wait_group 2;"),
+            3 => harmless!("cp.async.wait_group 3;"),
+            _ => harmless!("cp.async.wait_group 4;"),
         }
     }
 

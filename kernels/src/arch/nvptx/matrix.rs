@@ -21,31 +21,32 @@ macro_rules! mma {
     };
 }
 
-/// One `wgmma`. The list has the first index of each 8 registers of the accumulator.
+/// The `wgmma` that is `N` wide. Its `$text` is what follows the width, and then what follows the accumulator.
 macro_rules! wgmma {
-    ($arguments:tt, $n:literal, [$($at:literal),*]) => {
-        wgmma!(@ $arguments, $n, [$($at, $at + 1, $at + 2, $at + 3, $at + 4, $at + 5, $at + 6, $at + 7),*])
+    ($acc:ident, $($text:tt)*) => {
+        wgmma!(@widths ($acc, $($text)*) [] 16: 0 32: 8 48: 16 64: 24 80: 32 96: 40 112: 48 128: 56 144: 64
+            160: 72 176: 80 192: 88 208: 96 224: 104 240: 112 256: 120)
     };
-    (@ ($format:ident, $($rest:tt)*), $n:literal, $indices:tt) => {
-        match $format {
-            Format::F16 => wgmma!(@ $n, "k16.f32.f16.f16", ", {l}, {r};", $indices, $($rest)*),
-            Format::Bf16 => wgmma!(@ $n, "k16.f32.bf16.bf16", ", {l}, {r};", $indices, $($rest)*),
-            // This format has no transposed form.
-            _ => wgmma!(@ $n, "k8.f32.tf32.tf32", "; /* {l} {r} */", $indices, $($rest)*),
+    // Each width has one more group of 8 registers than the last. The list has the first index of each.
+    (@widths $arguments:tt [$($at:literal)*]) => {{}};
+    (@widths $arguments:tt [$($at:literal)*] $n:literal: $next:literal $($rest:tt)*) => {{
+        if const { N == $n } {
+            wgmma!(@groups $arguments $n [$($at)* $next]);
         }
+        wgmma!(@widths $arguments [$($at)* $next] $($rest)*)
+    }};
+    (@groups $arguments:tt $n:literal [$($at:literal)*]) => {
+        wgmma!(@one $arguments $n [$($at, $at + 1, $at + 2, $at + 3, $at + 4, $at + 5, $at + 6, $at + 7),*])
     };
-    (@ $n:literal, $types:literal, $end:literal, [$first:expr $(, $index:expr)*],
-        $acc:ident, $descriptors:ident, $accumulates:ident) => {
+    (@one ($acc:ident, $types:literal, $end:literal, $accumulates:expr, $($operands:tt)*) $n:literal
+        [$first:expr $(, $index:expr)*]) => {
         asm!(
             concat!("{{ .reg .pred p; setp.ne.u32 p, {accumulates}, 0; ",
                 "wgmma.mma_async.sync.aligned.m64n", $n, $types, " {{{}", $(wgmma!(@next $index),)*
-                "}}, {a}, {b}, p, 1, 1", $end, " }}"),
+                "}}, ", $end, " }}"),
             inout(reg32) $acc[$first], $(inout(reg32) $acc[$index],)*
-            a = in(reg64) $descriptors[0],
-            b = in(reg64) $descriptors[1],
             accumulates = in(reg32) u32::from($accumulates),
-            l = const !A_K_MAJOR as u8,
-            r = const !B_K_MAJOR as u8,
+            $($operands)*
         )
     };
     (@next $index:expr) => {
@@ -159,6 +160,12 @@ impl MatrixCores for Device {
         }
     }
 
+    fn place_descriptor(self, descriptor: u64) -> u64 {
+        // In a cluster, the high bits of a shared address number the block.
+        let start = shared(0) % (1 << 18) / 16;
+        descriptor >> 32 << 32 | u64::from(descriptor as u32 + start)
+    }
+
     fn wgmma_fence(self) {
         // SAFETY: it has no operands.
         unsafe { asm!("wgmma.fence.sync.aligned;") }
@@ -171,23 +178,50 @@ impl MatrixCores for Device {
         acc: &mut [f32],
         accumulates: bool,
     ) {
-        // In a cluster, the high bits of a shared address number the block.
-        let start = shared(0) % (1 << 18) / 16;
-        let at = descriptors.map(|low| low >> 32 << 32 | u64::from(low as u32 + start));
-        // Each width has one more group of 8 registers than the last.
-        macro_rules! widths {
-            ([$($first:literal)*]) => {};
-            ([$($first:literal)*] $n:literal: $next:literal $($rest:tt)*) => {
-                if const { N == $n } {
-                    wgmma!((format, acc, at, accumulates), $n, [$($first,)* $next]);
-                }
-                widths!([$($first)* $next] $($rest)*);
+        let [a, b] = descriptors;
+        macro_rules! of {
+            ($types:literal, $end:literal) => {
+                wgmma!(acc, $types, $end, accumulates, a = in(reg64) a, b = in(reg64) b,
+                    l = const !A_K_MAJOR as u8, r = const !B_K_MAJOR as u8)
             };
         }
         // SAFETY: the caller vouches for the operands and the accumulator.
         unsafe {
-            widths!([] 16: 0 32: 8 48: 16 64: 24 80: 32 96: 40 112: 48 128: 56 144: 64 160: 72 176: 80
-                192: 88 208: 96 224: 104 240: 112 256: 120);
+            match format {
+                Format::F16 => of!("k16.f32.f16.f16", "{a}, {b}, p, 1, 1, {l}, {r};"),
+                Format::Bf16 => of!("k16.f32.bf16.bf16", "{a}, {b}, p, 1, 1, {l}, {r};"),
+                // This format has no transposed form.
+                _ => of!("k8.f32.tf32.tf32", "{a}, {b}, p, 1, 1; /* {l} {r} */"),
+            }
+        }
+    }
+
+    unsafe fn wgmma_from_registers<const N: usize>(
+        self,
+        format: Format,
+        (a, b_descriptor): (Words, u64),
+        acc: &mut [f32],
+    ) {
+        macro_rules! of {
+            ($types:literal) => {
+                wgmma!(acc, $types, "{{{a0}, {a1}, {a2}, {a3}}}, {b}, p, 1, 1, 1;", true,
+                    a0 = in(reg32) a[0], a1 = in(reg32) a[1], a2 = in(reg32) a[2],
+                    a3 = in(reg32) a[3], b = in(reg64) b_descriptor)
+            };
+        }
+        // SAFETY: the caller vouches for B and the accumulator.
+        unsafe {
+            match format {
+                Format::F16 => of!("k16.f32.f16.f16"),
+                _ => of!("k16.f32.bf16.bf16"),
+            }
+        }
+    }
+
+    fn pin(self, values: &mut [f32]) {
+        for i in 0..values.len() {
+            // SAFETY: it is a comment.
+            unsafe { asm!("/* {} */", inout(reg32) values[i]) }
         }
     }
 
@@ -197,18 +231,14 @@ impl MatrixCores for Device {
     }
 
     fn wgmma_wait(self, pending: usize, acc: &mut [f32]) {
-        // SAFETY: these only wait. The empty statements keep each use of the accumulator after the
-        // wait.
+        // SAFETY: these only wait.
         unsafe {
-            if pending == 0 {
-                asm!("wgmma.wait_group.sync.aligned 0;");
-                for i in 0..acc.len() {
-                    asm!("/* {} */", inout(reg32) acc[i]);
-                }
-            } else {
-                asm!("wgmma.wait_group.sync.aligned 1;");
+            match pending {
+                0 => asm!("wgmma.wait_group.sync.aligned 0;"),
+                _ => asm!("wgmma.wait_group.sync.aligned 1;"),
             }
         }
+        self.pin(acc);
     }
 }
 

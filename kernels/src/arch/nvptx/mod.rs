@@ -19,6 +19,8 @@ unsafe extern "C" {
     safe fn block_y() -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shuffle(mask: u32, value: u32, lane: u32, last_lane: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.bfly.i32"]
+    safe fn shuffle_xor(mask: u32, value: u32, lanes: u32, last_lane: u32) -> u32;
     #[link_name = "llvm.nvvm.vote.ballot.sync"]
     safe fn ballot(mask: u32, vote: bool) -> u32;
 
@@ -101,6 +103,10 @@ impl Gpu for Device {
 
     fn shuffle(self, value: u32, lane: u32) -> u32 {
         shuffle(u32::MAX, value, lane, 31)
+    }
+
+    fn shuffle_xor(self, value: u32, mask: u32) -> u32 {
+        shuffle_xor(u32::MAX, value, mask, 31)
     }
 
     fn await_earlier_launches(self) {

@@ -82,8 +82,9 @@ impl<I: Index> IndexList<I> {
 }
 
 impl Report {
+    /// Reports `index`, unless an earlier one has been.
     #[inline]
-    fn send(&self, gpu: impl Gpu, index: i64, length: i64) {
+    pub(crate) fn send(&self, gpu: impl Gpu, index: i64, length: i64) {
         let all = Run { start: I32::ZERO, stride: I32::ONE, length: I32::count(4) };
         let view = View::<i64, Output, _>::new(self.address as i64, all);
         if view.update(gpu, [I32::ZERO], Update::Exchange(self.tag)) != self.tag {

@@ -1,0 +1,127 @@
+//! How long attention takes, in microseconds on an H100, and how to divide it among blocks.
+
+use tilekit_kernels::grid::attention_args::LONGEST;
+use tilekit_kernels::grid::attention_join::TOGETHER;
+
+use super::*;
+use crate::plan::Card;
+
+/// An SM's share of the memory's bandwidth, and the most that it can load, in bytes per microsecond.
+const MEMORY_RATE: f64 = 22e3;
+const SM_RATE: f64 = 36e3;
+/// A launch that follows another.
+const LAUNCH: f64 = 2.0;
+/// One round of the join's loads.
+const LATENCY: f64 = 0.6;
+/// The keys and values that stay in the L2 while many blocks read them.
+const CACHED_BYTES: f64 = 24e6;
+
+/// What the model needs to know of an instance.
+#[derive(Clone, Copy)]
+pub struct Speed {
+    /// The queries and the keys of a tile.
+    pub tile: [usize; 2],
+    /// Whether the heads of a group share a tile.
+    pub packs_heads: bool,
+    /// An SM's time for each score of a tile, and for starting and ending a work tile.
+    pub per_score: f64,
+    pub per_work_tile: f64,
+    /// The rows that it computes in a tile that is mostly empty are a multiple of this.
+    pub least_rows: usize,
+}
+
+/// How a launch divides a problem.
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub packed_heads: usize,
+    /// The batch, the splits of the keys, the heads and the tiles of queries.
+    pub counts: [usize; 4],
+    /// The units of a section of [`QueryOrder`](tilekit_kernels::grid::query_order::QueryOrder).
+    pub section: usize,
+    pub cost: f64,
+}
+
+/// The time of a launch that only reads and writes `bytes`.
+pub fn moving(bytes: usize, card: &Card) -> f64 {
+    LAUNCH + bytes as f64 / (MEMORY_RATE * card.multiprocessors as f64)
+}
+
+impl AttentionProblem {
+    /// The queries and the keys of a sequence. Where the device has the lengths, it is a guess.
+    fn typical_lengths(&self) -> [usize; 2] {
+        let each = |total: usize, offsets| {
+            if self.has(offsets) { total.div_ceil(self.sequences.max(1)) } else { total }
+        };
+        [each(self.queries, QUERY_OFFSETS).max(1), each(self.keys, KEY_OFFSETS)]
+    }
+
+    /// How many keys the queries from `first` to `last` see between them.
+    fn keys_seen(&self, [first, last]: [usize; 2]) -> usize {
+        let ([queries, keys], [before, after]) = (self.typical_lengths(), self.window);
+        let end = (last + keys + after + 1).saturating_sub(queries).min(keys);
+        end.saturating_sub((first + keys).saturating_sub(queries + before))
+    }
+
+    /// The cheapest with at least that many splits.
+    pub(super) fn schedule(&self, speed: &Speed, least_splits: usize, card: &Card) -> Schedule {
+        let ([height, width], [queries, keys]) = (speed.tile, self.typical_lengths());
+        let can_pack = speed.packs_heads && self.queries * self.group() <= LONGEST as usize;
+        let packed_heads = if can_pack { self.group() } else { 1 };
+        let (rows, heads) = (queries * packed_heads, self.heads[0] / packed_heads);
+        let query_tiles = rows.div_ceil(height);
+        let work_tiles = (self.sequences * heads).max(1) as f64 * query_tiles as f64;
+
+        // The first, the middle and the last tile of queries stand for them all.
+        let key_tiles = [0, query_tiles / 2, query_tiles - 1].map(|nth| {
+            let ends =
+                [nth * height, rows.min((nth + 1) * height) - 1].map(|row| row / packed_heads);
+            self.keys_seen(ends).div_ceil(width).max(1)
+        });
+        let longest = key_tiles.into_iter().fold(1, usize::max);
+        let mean = (key_tiles[0] + 2 * key_tiles[1] + key_tiles[2]) as f64 / 4.0;
+        let is_uneven = key_tiles[0] != key_tiles[2];
+
+        let key_bytes = ((self.head_sizes[0] + self.head_sizes[1]) * self.dtype().bytes()) as f64;
+        let scores = (rows.next_multiple_of(speed.least_rows).min(height) * width) as f64;
+        let per_key_tile = (scores * speed.per_score).max(width as f64 * key_bytes / SM_RATE);
+        let sms = card.multiprocessors as f64;
+        let kv_bytes = (self.sequences * self.heads[1]) as f64
+            * self.keys_seen([0, queries - 1]) as f64
+            * key_bytes;
+        let cost = |splits: usize| {
+            let time =
+                |tiles: f64| speed.per_work_tile + (tiles / splits as f64).ceil() * per_key_tile;
+            let rounds = work_tiles * splits as f64 / sms;
+            let busiest = if is_uneven {
+                (rounds * time(mean)).max(time(longest as f64))
+            } else {
+                rounds.ceil() * time(mean)
+            };
+            let join = moving(2 * splits * self.partial_bytes(), card)
+                + splits.div_ceil(TOGETHER) as f64 * LATENCY;
+            LAUNCH
+                + busiest.max(kv_bytes / (MEMORY_RATE * sms))
+                + if splits > 1 { join } else { 0.0 }
+        };
+        // Those that fill each SM a few times.
+        let filling = (1..=4).map(|rounds| (f64::from(rounds) * sms / work_tiles) as usize);
+        let choices = filling.chain([1]).map(|splits| splits.min(longest).max(least_splits));
+        let (cost, splits) = choices
+            .map(|splits| (cost(splits), splits))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .expect("there is a choice");
+        let splits = std::env::var("SPLITS").map_or(splits, |it| it.parse().unwrap()); // EXPERIMENT
+
+        let counts = match self.has(QUERY_OFFSETS) {
+            true => {
+                [1, splits, heads, self.queries * packed_heads / height + self.sequences.max(1)]
+            }
+            false => [self.sequences, splits, heads, query_tiles],
+        };
+        let units = counts[0] * splits * heads;
+        let cached: f64 = std::env::var("CACHED").map_or(CACHED_BYTES, |it| it.parse().unwrap()); // EXPERIMENT
+        let sections = (self.sequences * self.heads[1]) as f64 * keys as f64 * key_bytes / cached;
+        let section = if is_uneven { units.div_ceil((sections.ceil() as usize).max(1)) } else { 1 };
+        Schedule { packed_heads, counts, section, cost }
+    }
+}

@@ -1,0 +1,318 @@
+//! Attention on Hopper, as a persistent, warp-specialised kernel. A producer warp loads Q, K and V by TMA, and each
+//! consumer warpgroup multiplies 64 queries with `wgmma`.
+//!
+//! Exponentials take a good part of the time that the products do, so the two overlap twice over. A consumer
+//! computes one tile's softmax while the last tile's `P V` runs. And the consumers take turns to start their
+//! products, so that the tensor cores have one's work during another's softmax.
+
+use core::marker::PhantomData;
+use core::ops::Range;
+
+use super::async_product::{Rows, Width, pinned, start_scores, start_values};
+use super::attention_args::{AttentionArgs, HeadTensor};
+use super::online_softmax::{OnlineSoftmax, corrected, like};
+use super::query_tile::{Design, QueryTile};
+use crate::arch::{Arch, Gpu, TensorMap};
+use crate::instance::{Extents, Kernel, Math, Template, Tiled, tiling};
+use crate::layout::KTile;
+use crate::pipeline::{Multicast, Pipeline, PipelineLayout, WarpSpecialised};
+use crate::tile::{Block, Fixed, Half, Runs, Tile};
+
+tiling! {
+    /// A block's tiles.
+    pub struct Tiling {
+        /// The largest head: a multiple of 16.
+        head: usize = 128,
+        /// 64 for each consumer.
+        queries: usize = 128,
+        /// A multiple of 16.
+        keys: usize = 128,
+        /// 1 leaves out the soft cap, ALiBi and the additive mask, for whose code there are no registers.
+        plain: usize = 0,
+        /// Experiment.
+        x: usize = 0,
+    }
+    extents(keys.next_power_of_two(), head.next_power_of_two());
+}
+
+/// Hopper's 227 KB for a block, less 1 KB for the mbarriers.
+const MOST_BYTES: usize = 226 << 10;
+
+impl Tiling {
+    const fn consumers(&self) -> usize {
+        self.queries / 64
+    }
+
+    const fn block(&self) -> WarpSpecialised {
+        let producer_registers = Some(if self.consumers() == 2 { 24 } else { 32 });
+        WarpSpecialised { producer_registers, ..WarpSpecialised::tma(self.consumers(), 0) }
+    }
+
+    /// The pipeline of K and V, whose tiles are a stage each, and that of Q, whose stages follow those. Q has a
+    /// second stage if that leaves four for K and V.
+    const fn layouts(&self) -> [PipelineLayout; 2] {
+        let row_bytes = self.head.div_ceil(64) * KTile::ROW_BYTES;
+        let (q_bytes, kv_bytes) = (self.queries * row_bytes, self.keys * row_bytes);
+        let q_stages = if 2 * q_bytes + 4 * kv_bytes <= MOST_BYTES { 2 } else { 1 };
+        let fitting = (MOST_BYTES - q_stages * q_bytes) / kv_bytes;
+        let stages = if fitting < 8 { fitting } else { 8 };
+        let kv = PipelineLayout {
+            stages,
+            stage_bytes: kv_bytes,
+            epilogue: stages * kv_bytes,
+            mbarriers: stages * kv_bytes + q_stages * q_bytes,
+            producers: 1,
+            consumers: 4 * self.consumers(),
+            uses_cp_async: false,
+            is_pingpong: false,
+            cluster: 1,
+        };
+        [kv, PipelineLayout { stages: q_stages, stage_bytes: q_bytes, mbarriers: kv.end(), ..kv }]
+    }
+
+    /// A thread's registers for the output.
+    pub const fn registers(&self) -> usize {
+        self.head / 2
+    }
+
+    /// Panics, with the reason, if it cannot work.
+    pub const fn check(&self) {
+        assert!(matches!(self.queries, 128 | 192), "there are not two or three consumers");
+        assert!(self.layouts()[0].stages >= 3, "shared memory does not hold three tiles of keys");
+    }
+}
+
+/// The arguments.
+#[derive(Clone, Copy)]
+#[repr(C)]
+#[doc(hidden)]
+pub struct Args {
+    /// Of Q, K and V, as `[column, position, end, head, batch]`.
+    ///
+    /// What follows a sequence's keys may be NaN, and must load as zeros. So where the device has the lengths, the
+    /// maps of K and V start `shift` positions before their tensors, and `end` has the stride of a position. A
+    /// sequence then lies at the end of the axis of positions, and `end` moves that to where the sequence ends.
+    pub maps: [TensorMap; 3],
+    pub shift: i32,
+    pub attention: AttentionArgs,
+}
+
+/// The kernel for elements `T`, with tiling `C`.
+pub struct Instance<T = (), C = ()>(PhantomData<(T, C)>);
+
+/// The widths of the scores and of the output.
+struct Keys<C>(C);
+struct Head<C>(C);
+
+impl<C: Tiled<Tiling> + Extents> Width for Keys<C> {
+    const LENGTH: usize = C::TILING.keys;
+    type Extent = C::E0;
+}
+
+impl<C: Tiled<Tiling> + Extents> Width for Head<C> {
+    const LENGTH: usize = C::TILING.head;
+    type Extent = C::E1;
+}
+
+impl<T: Half, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
+    type Args = Args;
+    const TEMPLATE: Template = Template::of::<Instance>();
+    const MATH: Math = Math::TensorCores(T::FORMAT);
+    const THREADS: usize = C::TILING.block().threads();
+    const SHARED_BYTES: usize = C::TILING.layouts()[1].end() + 8 * C::TILING.consumers();
+    const RESIDENT: Option<usize> = Some(1);
+    const STARTS_EARLY: bool = true;
+    const ARCHS: &'static [Arch] = &[Arch::Sm90a];
+
+    fn run(gpu: impl Gpu, args: &Args) {
+        let [kv, q] = const { C::TILING.layouts() };
+        if gpu.thread() == 0 {
+            (0..3).for_each(|nth| gpu.prefetch_tensor_map(&args.maps[nth]));
+        }
+        let turns = Turns::open(gpu, q.end() as u32, C::TILING.consumers() as u32);
+        let q = Pipeline::open(gpu, q);
+        const { C::TILING.block() }.run(
+            gpu,
+            kv,
+            |kv, _| {
+                if gpu.shuffle(gpu.thread() / 32 % 4, 0) == 0 {
+                    Self::produce(gpu, args, [kv, q]);
+                }
+            },
+            |kv, nth| Self::consume(gpu, &args.attention, [kv, q], Turns { own: nth, ..turns }),
+        );
+    }
+}
+
+impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
+    const QUERIES: usize = C::TILING.queries;
+    const KEYS: usize = C::TILING.keys;
+    const DESIGN: Design = Design {
+        queries: Self::QUERIES,
+        keys: Self::KEYS,
+        has_modifiers: C::TILING.plain == 0,
+        has_tables: true,
+    };
+    /// Where Q's stages start.
+    const Q: u32 = C::TILING.layouts()[0].epilogue as u32;
+
+    /// Calls `work` with each of this block's tiles, and its keys. Rounds of tiles go over the blocks forwards and
+    /// backwards in turn, which evens out work that grows or shrinks along their order.
+    #[inline]
+    fn each_tile<'a>(
+        gpu: impl Gpu,
+        args: &'a AttentionArgs,
+        mut work: impl FnMut(QueryTile<'a>, Range<i32>),
+    ) {
+        let (mut number, blocks) = (gpu.block()[0], args.order.grid.width);
+        let mut step = 2 * (blocks - number) - 1;
+        gpu.await_earlier_launches();
+        while number < args.order.work_tiles {
+            if let Some(tile) = QueryTile::new(gpu, args, number, Self::DESIGN) {
+                work(tile, tile.key_tiles());
+            }
+            (number, step) = (number + step, 2 * blocks - step);
+        }
+    }
+
+    /// Loads each tile in the order of its use. There is always one tile of keys, if only a masked one.
+    #[inline]
+    fn produce(
+        gpu: impl Gpu,
+        Args { maps, shift, attention: args }: &Args,
+        [mut kv, mut q]: [Pipeline; 2],
+    ) {
+        let load = |pipeline: &mut Pipeline,
+                    (offset, rows),
+                    map,
+                    [position, end, head, batch]: [i32; 4]| {
+            let (stage, k_tile) = (pipeline.acquire(gpu), KTile { rows, bytes: 2, k_major: true });
+            stage.expect_bytes(gpu, pipeline.layout.stage_bytes);
+            for nth in 0..C::TILING.head.div_ceil(64) {
+                let (to, corner) =
+                    (offset + nth * k_tile.size(), [position, 64 * nth as i32, end, head, batch]);
+                stage.load(gpu, (k_tile, to), (map, None), corner, Multicast::ALONE);
+            }
+        };
+        Self::each_tile(gpu, args, |tile, keys| {
+            let sequence = &tile.sequence;
+            // In a map, an axis that broadcasts has one element.
+            let corner = |tensor: &HeadTensor, position, end, head| {
+                let along = |axis: usize, index| if tensor.strides[axis] == 0 { 0 } else { index };
+                [position, end, along(1, head), along(0, sequence.batch)]
+            };
+            let (unused, head) = (args.sequences.keys - sequence.keys, tile.kv_head());
+            let mut load_keys = |nth: usize, tensor, key| {
+                let corner =
+                    corner(tensor, unused + key, shift + sequence.first_key - unused, head);
+                load(&mut kv, (0, Self::KEYS), &maps[nth], corner);
+            };
+            let queries =
+                corner(&args.q, sequence.first_query + tile.first_row, 0, tile.first_head);
+            load(&mut q, (Self::Q as usize, Self::QUERIES), &maps[0], queries);
+            let mut key = keys.start;
+            load_keys(1, &args.k, key);
+            while key + (Self::KEYS as i32) < keys.end {
+                load_keys(1, &args.k, key + Self::KEYS as i32);
+                load_keys(2, &args.v, key);
+                key += Self::KEYS as i32;
+            }
+            load_keys(2, &args.v, key);
+        });
+    }
+
+    #[inline]
+    fn consume<G: Gpu>(
+        gpu: G,
+        args: &AttentionArgs,
+        [mut kv, mut queries]: [Pipeline; 2],
+        mut turns: Turns,
+    ) {
+        let (block, first_row, width) = (Block::new(gpu), 64 * turns.own, Self::KEYS as i32);
+        let (q_times_k, plus_p_times_v) =
+            (start_scores::<T, Keys<C>, Head<C>, G>, start_values::<T, Keys<C>, Head<C>, G>);
+        Self::each_tile(gpu, args, |mut tile, keys| {
+            tile.first_row += first_row as i32;
+            let mut softmax =
+                OnlineSoftmax::new(Rows::<G, Keys<C>>::of(block), Self::KEYS, args.scoring.factor);
+            let mut weigh = |products, key| {
+                let scores = tile.scores::<T, _>(products, key);
+                let correction = softmax.raise(scores);
+                (softmax.weigh(scores), correction)
+            };
+            let stage = queries.wait_full(gpu);
+            let q = (Self::Q + stage.address + first_row * KTile::ROW_BYTES as u32, Self::QUERIES);
+
+            let products = q_times_k(gpu, q, kv.wait_full(gpu)).wait(&kv, 0);
+            let mut p = weigh(products, keys.start).0.cast::<T>();
+            let mut o: Tile<f32, Rows<G, Head<C>>> = block.splat(0.0);
+            let (mut key, mut next) = (keys.start + width, kv.wait_full(gpu));
+            while key < keys.end {
+                if C::TILING.x & 1 == 0 {
+                    turns.wait(gpu);
+                }
+                let products = q_times_k(gpu, q, next);
+                let sums = plus_p_times_v(gpu, o, p, kv.wait_full(gpu));
+                if C::TILING.x & 1 == 0 {
+                    turns.pass(gpu);
+                }
+                let (weights, correction) = weigh(products.wait(&kv, 1), key);
+                let weights = pinned::<Keys<C>, G>(gpu, weights);
+                // This wait is a loop, which keeps ptxas from moving the wait for `P V` ahead of the softmax.
+                next = kv.wait_full(gpu);
+                o = pinned::<Head<C>, G>(
+                    gpu,
+                    if C::TILING.x & 2 == 0 {
+                        corrected(sums.wait(&kv, 0), correction)
+                    } else {
+                        sums.wait(&kv, 0) * like(correction, o)
+                    },
+                );
+                (p, key) = (weights.cast(), key + width);
+            }
+            queries.release(gpu, stage);
+            o = plus_p_times_v(gpu, o, p, next).wait(&kv, 0);
+            tile.store::<T, _>(&softmax, o, (0, Runs::Vectors));
+        });
+    }
+}
+
+/// The order in which consumers start their products. Each has an mbarrier, at which the one before it arrives.
+#[derive(Clone, Copy)]
+struct Turns {
+    mbarriers: u32,
+    consumers: u32,
+    own: u32,
+    taken: u32,
+}
+
+impl Turns {
+    /// Every thread calls it, before a barrier.
+    #[inline]
+    fn open(gpu: impl Gpu, mbarriers: u32, consumers: u32) -> Self {
+        if gpu.thread() < consumers {
+            // SAFETY: the kernel sets these bytes aside.
+            unsafe { gpu.mbarrier_init(mbarriers + 8 * gpu.thread(), 4) }
+        }
+        Self { mbarriers, consumers, own: 0, taken: 0 }
+    }
+
+    /// The first consumer's first turn does not wait.
+    #[inline]
+    fn wait(&mut self, gpu: impl Gpu) {
+        let parity = (self.taken + u32::from(self.own == 0)) % 2;
+        // SAFETY: `open` made the mbarrier.
+        unsafe { gpu.mbarrier_wait(self.mbarriers + 8 * self.own, parity) };
+        self.taken ^= 1;
+    }
+
+    #[inline]
+    fn pass(&self, gpu: impl Gpu) {
+        if gpu.thread().is_multiple_of(32) {
+            // SAFETY: `open` made the mbarrier.
+            unsafe {
+                gpu.mbarrier_arrive(self.mbarriers + 8 * ((self.own + 1) % self.consumers), None)
+            }
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The forward pass of attention.
+//!
+//! Each kernel takes a tile of queries through tiles of keys: it multiplies Q by K, has `query_tile` turn that
+//! into scores, folds them into an `online_softmax`, and multiplies the result by V. The kernels differ in how
+//! they load and multiply.
+
+mod async_product;
+#[doc(hidden)]
+pub mod attention_args;
+pub mod attention_fma;
+pub mod attention_join;
+pub mod attention_mma;
+mod attention_store;
+pub mod attention_tma;
+mod catalog;
+#[doc(hidden)]
+pub mod kv_sequence;
+mod online_softmax;
+#[doc(hidden)]
+pub mod query_order;
+mod query_tile;
+
+pub use catalog::Catalog;
