@@ -35,7 +35,8 @@ const fn held<S: Setup>() -> (usize, usize) {
 /// The first row and the first column of this wave's part of an accumulator.
 #[inline]
 fn corner<S: Setup>(block: Block<S>, [rows, columns]: [usize; 2]) -> [u32; 2] {
-    let wave = block.gpu.thread() / (RowLanes::<S>::LENGTH * ColumnLanes::<S>::LENGTH) as u32;
+    let wave = block.gpu.thread() % S::Threads::LENGTH as u32
+        / (RowLanes::<S>::LENGTH * ColumnLanes::<S>::LENGTH) as u32;
     let (down, across) = (WavesM::<S>::LENGTH as u32, S::WavesN::LENGTH as u32);
     [wave / across * (rows as u32 / down), wave % across * (columns as u32 / across)]
 }

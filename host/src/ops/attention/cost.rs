@@ -1,4 +1,4 @@
-//! How long attention takes, in microseconds on an H100, and how to divide it among blocks.
+//! How long attention takes, in microseconds on Hopper, and how to divide it among blocks.
 
 use tilekit_kernels::grid::attention_args::LONGEST;
 use tilekit_kernels::grid::attention_join::TOGETHER;
@@ -7,8 +7,8 @@ use super::*;
 use crate::plan::Card;
 
 /// An SM's share of the memory's bandwidth, and the most that it can load, in bytes per microsecond.
-const MEMORY_RATE: f64 = 22e3;
-const SM_RATE: f64 = 36e3;
+const MEMORY_RATE: f64 = 28e3;
+const SM_RATE: f64 = 45e3;
 /// A launch that follows another.
 const LAUNCH: f64 = 2.0;
 /// One round of the join's loads.
@@ -20,14 +20,71 @@ const CACHED_BYTES: f64 = 24e6;
 #[derive(Clone, Copy)]
 pub struct Speed {
     /// The queries and the keys of a tile.
-    pub tile: [usize; 2],
+    tile: [usize; 2],
     /// Whether the heads of a group share a tile.
-    pub packs_heads: bool,
-    /// An SM's time for each score of a tile, and for starting and ending a work tile.
-    pub per_score: f64,
-    pub per_work_tile: f64,
-    /// The rows that it computes in a tile that is mostly empty are a multiple of this.
-    pub least_rows: usize,
+    packs_heads: bool,
+    /// An SM's time for each score.
+    per_score: f64,
+    /// The rows that it computes of a tile that is mostly empty are a multiple of this.
+    least_rows: usize,
+    /// A block's time to start and end a work tile, and its least time for a tile of keys.
+    per_work_tile: f64,
+    latency: f64,
+    /// The blocks that an SM runs together.
+    resident: usize,
+}
+
+impl Speed {
+    /// With small heads the softmax binds, and a third consumer hides more of it.
+    pub fn of_tma(
+        &attention_tma::Tiling { head, queries, keys, .. }: &attention_tma::Tiling,
+    ) -> Self {
+        let softmax = (if queries > 128 { 5.2e-5 } else { 6.2e-5 }) * (0.85 + 19.0 / keys as f64);
+        let per_score = (6.9e-7 * head as f64 + 0.05 * softmax).max(softmax + 1.5e-7 * head as f64);
+        let per_work_tile = 0.009 * queries as f64;
+        Self {
+            tile: [queries, keys],
+            packs_heads: false,
+            per_score,
+            least_rows: queries,
+            per_work_tile,
+            latency: 0.0,
+            resident: 1,
+        }
+    }
+
+    /// A wave with 16 rows reads twice as much shared memory for each product as one with 32.
+    pub fn of_mma(tiling: &attention_mma::Tiling, fitting: usize) -> Self {
+        let [rows, keys] = tiling.wave_tile();
+        let per_score = (tiling.head + 32) as f64 * if rows > 16 { 1.1e-6 } else { 1.6e-6 };
+        Self {
+            tile: [tiling.queries, tiling.keys],
+            packs_heads: true,
+            per_score,
+            least_rows: if tiling.plain == 0 && tiling.waves_n == 1 {
+                rows
+            } else {
+                tiling.queries
+            },
+            per_work_tile: 2.5,
+            latency: 0.3 + 4.0 * (rows * keys) as f64 * per_score,
+            resident: fitting.min(2),
+        }
+    }
+
+    /// For that many FMAs for each score.
+    pub fn of_fma(products: usize) -> Self {
+        let (side, per_score) = (attention_fma::SIDE, 1.1e-5 * (products + 32) as f64);
+        Self {
+            tile: [side; 2],
+            packs_heads: true,
+            per_score,
+            least_rows: side,
+            per_work_tile: 3.0,
+            latency: 0.0,
+            resident: 1,
+        }
+    }
 }
 
 /// How a launch divides a problem.
@@ -89,13 +146,16 @@ impl AttentionProblem {
             * self.keys_seen([0, queries - 1]) as f64
             * key_bytes;
         let cost = |splits: usize| {
-            let time =
-                |tiles: f64| speed.per_work_tile + (tiles / splits as f64).ceil() * per_key_tile;
-            let rounds = work_tiles * splits as f64 / sms;
+            let blocks = work_tiles * splits as f64 / sms;
+            let together = blocks.ceil().min(speed.resident as f64);
+            let time = |tiles: f64| {
+                speed.per_work_tile + tiles * speed.latency.max(together * per_key_tile)
+            };
+            let (rounds, longest) = (blocks / together, time(longest.div_ceil(splits) as f64));
             let busiest = if is_uneven {
-                (rounds * time(mean)).max(time(longest as f64))
+                (rounds * time(mean / splits as f64)).max(longest)
             } else {
-                rounds.ceil() * time(mean)
+                rounds.ceil() * longest
             };
             let join = moving(2 * splits * self.partial_bytes(), card)
                 + splits.div_ceil(TOGETHER) as f64 * LATENCY;

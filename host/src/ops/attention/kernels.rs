@@ -16,16 +16,11 @@ use crate::plan::search::{ONLY_ON_REQUEST, require};
 use crate::plan::{Candidate, Context, Implements, Index, Refusal};
 
 structures! {
-    [] attention_tma::Args { maps, shift, attention }
+    [] attention_tma::Args { maps, is_ragged, batch_positions, attention }
     [] attention_fma::Args { attention, first_column }
 }
 
 const NOT_PLAIN: Refusal = "it has no soft cap, ALiBi or additive mask, and needs a positive scale";
-
-/// Hopper's time for a score, with heads of that size. The softmax costs as much as 64 more columns would.
-fn per_score(head: usize) -> f64 {
-    (head + 64) as f64 * 5.5e-7
-}
 
 impl AttentionProblem {
     fn require_heads_within(&self, largest: usize) -> Result<(), Refusal> {
@@ -38,26 +33,42 @@ impl AttentionProblem {
     }
 }
 
-/// The map of Q, K or V, as [`attention_tma::Args::maps`] has it. Its address counts from the tensor's.
-fn tensor_map(desc: &TensorDesc, shift: usize, box_rows: usize) -> Result<TensorMap, Refusal> {
+const UNREACHABLE: Refusal = "TMA cannot reach an operand";
+
+/// The map of Q, K or V, with no address.
+fn tensor_map(desc: &TensorDesc, box_rows: usize) -> Result<TensorMap, Refusal> {
     let ([batch, head, position, _], shape) = (byte_strides(Some(desc), 4), desc.shape());
     let can_step = [batch, head, position].iter().all(|stride| (0..1 << 40).contains(stride));
-    require(
-        !desc.is_empty() && can_step && (position > 0 || shape[2] == 1),
-        "TMA cannot reach an operand",
-    )?;
+    require(!desc.is_empty() && can_step && (position > 0 || shape[2] == 1), UNREACHABLE)?;
     let length = |axis: usize, stride| if stride == 0 { 1 } else { shape[axis] };
-    let strides =
-        [position, position, head, batch].map(|stride| stride.max(WIDEST_ACCESS as i64) as u64);
     Ok(TensorMap {
-        address: (shift as u64 * strides[0]).wrapping_neg(),
-        lengths: [shape[3], shape[2], shift + 1, length(1, head), length(0, batch)]
+        lengths: [shape[3], shape[2], 1, length(1, head), length(0, batch)]
             .map(|length| length as u64),
-        strides,
+        strides: [position, position, head, batch]
+            .map(|stride| stride.max(WIDEST_ACCESS as i64) as u64),
         box_rows: box_rows as u32,
         element_bytes: 2,
         ..TensorMap::default()
     })
+}
+
+/// Makes a map [ragged](attention_tma::Args::is_ragged), and gives the positions from one batch to the next.
+fn make_ragged(map: &mut TensorMap) -> Result<i32, Refusal> {
+    /// This stride times `RAGGED` is 2^64.
+    const WRAPPING: u64 = 1 << 34;
+    let ([_, positions, .., batches], [position, .., batch]) = (map.lengths, map.strides);
+    let apart = if batches > 1 { batch / position } else { 0 };
+    let (ends, ragged) = (
+        (batches - 1).saturating_mul(apart).saturating_add(positions + 1),
+        attention_tma::RAGGED as u64,
+    );
+    require(
+        position < WRAPPING && ends < 1 << 31 && (batches == 1 || batch % position == 0),
+        UNREACHABLE,
+    )?;
+    [map.lengths[1], map.lengths[2], map.lengths[4], map.strides[3]] =
+        [ragged, ends, ragged + 1, WRAPPING - position];
+    Ok(apart as i32)
 }
 
 // SAFETY: the maps reach only the operands' own elements, and the output has whole, aligned vectors.
@@ -73,20 +84,18 @@ unsafe impl Implements<Attention> for attention_tma::Instance {
         require(tiling.plain == 0 || problem.is_plain(), NOT_PLAIN)?;
         require(!problem.has(PAGE_TABLE), "it does not read pages")?;
         let (seen, card) = (problem.in_rows(context)?, &context.card);
-        let shift = if problem.has(KEY_OFFSETS) || problem.has(LENGTHS) { problem.keys } else { 0 };
-        let map = |operand: usize, shift, rows| {
-            tensor_map(seen.descs[operand].as_ref().expect("it is required"), shift, rows)
+        let map = |operand: usize, rows| {
+            tensor_map(seen.descs[operand].as_ref().expect("it is required"), rows)
         };
-        let maps =
-            [map(Q, 0, tiling.queries)?, map(K, shift, tiling.keys)?, map(V, shift, tiling.keys)?];
+        let mut maps = [map(Q, tiling.queries)?, map(K, tiling.keys)?, map(V, tiling.keys)?];
+        let is_ragged = problem.has(KEY_OFFSETS) || problem.has(LENGTHS);
+        let batch_positions = if is_ragged {
+            [make_ragged(&mut maps[K])?, make_ragged(&mut maps[V])?]
+        } else {
+            [0; 2]
+        };
 
-        let speed = Speed {
-            tile: [tiling.queries, tiling.keys],
-            packs_heads: false,
-            per_score: per_score(tiling.head),
-            per_work_tile: 1.2,
-            least_rows: tiling.queries,
-        };
+        let speed = Speed::of_tma(tiling);
         problem.candidate(
             (seen, problem.schedule(&speed, 1, card)),
             context,
@@ -96,14 +105,15 @@ unsafe impl Implements<Attention> for attention_tma::Instance {
                     .min(card.multiprocessors)
                     .min(card.most_blocks);
                 attention.order.grid = Grid { width: blocks as u32, height: 1 };
-                let (args, places) =
-                    (attention_tma::Args { maps, shift: shift as i32, attention }, seen.places);
+                let (args, places) = (
+                    attention_tma::Args { maps, is_ragged, batch_positions, attention },
+                    seen.places,
+                );
                 let mut launch =
                     context.launch_listed(attention.order.grid, args, move |args, binding| {
                         places.bind(&mut args.attention, binding);
                         for (operand, map) in args.maps.iter_mut().enumerate() {
-                            map.address =
-                                map.address.wrapping_add(places.address(operand, binding));
+                            map.address = places.address(operand, binding);
                         }
                     });
                 let offset =
@@ -136,15 +146,8 @@ unsafe impl Implements<Attention> for attention_mma::Instance {
             "a thread's keys would be on two pages",
         )?;
 
-        // A wave with 16 rows reads twice as much shared memory for each product as one with 32.
-        let least_rows = tiling.queries / 4;
-        let speed = Speed {
-            tile: [tiling.queries, tiling.keys],
-            packs_heads: true,
-            per_score: per_score(tiling.head) * if least_rows > 16 { 1.9 } else { 2.4 },
-            per_work_tile: 1.2,
-            least_rows: if tiling.plain == 0 { least_rows } else { tiling.queries },
-        };
+        let speed =
+            Speed::of_mma(tiling, context.card.blocks_that_fit(context.instance.shared_bytes()));
         let planned = (problem.in_rows(context)?, problem.schedule(&speed, 1, &context.card));
         problem.candidate(planned, context, |args, &Seen { places, .. }| {
             let launch = context.launch_listed(args.order.grid, args, move |args, binding| {
@@ -161,16 +164,10 @@ fn general(
     least_splits: usize,
     context: &Context,
 ) -> Result<Candidate, Refusal> {
-    use attention_fma::{COLUMNS, SIDE};
+    use attention_fma::COLUMNS;
     let [head_size, columns] = problem.head_sizes;
     let passes = columns.max(1).div_ceil(COLUMNS);
-    let speed = Speed {
-        tile: [SIDE; 2],
-        packs_heads: true,
-        per_score: 24.0 * per_score((passes * head_size + columns) / 2),
-        per_work_tile: 2.0,
-        least_rows: SIDE,
-    };
+    let speed = Speed::of_fma(passes * head_size + columns);
     let planned = (problem.as_given(), problem.schedule(&speed, least_splits, &context.card));
     problem.candidate(planned, context, |attention, &Seen { places, .. }| {
         let pass = |nth| {

@@ -150,7 +150,7 @@ impl AttentionProblem {
         let instance =
             joins.find(|one| one.reads(self.dtype())).ok_or("no instance joins its splits")?;
         let mut lengths = self.partial_shape().map(|length| length as i64);
-        lengths[3] = (lengths[3] - STATISTICS as i64) / 4;
+        lengths[3] -= STATISTICS as i64;
         require(lengths.iter().product::<i64>() <= INDEX_32_LIMIT, TOO_MANY_BLOCKS)?;
         let args = attention_join::Args {
             results: args.results,

@@ -64,6 +64,7 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
     fn run(gpu: impl Gpu, args: &Args) {
         let design = Design { queries: SIDE, keys: SIDE, has_modifiers: true, has_tables: true };
         if let Some(tile) = QueryTile::of_block(gpu, &args.attention, design) {
+            gpu.await_earlier_launches();
             attend::<T, _>(gpu, &tile, args.first_column);
         }
     }
@@ -127,7 +128,7 @@ fn attend<T: Float, G: Gpu>(gpu: G, tile: &QueryTile<'_>, first_column: i32) {
             copy(k, args.k.strides[3], columns, &|column| b.address(column, row));
             (products, first) = (multiply(products, [a, b], args.head_size - first), first + side);
         }
-        let scores = tile.scores::<T, _>(products, key);
+        let scores = tile.scores::<T, _>(products, (key, SIDE));
         let correction = softmax.raise(scores);
         a.store(softmax.weigh(scores));
         for half in 0..2 {

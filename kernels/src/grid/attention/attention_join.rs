@@ -3,10 +3,10 @@
 use core::array::from_fn;
 use core::marker::PhantomData;
 
-use super::attention_args::{Results, STATISTICS};
+use super::attention_args::{HeadTensor, Results, STATISTICS};
 use super::attention_store::log_sum_exp;
 use super::kv_sequence::IndexTable;
-use crate::arch::{Access, Gpu, Space, Words};
+use crate::arch::{Access, Gpu, Space};
 use crate::element::{Float, cast, pack};
 use crate::grid::Tiles;
 use crate::instance::{Kernel, Template, Tiled, tiling};
@@ -14,7 +14,7 @@ use crate::layout::{I32, Index, Radix};
 use crate::math::{fast, fma};
 
 tiling! {
-    /// A thread has four columns of a row.
+    /// Four neighbouring lanes share the splits of four columns of a row.
     pub struct Tiling {
         /// Those of a block.
         threads: usize = 64,
@@ -31,8 +31,8 @@ impl Tiling {
     pub const fn check(&self) {}
 }
 
-/// The splits that a thread loads together.
-pub const TOGETHER: usize = 16;
+/// The splits that four lanes load together.
+pub const TOGETHER: usize = 40;
 
 /// The arguments.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ pub struct Args {
     pub query_offsets: IndexTable,
     pub sequences: i32,
     pub splits: i32,
-    /// A thread's batch, head, query, and vector of the row.
+    /// A thread's batch, head, query and column. The columns are rounded up to a multiple of 4.
     pub threads: Radix<I32, 4>,
     pub blocks: Tiles<I32, 1>,
 }
@@ -62,67 +62,87 @@ impl<T: Float, C: Tiled<Tiling>> Kernel for Instance<T, C> {
         let Args { results, query_offsets: offsets, .. } = args;
         let number =
             args.blocks.number(gpu) * I32::count(Self::THREADS) + I32::of(gpu.thread().into());
-        let [batch, head, query, vector] = args.threads.split(number).map(|index| index.0);
+        let [batch, head, query, column] = args.threads.split(number).map(|index| index.0);
+        let row = results.partials.at([batch, head, query, 0]);
         gpu.admit_next_launch();
         gpu.await_earlier_launches();
-        let is_outside = || {
-            !(offsets.read(gpu, 0, 0)..offsets.read(gpu, args.sequences, 0)).contains(&query.into())
+        let is_packed = || {
+            (offsets.read(gpu, 0, 0)..offsets.read(gpu, args.sequences, 0)).contains(&query.into())
         };
-        if number >= args.threads.total() || (offsets.is_given() && is_outside()) {
-            return;
-        }
+        let is_inside = number < args.threads.total() && (!offsets.is_given() || is_packed());
 
-        let row = results.partials.at([batch, head, query, 0]);
         let load = |split: i32, column: i32, bytes| {
-            let address =
-                row + (i64::from(split) * results.split_stride + 4 * i64::from(column)) as u64;
-            let access =
-                Access { space: Space::Output, address, bytes, wanted: split < args.splits };
-            let nothing: Words = pack(&[f32::MIN, 0.0]);
+            let past = i64::from(split) * results.split_stride + 4 * i64::from(column);
+            let (address, wanted) =
+                (row.wrapping_add_signed(past), is_inside & (split < args.splits));
             // SAFETY: the launch has that many splits.
-            unsafe { gpu.load_or(access, nothing) }.map(f32::from_bits)
-        };
-        let (mut max, mut sum, mut acc, mut first) = (f32::MIN, 0.0, [0.0; 4], 0);
-        while first < args.splits {
-            let parts: [_; TOGETHER] = from_fn(|nth| {
-                let split = first + nth as i32;
-                (load(split, 0, 8), load(split, STATISTICS as i32 + 4 * vector, 16))
-            });
-            let new_max = (0..parts.len()).fold(max, |max, nth| max.max(parts[nth].0[0]));
-            let correction = fast::exp2(max - new_max);
-            (max, sum, acc) = (new_max, sum * correction, acc.map(|value| value * correction));
-            for nth in 0..parts.len() {
-                let ([own_max, own_sum, ..], values) = parts[nth];
-                let weight = fast::exp2(own_max - max);
-                sum = fma(own_sum, weight, sum);
-                acc = from_fn(
-                    |i| if own_sum == 0.0 { acc[i] } else { fma(values[i], weight, acc[i]) },
-                );
+            unsafe {
+                gpu.load_or(
+                    Access { space: Space::Output, address, bytes, wanted },
+                    pack(&[f32::MIN, 0.0]),
+                )
             }
-            first += parts.len() as i32;
+            .map(f32::from_bits)
+        };
+        let (mut total, mut first) = (Partial { max: f32::MIN, sum: 0.0, acc: [0.0; 4] }, 0);
+        while first < args.splits {
+            let parts: [_; TOGETHER / 4] = from_fn(|nth| {
+                let split = first + 4 * nth as i32 + (column & 3);
+                let [max, sum, ..] = load(split, 0, 8);
+                Partial { max, sum, acc: load(split, STATISTICS as i32 + (column & !3), 16) }
+            });
+            (total, first) = (total.plus(&parts), first + TOGETHER as i32);
+        }
+        for bit in 0..2 {
+            let other = |value: f32| f32::from_bits(gpu.shuffle_xor(value.to_bits(), 1 << bit));
+            total = total.plus(&[Partial {
+                max: other(total.max),
+                sum: other(total.sum),
+                acc: total.acc.map(other),
+            }]);
         }
 
-        // SAFETY: the launch has each element that is wanted.
-        let store = |address, bytes, wanted, words| unsafe {
-            gpu.store(Access { space: Space::Output, address, bytes, wanted }, words)
+        let Partial { max, sum, acc: [a, b, c, d] } = total;
+        let [low, high] = if column & 2 == 0 { [a, b] } else { [c, d] };
+        let output =
+            if sum == 0.0 { 0.0 } else { fast::div(if column & 1 == 0 { low } else { high }, sum) };
+        let store = |tensor: &HeadTensor, bytes, wanted: bool, words| {
+            let (address, wanted) = (tensor.at([batch, head, query, column]), wanted & is_inside);
+            // SAFETY: the launch has each element that is wanted.
+            unsafe { gpu.store(Access { space: Space::Output, address, bytes, wanted }, words) }
         };
-        let scale = if sum == 0.0 { 0.0 } else { fast::recip(sum) };
-        for i in 0..4 {
-            let (column, value) = (4 * vector + i as i32, cast::<T>(acc[i] * scale));
-            store(
-                results.output.at([batch, head, query, column]),
-                size_of::<T>(),
-                column < results.columns,
-                pack(&[value]),
-            );
-        }
+        store(
+            &results.output,
+            size_of::<T>(),
+            column < results.columns,
+            pack(&[cast::<T>(output)]),
+        );
         if results.lse.is_given() {
-            store(
-                results.lse.at([batch, head, query, 0]),
-                4,
-                vector == 0,
-                pack(&[log_sum_exp(max, sum)]),
-            );
+            store(&results.lse, 4, column == 0, pack(&[log_sum_exp(max, sum)]));
         }
+    }
+}
+
+/// Four columns of a row's result from some of its keys.
+#[derive(Clone, Copy)]
+struct Partial {
+    max: f32,
+    sum: f32,
+    acc: [f32; 4],
+}
+
+impl Partial {
+    /// A part that saw no key adds nothing, whatever its accumulator holds.
+    #[inline]
+    fn plus<const N: usize>(self, parts: &[Self; N]) -> Self {
+        let max = (0..N).fold(self.max, |max, nth| max.max(parts[nth].max));
+        let correction = fast::exp2(self.max - max);
+        let (mut sum, mut acc) = (self.sum * correction, self.acc.map(|value| value * correction));
+        for nth in 0..N {
+            let (part, weight) = (parts[nth], fast::exp2(parts[nth].max - max));
+            sum = fma(part.sum, weight, sum);
+            acc = from_fn(|i| fma(if part.sum == 0.0 { 0.0 } else { part.acc[i] }, weight, acc[i]));
+        }
+        Self { max, sum, acc }
     }
 }

@@ -3,7 +3,7 @@
 use core::f32::consts::LN_2;
 
 use super::attention_args::{HeadTensor, STATISTICS};
-use super::online_softmax::{OnlineSoftmax, like};
+use super::online_softmax::{OnlineSoftmax, any_row, like};
 use super::query_tile::{QueryTile, past_first};
 use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS, Words};
 use crate::element::{Element, Float, pack};
@@ -43,9 +43,12 @@ impl QueryTile<'_> {
         if results.lse.is_given() && first == 0 {
             self.store_per_row(&results.lse, max.zip(sum, log_sum_exp));
         }
+        let mut output = acc * sum.map(fast::recip);
         // A row that sees no key gives 0, whatever its accumulator holds.
-        let output =
-            (acc * sum.map(fast::recip)).select(sum.map(|sum| sum != 0.0), 0.0).cast::<T>();
+        if any_row(sum.map(|sum| sum == 0.0)) {
+            output = output.select(sum.map(|sum| sum != 0.0), 0.0);
+        }
+        let output = output.cast::<T>();
         if const { D::RUNS[1] == 2 } {
             self.store_transposing(&results.output, output);
         } else {

@@ -82,18 +82,24 @@ impl Tiling {
     }
 }
 
+/// See [`Args::is_ragged`].
+#[doc(hidden)]
+pub const RAGGED: i32 = 1 << 30;
+
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
 #[doc(hidden)]
 pub struct Args {
-    /// Of Q, K and V, as `[column, position, end, head, batch]`.
-    ///
-    /// What follows a sequence's keys may be NaN, and must load as zeros. So where the device has the lengths, the
-    /// maps of K and V start `shift` positions before their tensors, and `end` has the stride of a position. A
-    /// sequence then lies at the end of the axis of positions, and `end` moves that to where the sequence ends.
+    /// Of Q, K and V, as `[column, position, 1, head, batch]` unless it [`is_ragged`](Self::is_ragged).
     pub maps: [TensorMap; 3],
-    pub shift: i32,
+    /// Whether the device has the lengths of the keys. What follows a sequence may be NaN, and must load as zeros.
+    /// So a sequence lies at the end of an axis of [`RAGGED`] positions, where TMA finds the rest out of bounds. The
+    /// third axis, which has a position's stride too, moves on to where the sequence ends. The last one moves back
+    /// by `RAGGED` positions, with a stride that wraps the address around.
+    pub is_ragged: bool,
+    /// For those maps: the positions from one batch of K, and of V, to the next.
+    pub batch_positions: [i32; 2],
     pub attention: AttentionArgs,
 }
 
@@ -179,7 +185,7 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
     #[inline]
     fn produce(
         gpu: impl Gpu,
-        Args { maps, shift, attention: args }: &Args,
+        Args { maps, is_ragged, batch_positions, attention: args }: &Args,
         [mut kv, mut q]: [Pipeline; 2],
     ) {
         let load = |pipeline: &mut Pipeline,
@@ -197,18 +203,21 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         Self::each_tile(gpu, args, |tile, keys| {
             let sequence = &tile.sequence;
             // In a map, an axis that broadcasts has one element.
-            let corner = |tensor: &HeadTensor, position, end, head| {
+            let corner = |tensor: &HeadTensor, position, head| {
                 let along = |axis: usize, index| if tensor.strides[axis] == 0 { 0 } else { index };
-                [position, end, along(1, head), along(0, sequence.batch)]
+                [position, 0, along(1, head), along(0, sequence.batch)]
             };
-            let (unused, head) = (args.sequences.keys - sequence.keys, tile.kv_head());
             let mut load_keys = |nth: usize, tensor, key| {
-                let corner =
-                    corner(tensor, unused + key, shift + sequence.first_key - unused, head);
+                let [.., head, batch] = corner(tensor, key, tile.kv_head());
+                let end = batch * batch_positions[nth - 1] + sequence.first_key + sequence.keys;
+                let corner = if *is_ragged {
+                    [RAGGED - sequence.keys + key, end, head, RAGGED]
+                } else {
+                    [key, 0, head, batch]
+                };
                 load(&mut kv, (0, Self::KEYS), &maps[nth], corner);
             };
-            let queries =
-                corner(&args.q, sequence.first_query + tile.first_row, 0, tile.first_head);
+            let queries = corner(&args.q, sequence.first_query + tile.first_row, tile.first_head);
             load(&mut q, (Self::Q as usize, Self::QUERIES), &maps[0], queries);
             let mut key = keys.start;
             load_keys(1, &args.k, key);
@@ -236,7 +245,7 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
             let mut softmax =
                 OnlineSoftmax::new(Rows::<G, Keys<C>>::of(block), Self::KEYS, args.scoring.factor);
             let mut weigh = |products, key| {
-                let scores = tile.scores::<T, _>(products, key);
+                let scores = tile.scores::<T, _>(products, (key, Self::KEYS));
                 let correction = softmax.raise(scores);
                 (softmax.weigh(scores), correction)
             };

@@ -96,6 +96,9 @@ impl Sequences {
         (mut batch, mut tile): (i32, i32),
         (rows, heads): (usize, i32),
     ) -> (Sequence, i32) {
+        if self.query_offsets.is_given() | self.key_offsets.is_given() | self.lengths.is_given() {
+            gpu.await_earlier_launches();
+        }
         // The shuffle tells the compiler that the wave agrees.
         let uniform = |index: i32| gpu.shuffle(index as u32, 0) as i32;
         let (mut queries, mut keys) = (0..self.queries, 0..self.keys);

@@ -13,6 +13,7 @@ pub mod attention_mma;
 mod attention_store;
 pub mod attention_tma;
 mod catalog;
+mod kv_ring;
 #[doc(hidden)]
 pub mod kv_sequence;
 mod online_softmax;

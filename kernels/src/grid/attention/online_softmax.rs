@@ -47,6 +47,25 @@ impl<D: Distribution> OnlineSoftmax<D> {
         weights
     }
 
+    /// What it holds, as the first two columns of each thread in a tile of `distribution`.
+    #[inline]
+    pub fn state<E: Distribution>(&self, distribution: E) -> Tile<f32, E> {
+        Tile::from_registers(distribution, |i, j| {
+            if j == 0 { self.max.register(i, 0) } else { self.own_sum.register(i, 0) }
+        })
+    }
+
+    /// Takes in the [`state`](Self::state) of other columns. It gives what to multiply its own weights by, and theirs.
+    #[inline]
+    pub fn absorb(&mut self, state: Tile<f32, impl Distribution>) -> [Tile<f32, PerRow<D>>; 2] {
+        let column = |j| Tile::from_registers(self.max.distribution(), |i, _| state.register(i, j));
+        let (other_max, other_sum) = (column(0), column(1));
+        let max = self.max.zip(other_max, f32::max);
+        let (ours, theirs) = ((self.max - max).map(fast::exp2), (other_max - max).map(fast::exp2));
+        (self.max, self.own_sum) = (max, other_sum.mul_add(theirs, self.own_sum * ours));
+        [ours, theirs]
+    }
+
     /// The sum of each row's weights.
     #[inline]
     pub fn sum(&self) -> Tile<f32, PerRow<D>> {
@@ -95,13 +114,14 @@ pub fn corrected<D: Distribution>(
     acc: Tile<f32, D>,
     correction: Tile<f32, PerRow<impl Distribution>>,
 ) -> Tile<f32, D> {
-    let is_needed =
-        (0..D::OwnRows::LENGTH).fold(false, |any, i| any | (correction.register(i, 0) != 1.0));
-    if acc.distribution().block().gpu.ballot(is_needed) == 0 {
-        acc
-    } else {
-        acc * like(correction, acc)
-    }
+    if any_row(correction.map(|it| it != 1.0)) { acc * like(correction, acc) } else { acc }
+}
+
+/// Whether it holds for any row of this wave.
+#[inline]
+pub fn any_row<D: Distribution>(holds: Tile<bool, PerRow<D>>) -> bool {
+    let own = (0..D::OwnRows::LENGTH).fold(false, |any, i| any | holds.register(i, 0));
+    holds.distribution().block().gpu.ballot(own) != 0
 }
 
 /// `values` for the rows of `model`, whose threads hold the same rows.

@@ -32,11 +32,11 @@ pub struct QueryTile<'a> {
     pub split: i32,
     pub first_head: i32,
     pub first_row: i32,
-    design: Design,
+    pub design: Design,
     /// The first key that any row sees, and the one past the last.
-    seen: [i32; 2],
+    pub seen: [i32; 2],
     /// The same for the keys that every row sees.
-    unmasked: [i32; 2],
+    pub unmasked: [i32; 2],
 }
 
 /// One row of a [`QueryTile`].
@@ -76,16 +76,15 @@ impl<'a> QueryTile<'a> {
         };
         let last_query = tile.query(rows as u32 - 1).nth.min(sequence.queries - 1);
         let [first, last] = [tile.query(0).nth, last_query].map(|nth| tile.window(nth));
-        (tile.seen, tile.unmasked) = ([first.start, last.end], [last.start, first.end]);
+        (tile.seen, tile.unmasked) = ([first[0], last[1]], [last[0], first[1]]);
         tile.query(0).is_inside.then_some(tile)
     }
 
-    /// That of this block, where each has one.
+    /// That of this block, where each has one. The caller awaits earlier launches before it loads.
     #[inline]
     pub fn of_block(gpu: impl Gpu, args: &'a AttentionArgs, design: Design) -> Option<Self> {
         let number = gpu.block()[1] * args.order.grid.width + gpu.block()[0];
         gpu.admit_next_launch();
-        gpu.await_earlier_launches();
         if number < args.order.work_tiles { Self::new(gpu, args, number, design) } else { None }
     }
 
@@ -143,28 +142,36 @@ impl<'a> QueryTile<'a> {
         (tensor.at([batch, self.kv_head(), position, 0]), if wanted { end - keys.start } else { 0 })
     }
 
-    /// The scores of the keys from `first_key` on, from their `products` with the queries. `T` is the type of the inputs.
+    /// The scores of `count` keys from `first_key` on, from their `products` with the queries. `T` is the type of the
+    /// inputs.
     #[inline]
     pub fn scores<T: Float, D: Distribution>(
         &self,
         mut products: Tile<f32, D>,
-        first_key: i32,
+        (first_key, count): (i32, usize),
     ) -> Tile<f32, D> {
         let (distribution, gpu) = (products.distribution(), products.distribution().block().gpu);
         if self.design.has_modifiers && !self.args.scoring.is_plain {
             products = self.unhoisted(gpu).modified::<T, D>(products, first_key);
         }
-        if first_key < self.unmasked[0] || first_key + self.design.keys as i32 > self.unmasked[1] {
-            let first_key = first_key + distribution.coordinate(1, 0) as i32;
-            let windows = self.unhoisted(gpu).queries(distribution).map(|query| {
-                let Range { start, end } = self.window(query.nth);
-                (start - first_key, (end - start).max(0) as u32)
-            });
-            products = Tile::from_registers(distribution, |i, j| {
-                let (start, count) = windows.register(i, 0);
-                let sees = ((past_first(distribution, 1, j) - start) as u32) < count;
-                if sees { products.register(i, j) } else { f32::NEG_INFINITY }
-            });
+        // Each row's window, from this thread's first key.
+        let windows = || {
+            let own = first_key + distribution.coordinate(1, 0) as i32;
+            let window = |query: Query| self.window(query.nth).map(|key| key - own);
+            self.unhoisted(gpu).queries(distribution).map(window)
+        };
+        let columns = Tile::from_registers(distribution, |_, j| past_first(distribution, 1, j));
+        if first_key < self.unmasked[0] {
+            products = products.select(
+                columns.zip(windows(), |key, [start, _]: [i32; 2]| key >= start),
+                f32::NEG_INFINITY,
+            );
+        }
+        if first_key + count as i32 > self.unmasked[1] {
+            products = products.select(
+                columns.zip(windows(), |key, [_, end]: [i32; 2]| key < end),
+                f32::NEG_INFINITY,
+            );
         }
         products
     }
@@ -182,11 +189,11 @@ impl<'a> QueryTile<'a> {
         query + self.sequence.keys - self.sequence.queries
     }
 
-    /// The keys that a query sees.
+    /// The first key that a query sees, and the one past the last.
     #[inline]
-    fn window(&self, query: i32) -> Range<i32> {
+    fn window(&self, query: i32) -> [i32; 2] {
         let ([before, after], position) = (self.args.scoring.window, self.position(query));
-        (position - before).max(0)..(position + after + 1).max(0).min(self.sequence.keys)
+        [(position - before).max(0), (position + after + 1).max(0).min(self.sequence.keys)]
     }
 
     /// With the scale, the soft cap, ALiBi and the additive mask, as exponents of 2.
