@@ -282,7 +282,13 @@ def attention(case: argparse.Namespace) -> Peer:
 
 def build(line: str) -> Peer:
     case = parse(line)
-    peers = {"copy": copy, "gemm": gemm, "conv": conv, "conv-transpose": conv, "attention": attention}
+    peers = {
+        "copy": copy,
+        "gemm": gemm,
+        "conv": conv,
+        "conv-transpose": conv,
+        "attention": attention,
+    }
     peers |= dict.fromkeys(ROWS, rows) | dict.fromkeys(elementwise.FUNCTIONS, thread_tiles)
     return peers.get(case.op, windowed)(case)
 

@@ -5,6 +5,7 @@
 //! nothing here is for other programs.
 #![doc(hidden)]
 
+mod attention;
 mod device;
 mod images;
 mod indices;

@@ -1,5 +1,7 @@
 //! `Device::Cuda` on tilekit. `cargo tilekit patch-candle` wrote this file, and the work is in `tilekit-candle-backend`.
 
+pub mod attention;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tilekit::{Elementwise, MapScalars, Pool, Precision, Random, Reduction};

@@ -9,7 +9,9 @@ use walkdir::WalkDir;
 
 /// The releases of candle that the edits fit.
 pub const VERSIONS: &[&str] = &["0.11.1"];
-pub const CRATES: [&str; 2] = ["candle-core", "candle-nn"];
+pub const CRATES: [&str; 3] = ["candle-core", "candle-nn", FLASH_ATTN];
+/// This one is not copied: a crate of ours takes its place.
+pub const FLASH_ATTN: &str = "candle-flash-attn";
 const BACKEND: &str = "tilekit-candle-backend";
 
 /// The features for candle's own CUDA backend. A project may still name them, and they then do nothing.
@@ -28,6 +30,7 @@ const EDITS: &[(&str, &str, &str, usize, &str)] = &[
     ("candle-nn", "ops.rs", "for SoftmaxLastDim {", 1, "@ candle::on_tilekit!(self, softmax[]);"),
     ("candle-nn", "ops.rs", "for RmsNorm {", 1, "@ candle::on_tilekit!(self, rms_norm[w wl], self.eps);"),
     ("candle-nn", "ops.rs", "for LayerNorm {", 1, "@ candle::on_tilekit!(self, layer_norm[w wl, b bl], self.eps);"),
+    ("candle-nn", "ops.rs", "for Sdpa {", 1, "@ candle::sdpa_on_tilekit!(self, self.scale, self.softcapping, self.do_causal, self.mask);"),
     ("candle-nn", "rotary_emb.rs", "for RotaryEmb {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::Halves);"),
     ("candle-nn", "rotary_emb.rs", "for RotaryEmbI {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::Interleaved);"),
     ("candle-nn", "rotary_emb.rs", "for RotaryEmbThd {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::PositionsFirst);"),
@@ -101,8 +104,23 @@ pub fn write(name: &str, from: &Path, to: &Path, source: &Source) -> Result<()> 
         manifest["package"]["links"] = value("candle-tilekit");
         fs::write(to.join("build.rs"), include_str!("../files/build.rs"))?;
         fs::write(to.join("src/dummy_cuda_backend.rs"), include_str!("../files/backend.rs"))?;
+        fs::create_dir(to.join("src/dummy_cuda_backend"))?;
+        fs::write(
+            to.join("src/dummy_cuda_backend/attention.rs"),
+            include_str!("../files/attention.rs"),
+        )?;
     }
     Ok(fs::write(to.join("Cargo.toml"), manifest.to_string())?)
+}
+
+/// Writes our crate with the public items of that `version` of candle-flash-attn.
+pub fn write_flash_attn(version: &str, to: &Path) -> Result<()> {
+    fs::create_dir_all(to.join("src"))?;
+    fs::write(
+        to.join("Cargo.toml"),
+        include_str!("../files/flash_attn.toml").replace("VERSION", version),
+    )?;
+    Ok(fs::write(to.join("src/lib.rs"), include_str!("../files/flash_attn.rs"))?)
 }
 
 fn edited(name: &str, file: &Path, mut text: String) -> Result<String> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use atomic_write_file::AtomicWriteFile;
 use toml_edit::{Document, Item};
 
-use crate::copies::{self, CRATES, Source, VERSIONS};
+use crate::copies::{self, CRATES, FLASH_ATTN, Source, VERSIONS};
 use crate::manifest::{self, FOLDER};
 
 /// It keeps candle's source out of the user's repository, and shows that the folder is ours.
@@ -108,11 +108,16 @@ impl Project {
             }
 
             let folder = self.root.join(FOLDER);
-            let originals = self.originals(&locked, scratch)?;
+            let (replaced, copied): (Vec<_>, Vec<_>) =
+                locked.iter().partition(|it| it.name == FLASH_ATTN);
+            let originals = self.originals(&copied, scratch)?;
             fs::create_dir(&folder)?;
             fs::write(folder.join(".gitignore"), IGNORE)?;
-            for (name, original) in names.iter().zip(originals) {
+            for (Locked { name, .. }, original) in copied.into_iter().zip(originals) {
                 copies::write(name, &original, &folder.join(name), source)?;
+            }
+            for Locked { name, version, .. } in replaced {
+                copies::write_flash_attn(version, &folder.join(name))?;
             }
             self.set_manifest(&patched)?;
             cargo(&self.root, &["update", "--workspace"])?;
@@ -121,7 +126,7 @@ impl Project {
             {
                 bail!("cargo takes {name} {version} in place of the patched copy");
             }
-            Ok(format!("{} {} will run on tilekit", names.join(" and "), locked[0].version))
+            Ok(format!("candle {} will run on tilekit: {}", locked[0].version, names.join(", ")))
         })
     }
 
@@ -190,7 +195,7 @@ impl Project {
 
     /// Where the published crates are in cargo's cache. A project that has only them, and the user's lock file,
     /// finds them whether or not the user's own is patched.
-    fn originals(&self, locked: &[Locked], scratch: &Path) -> Result<Vec<PathBuf>> {
+    fn originals(&self, locked: &[&Locked], scratch: &Path) -> Result<Vec<PathBuf>> {
         let dependencies =
             String::from_iter(locked.iter().map(|it| format!("{} = '={}'\n", it.name, it.version)));
         let header =

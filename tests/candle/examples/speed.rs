@@ -9,14 +9,17 @@ use anyhow::{Context, Result};
 use candle_core::{DType, Device};
 
 /// Each has the type that candle's example for it uses on a GPU.
-const MODELS: [(&str, models::Load, DType); 8] = [
+const MODELS: [(&str, models::Load, DType); 11] = [
     ("bert", models::bert, DType::F32),
     ("resnet", models::resnet, DType::F32),
     ("convnext", models::convnext, DType::F32),
     ("vit", models::vit, DType::F32),
     ("whisper", models::whisper, DType::F32),
-    ("llama-prefill", models::llama_prefill, DType::F16),
-    ("llama-decoding", models::llama_decoding, DType::F16),
+    ("llama-prefill", models::llama_prefill::<512, false>, DType::F16),
+    ("llama-8192", models::llama_prefill::<8192, false>, DType::F16),
+    ("llama-8192-flash", models::llama_prefill::<8192, true>, DType::F16),
+    ("llama-decoding", models::llama_decoding::<false>, DType::F16),
+    ("llama-decoding-flash", models::llama_decoding::<true>, DType::F16),
     ("unet", models::unet, DType::F16),
 ];
 const PASSES: usize = 15;

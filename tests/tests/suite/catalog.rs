@@ -336,7 +336,7 @@ fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
     for instance in instances() {
         assert!(Arch::ALL.iter().any(|&arch| instance.is_built_for(arch)), "{instance}");
         assert!(
-            ["col2im_", "im2col_", "copy_", "gemm_", "conv_"]
+            ["col2im_", "im2col_", "copy_", "gemm_", "conv_", "attention_"]
                 .iter()
                 .any(|op| instance.kernel().starts_with(op))
                 || instance.kernel().ends_with("_rows")

@@ -1,6 +1,7 @@
 //! The public API and the command line, on the device that `TILEKIT_DEVICE` names.
 
 mod amd;
+mod attention;
 mod catalog;
 mod cli;
 mod columns;

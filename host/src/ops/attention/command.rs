@@ -348,7 +348,7 @@ impl Attending {
         given.map(|(key, weight)| (weight, row(v, key))).collect()
     }
 
-    /// The pairs of a query and a key in one head, or the half of them that a causal mask leaves of a square.
+    /// About how many pairs of a query and a key one head has. A causal square counts as half.
     fn pairs(&self) -> u128 {
         let of_sequence = |nth| {
             let [queries, keys] =

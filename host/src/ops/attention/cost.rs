@@ -7,7 +7,7 @@ use super::*;
 use crate::plan::Card;
 
 /// An SM's share of the memory's bandwidth, and the most that it can load, in bytes per microsecond.
-const MEMORY_RATE: f64 = 28e3;
+const MEMORY_RATE: f64 = 33e3;
 const SM_RATE: f64 = 45e3;
 /// A launch that follows another.
 const LAUNCH: f64 = 2.0;
@@ -27,6 +27,8 @@ pub struct Speed {
     per_score: f64,
     /// The rows that it computes of a tile that is mostly empty are a multiple of this.
     least_rows: usize,
+    /// The time until its first block has its first tiles.
+    startup: f64,
     /// A block's time to start and end a work tile, and its least time for a tile of keys.
     per_work_tile: f64,
     latency: f64,
@@ -39,7 +41,7 @@ impl Speed {
     pub fn of_tma(
         &attention_tma::Tiling { head, queries, keys, .. }: &attention_tma::Tiling,
     ) -> Self {
-        let softmax = (if queries > 128 { 5.2e-5 } else { 6.2e-5 }) * (0.85 + 19.0 / keys as f64);
+        let softmax = (if queries > 128 { 4.8e-5 } else { 6.1e-5 }) * (0.85 + 19.0 / keys as f64);
         let per_score = (6.9e-7 * head as f64 + 0.05 * softmax).max(softmax + 1.5e-7 * head as f64);
         let per_work_tile = 0.009 * queries as f64;
         Self {
@@ -47,6 +49,7 @@ impl Speed {
             packs_heads: false,
             per_score,
             least_rows: queries,
+            startup: 2.5,
             per_work_tile,
             latency: 0.0,
             resident: 1,
@@ -66,8 +69,9 @@ impl Speed {
             } else {
                 tiling.queries
             },
+            startup: 0.0,
             per_work_tile: 2.5,
-            latency: 0.3 + 4.0 * (rows * keys) as f64 * per_score,
+            latency: 0.55 + 1.1e-5 * (rows * keys * tiling.head) as f64,
             resident: fitting.min(2),
         }
     }
@@ -80,6 +84,7 @@ impl Speed {
             packs_heads: true,
             per_score,
             least_rows: side,
+            startup: 0.0,
             per_work_tile: 3.0,
             latency: 0.0,
             resident: 1,
@@ -160,6 +165,7 @@ impl AttentionProblem {
             let join = moving(2 * splits * self.partial_bytes(), card)
                 + splits.div_ceil(TOGETHER) as f64 * LATENCY;
             LAUNCH
+                + speed.startup
                 + busiest.max(kv_bytes / (MEMORY_RATE * sms))
                 + if splits > 1 { join } else { 0.0 }
         };
@@ -173,14 +179,12 @@ impl AttentionProblem {
         let splits = std::env::var("SPLITS").map_or(splits, |it| it.parse().unwrap()); // EXPERIMENT
 
         let counts = match self.has(QUERY_OFFSETS) {
-            true => {
-                [1, splits, heads, self.queries * packed_heads / height + self.sequences.max(1)]
-            }
+            true => [1, splits, heads, self.queries * packed_heads / height + self.sequences],
             false => [self.sequences, splits, heads, query_tiles],
         };
         let units = counts[0] * splits * heads;
-        let cached: f64 = std::env::var("CACHED").map_or(CACHED_BYTES, |it| it.parse().unwrap()); // EXPERIMENT
-        let sections = (self.sequences * self.heads[1]) as f64 * keys as f64 * key_bytes / cached;
+        let sections =
+            (self.sequences * self.heads[1]) as f64 * keys as f64 * key_bytes / CACHED_BYTES;
         let section = if is_uneven { units.div_ceil((sections.ceil() as usize).max(1)) } else { 1 };
         Schedule { packed_heads, counts, section, cost }
     }

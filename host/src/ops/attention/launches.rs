@@ -99,6 +99,9 @@ impl AttentionProblem {
     ) -> Result<Candidate, Refusal> {
         let (cost, splits) = (schedule.cost + seen.cost, schedule.counts[1]);
         context.within(cost)?;
+        if self.sequences == 0 {
+            return Ok(Candidate::new(cost, []));
+        }
         let order =
             QueryOrder::new(schedule.counts.map(|count| count as i64), schedule.section as i64);
         let mut args =

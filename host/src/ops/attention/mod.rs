@@ -116,7 +116,8 @@ impl<'a> AttentionOperands<'a> {
         self
     }
 
-    /// It has the type of `q`, broadcasts to `[B, H, Q, K]`, and is added to the scores. Packed sequences take none.
+    /// It has the type of `q`, broadcasts to `[B, H, Q, K]`, and is added to the scores. Its rows lie as
+    /// those of `q` do, and its columns count from each sequence's first key.
     #[must_use]
     pub fn mask(self, mask: &'a Tensor) -> Self {
         self.with(MASK, mask)

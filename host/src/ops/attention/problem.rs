@@ -67,9 +67,6 @@ impl AttentionProblem {
         ensure(!(is_given(KEY_OFFSETS) && is_given(PAGE_TABLE)), || {
             "keys are packed or paged, but not both".into()
         })?;
-        ensure(!(is_given(MASK) && (is_given(QUERY_OFFSETS) || is_given(KEY_OFFSETS))), || {
-            "packed sequences take no additive mask".into()
-        })?;
         let longest = [sequences, heads, queries, keys, head_size, value_size, pool]
             .into_iter()
             .fold(0, usize::max);
@@ -88,7 +85,7 @@ impl AttentionProblem {
             &[kv_batch, kv_heads, positions, head_size],
             &[kv_batch, kv_heads, positions, value_size],
             &[q_batch, heads, queries, value_size],
-            &[sequences, heads, queries, keys],
+            &[q_batch, heads, queries, keys],
             &[sequences, heads],
             &[q_batch, heads, queries],
             &[sequences + 1],

@@ -1,16 +1,15 @@
 //! Attention on Hopper, as a persistent, warp-specialised kernel. A producer warp loads Q, K and V by TMA, and each
 //! consumer warpgroup multiplies 64 queries with `wgmma`.
 //!
-//! Exponentials take a good part of the time that the products do, so the two overlap twice over. A consumer
-//! computes one tile's softmax while the last tile's `P V` runs. And the consumers take turns to start their
-//! products, so that the tensor cores have one's work during another's softmax.
+//! A consumer computes one tile's softmax while the last tile's `P V` runs, and the tensor cores have the other
+//! consumers' products for the rest of that time.
 
 use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::async_product::{Rows, Width, pinned, start_scores, start_values};
 use super::attention_args::{AttentionArgs, HeadTensor};
-use super::online_softmax::{OnlineSoftmax, corrected, like};
+use super::online_softmax::{OnlineSoftmax, corrected};
 use super::query_tile::{Design, QueryTile};
 use crate::arch::{Arch, Gpu, TensorMap};
 use crate::instance::{Extents, Kernel, Math, Template, Tiled, tiling};
@@ -29,8 +28,6 @@ tiling! {
         keys: usize = 128,
         /// 1 leaves out the soft cap, ALiBi and the additive mask, for whose code there are no registers.
         plain: usize = 0,
-        /// Experiment.
-        x: usize = 0,
     }
     extents(keys.next_power_of_two(), head.next_power_of_two());
 }
@@ -125,7 +122,7 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
     const TEMPLATE: Template = Template::of::<Instance>();
     const MATH: Math = Math::TensorCores(T::FORMAT);
     const THREADS: usize = C::TILING.block().threads();
-    const SHARED_BYTES: usize = C::TILING.layouts()[1].end() + 8 * C::TILING.consumers();
+    const SHARED_BYTES: usize = C::TILING.layouts()[1].end();
     const RESIDENT: Option<usize> = Some(1);
     const STARTS_EARLY: bool = true;
     const ARCHS: &'static [Arch] = &[Arch::Sm90a];
@@ -135,7 +132,6 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
         if gpu.thread() == 0 {
             (0..3).for_each(|nth| gpu.prefetch_tensor_map(&args.maps[nth]));
         }
-        let turns = Turns::open(gpu, q.end() as u32, C::TILING.consumers() as u32);
         let q = Pipeline::open(gpu, q);
         const { C::TILING.block() }.run(
             gpu,
@@ -145,7 +141,7 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
                     Self::produce(gpu, args, [kv, q]);
                 }
             },
-            |kv, nth| Self::consume(gpu, &args.attention, [kv, q], Turns { own: nth, ..turns }),
+            |kv, nth| Self::consume(gpu, &args.attention, [kv, q], nth),
         );
     }
 }
@@ -235,9 +231,9 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         gpu: G,
         args: &AttentionArgs,
         [mut kv, mut queries]: [Pipeline; 2],
-        mut turns: Turns,
+        nth: u32,
     ) {
-        let (block, first_row, width) = (Block::new(gpu), 64 * turns.own, Self::KEYS as i32);
+        let (block, first_row, width) = (Block::new(gpu), 64 * nth, Self::KEYS as i32);
         let (q_times_k, plus_p_times_v) =
             (start_scores::<T, Keys<C>, Head<C>, G>, start_values::<T, Keys<C>, Head<C>, G>);
         Self::each_tile(gpu, args, |mut tile, keys| {
@@ -257,71 +253,18 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
             let mut o: Tile<f32, Rows<G, Head<C>>> = block.splat(0.0);
             let (mut key, mut next) = (keys.start + width, kv.wait_full(gpu));
             while key < keys.end {
-                if C::TILING.x & 1 == 0 {
-                    turns.wait(gpu);
-                }
                 let products = q_times_k(gpu, q, next);
                 let sums = plus_p_times_v(gpu, o, p, kv.wait_full(gpu));
-                if C::TILING.x & 1 == 0 {
-                    turns.pass(gpu);
-                }
                 let (weights, correction) = weigh(products.wait(&kv, 1), key);
                 let weights = pinned::<Keys<C>, G>(gpu, weights);
                 // This wait is a loop, which keeps ptxas from moving the wait for `P V` ahead of the softmax.
                 next = kv.wait_full(gpu);
-                o = pinned::<Head<C>, G>(
-                    gpu,
-                    if C::TILING.x & 2 == 0 {
-                        corrected(sums.wait(&kv, 0), correction)
-                    } else {
-                        sums.wait(&kv, 0) * like(correction, o)
-                    },
-                );
+                o = pinned::<Head<C>, G>(gpu, corrected(sums.wait(&kv, 0), correction));
                 (p, key) = (weights.cast(), key + width);
             }
             queries.release(gpu, stage);
             o = plus_p_times_v(gpu, o, p, next).wait(&kv, 0);
             tile.store::<T, _>(&softmax, o, (0, Runs::Vectors));
         });
-    }
-}
-
-/// The order in which consumers start their products. Each has an mbarrier, at which the one before it arrives.
-#[derive(Clone, Copy)]
-struct Turns {
-    mbarriers: u32,
-    consumers: u32,
-    own: u32,
-    taken: u32,
-}
-
-impl Turns {
-    /// Every thread calls it, before a barrier.
-    #[inline]
-    fn open(gpu: impl Gpu, mbarriers: u32, consumers: u32) -> Self {
-        if gpu.thread() < consumers {
-            // SAFETY: the kernel sets these bytes aside.
-            unsafe { gpu.mbarrier_init(mbarriers + 8 * gpu.thread(), 4) }
-        }
-        Self { mbarriers, consumers, own: 0, taken: 0 }
-    }
-
-    /// The first consumer's first turn does not wait.
-    #[inline]
-    fn wait(&mut self, gpu: impl Gpu) {
-        let parity = (self.taken + u32::from(self.own == 0)) % 2;
-        // SAFETY: `open` made the mbarrier.
-        unsafe { gpu.mbarrier_wait(self.mbarriers + 8 * self.own, parity) };
-        self.taken ^= 1;
-    }
-
-    #[inline]
-    fn pass(&self, gpu: impl Gpu) {
-        if gpu.thread().is_multiple_of(32) {
-            // SAFETY: `open` made the mbarrier.
-            unsafe {
-                gpu.mbarrier_arrive(self.mbarriers + 8 * ((self.own + 1) % self.consumers), None)
-            }
-        }
     }
 }

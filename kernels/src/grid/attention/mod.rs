@@ -1,8 +1,8 @@
 //! The forward pass of attention.
 //!
-//! Each kernel takes a tile of queries through tiles of keys: it multiplies Q by K, has `query_tile` turn that
-//! into scores, folds them into an `online_softmax`, and multiplies the result by V. The kernels differ in how
-//! they load and multiply.
+//! Each kernel takes a `QueryTile` through tiles of keys: it multiplies Q by K, turns the products into scores,
+//! folds them into an `OnlineSoftmax`, and multiplies the weights by V. The kernels differ in how they load and
+//! multiply.
 
 mod async_product;
 #[doc(hidden)]
@@ -10,6 +10,7 @@ pub mod attention_args;
 pub mod attention_fma;
 pub mod attention_join;
 pub mod attention_mma;
+mod attention_scores;
 mod attention_store;
 pub mod attention_tma;
 mod catalog;

@@ -3,7 +3,7 @@
 use crate::arch::Gpu;
 use crate::instance::Extent;
 use crate::math::fast;
-use crate::tile::{Distribution, PerRow, Tile};
+use crate::tile::{Axis, Distribution, PerRow, Tile};
 
 /// How far a score may pass its row's maximum before it replaces it. After the first few tiles it seldom does, which
 /// spares correcting the accumulator. A score that outweighs the rest still gets a weight of exactly 1.
@@ -89,6 +89,12 @@ fn across_lanes<D: Distribution>(
     values
 }
 
+/// How many of a tile's first `width` columns a thread holds.
+#[inline]
+pub fn own_columns<D: Distribution>(width: usize) -> usize {
+    D::OwnColumns::LENGTH * width / <D::Columns as Axis>::Extent::LENGTH
+}
+
 /// Combines what a thread holds of the first `width` columns of each row. Few rows take two chains each, which overlap.
 #[inline]
 fn fold_own<D: Distribution>(
@@ -96,8 +102,7 @@ fn fold_own<D: Distribution>(
     width: usize,
     combine: impl Fn(f32, f32) -> f32,
 ) -> Tile<f32, PerRow<D>> {
-    let columns = <D::Columns as crate::tile::Axis>::Extent::LENGTH;
-    let own = D::OwnColumns::LENGTH * width / columns;
+    let own = own_columns::<D>(width);
     Tile::from_registers(PerRow(tile.distribution()), |i, _| {
         let mut chains = [tile.register(i, 0), tile.register(i, 1)];
         for j in 2..own {
@@ -108,13 +113,18 @@ fn fold_own<D: Distribution>(
     })
 }
 
-/// `acc` times the `correction` of each row, which is often 1 for a whole wave.
+/// `acc` times the `correction` of each row. That is often 1 for a whole wave, which a wide `acc` makes worth a branch.
 #[inline]
 pub fn corrected<D: Distribution>(
     acc: Tile<f32, D>,
     correction: Tile<f32, PerRow<impl Distribution>>,
 ) -> Tile<f32, D> {
-    if any_row(correction.map(|it| it != 1.0)) { acc * like(correction, acc) } else { acc }
+    let is_narrow = <D::Columns as Axis>::Extent::LENGTH <= 64;
+    if is_narrow || any_row(correction.map(|it| it != 1.0)) {
+        acc * like(correction, acc)
+    } else {
+        acc
+    }
 }
 
 /// Whether it holds for any row of this wave.

@@ -1,16 +1,12 @@
-//! A tile of queries: which keys it sees, and how it scores them.
+//! A tile of queries: where its rows are, and which keys they see.
 
-use core::f32::consts::LOG2_E;
 use core::num::Wrapping;
 use core::ops::Range;
 
 use super::attention_args::{AttentionArgs, HeadTensor};
 use super::kv_sequence::Sequence;
-use crate::arch::{Access, Gpu, MatrixCores, Space};
-use crate::element::{Element, Float, cast, unpack};
-use crate::instance::Extent;
-use crate::math::{self, fast};
-use crate::tile::{Distribution, PerRow, Places, Runs, Setup, Tile};
+use crate::arch::Gpu;
+use crate::tile::{Distribution, PerRow, Tile};
 
 /// What an instance fixes.
 #[derive(Clone, Copy)]
@@ -142,133 +138,17 @@ impl<'a> QueryTile<'a> {
         (tensor.at([batch, self.kv_head(), position, 0]), if wanted { end - keys.start } else { 0 })
     }
 
-    /// The scores of `count` keys from `first_key` on, from their `products` with the queries. `T` is the type of the
-    /// inputs.
-    #[inline]
-    pub fn scores<T: Float, D: Distribution>(
-        &self,
-        mut products: Tile<f32, D>,
-        (first_key, count): (i32, usize),
-    ) -> Tile<f32, D> {
-        let (distribution, gpu) = (products.distribution(), products.distribution().block().gpu);
-        if self.design.has_modifiers && !self.args.scoring.is_plain {
-            products = self.unhoisted(gpu).modified::<T, D>(products, first_key);
-        }
-        // Each row's window, from this thread's first key.
-        let windows = || {
-            let own = first_key + distribution.coordinate(1, 0) as i32;
-            let window = |query: Query| self.window(query.nth).map(|key| key - own);
-            self.unhoisted(gpu).queries(distribution).map(window)
-        };
-        let columns = Tile::from_registers(distribution, |_, j| past_first(distribution, 1, j));
-        if first_key < self.unmasked[0] {
-            products = products.select(
-                columns.zip(windows(), |key, [start, _]: [i32; 2]| key >= start),
-                f32::NEG_INFINITY,
-            );
-        }
-        if first_key + count as i32 > self.unmasked[1] {
-            products = products.select(
-                columns.zip(windows(), |key, [_, end]: [i32; 2]| key < end),
-                f32::NEG_INFINITY,
-            );
-        }
-        products
-    }
-
-    /// The same. LLVM cannot move a shuffle out of a branch, so what a rare branch works out from this tile takes no
-    /// registers in the rest of the main loop.
-    #[inline]
-    pub fn unhoisted(&self, gpu: impl Gpu) -> Self {
-        Self { first_row: gpu.shuffle(self.first_row as u32, 0) as i32, ..*self }
-    }
-
     /// The key that a query is level with. The last query is level with the last key.
     #[inline]
-    fn position(&self, query: i32) -> i32 {
+    pub fn position(&self, query: i32) -> i32 {
         query + self.sequence.keys - self.sequence.queries
     }
 
     /// The first key that a query sees, and the one past the last.
     #[inline]
-    fn window(&self, query: i32) -> [i32; 2] {
+    pub fn window(&self, query: i32) -> [i32; 2] {
         let ([before, after], position) = (self.args.scoring.window, self.position(query));
         [(position - before).max(0), (position + after + 1).max(0).min(self.sequence.keys)]
-    }
-
-    /// With the scale, the soft cap, ALiBi and the additive mask, as exponents of 2.
-    #[inline]
-    fn modified<T: Float, D: Distribution>(
-        &self,
-        products: Tile<f32, D>,
-        first_key: i32,
-    ) -> Tile<f32, D> {
-        let (scoring, distribution) = (&self.args.scoring, products.distribution());
-        let (queries, first_key) =
-            (self.queries(distribution), first_key + distribution.coordinate(1, 0) as i32);
-        let mut scores = products * scoring.scale;
-        if scoring.softcap != 0.0 {
-            scores = scores.map(tanh::<T>) * scoring.softcap;
-        }
-        if scoring.slopes.is_given() {
-            let slope = |i, _| {
-                let query = queries.register(i, 0);
-                (self.row_of(&scoring.slopes, query), query.is_inside)
-            };
-            let places = Places { space: Space::Output, runs: Runs::Scattered, at: slope };
-            // SAFETY: the launch has a slope for each query that is inside.
-            let slopes = unsafe { Tile::read(PerRow(distribution), &places, 0f32) };
-            let leads = queries.map(|query| (self.position(query.nth) - first_key) as f32);
-            let distances = Tile::from_registers(distribution, |i, j| {
-                math::abs(leads.register(i, 0) - past_first(distribution, 1, j) as f32)
-            });
-            scores = distances.mul_add(-slopes, scores);
-        }
-        if scoring.mask.is_given() {
-            scores = self.plus_mask::<T, D>(scores, first_key);
-        }
-        scores * LOG2_E
-    }
-
-    /// `first_key` is that of this thread's first column.
-    #[inline]
-    fn plus_mask<T: Float, D: Distribution>(
-        &self,
-        scores: Tile<f32, D>,
-        first_key: i32,
-    ) -> Tile<f32, D> {
-        /// The loads of a whole tile would not fit the registers.
-        const TOGETHER: usize = 16;
-        let (mask, distribution) = (&self.args.scoring.mask, scores.distribution());
-        let (gpu, columns) = (distribution.block().gpu, D::OwnColumns::LENGTH);
-        let stride =
-            if const { D::Setup::HAS_ATOM } { size_of::<T>() as i64 } else { mask.strides[3] };
-        let queries = self.queries(distribution);
-        let mut rows = D::OwnRows::array(|i| D::OwnColumns::array(|j| scores.register(i, j)));
-        for i in 0..D::OwnRows::LENGTH {
-            let query = queries.register(i, 0);
-            let start = self.row_of(mask, query).wrapping_add_signed(i64::from(first_key) * stride);
-            let keys = if query.is_inside { self.sequence.keys - first_key } else { 0 };
-            for batch in 0..columns.div_ceil(TOGETHER) {
-                let (first, count, mut loaded) =
-                    (batch * TOGETHER, columns.min(TOGETHER), [T::zero(); TOGETHER]);
-                for j in 0..count {
-                    let past = past_first(distribution, 1, first + j);
-                    let address = start.wrapping_add_signed(i64::from(past) * stride);
-                    let access = Access {
-                        space: Space::Output,
-                        address,
-                        bytes: size_of::<T>(),
-                        wanted: past < keys,
-                    };
-                    // SAFETY: the launch has an element for each query and key that are inside.
-                    unpack(unsafe { gpu.load(access) }, &mut loaded[j..=j]);
-                }
-                (0..count).for_each(|j| rows[i][first + j] += finite_after_scaling(loaded[j]));
-                gpu.pin(&mut rows[i].as_mut()[first..first + count]);
-            }
-        }
-        Tile::from_registers(distribution, |i, j| rows[i][j])
     }
 }
 
@@ -285,21 +165,4 @@ pub fn opaque(gpu: impl Gpu, value: u32) -> u32 {
 #[inline]
 pub fn past_first<D: Distribution>(distribution: D, axis: usize, nth: usize) -> i32 {
     (nth / D::RUNS[axis] * distribution.spreads()[axis].step as usize + nth % D::RUNS[axis]) as i32
-}
-
-/// Models mask with their type's lowest number, which log2(e) would take to -inf.
-#[inline]
-fn finite_after_scaling(mask: impl Element) -> f32 {
-    let mask: f32 = cast(mask);
-    if mask < -2e38 && mask != f32::NEG_INFINITY { -2e38 } else { mask }
-}
-
-/// As accurate as inputs of `T` need. The fast form's error is absolute, and a large cap would multiply it.
-#[inline]
-fn tanh<T>(x: f32) -> f32 {
-    if const { size_of::<T>() == 4 } {
-        return math::tanh(x);
-    }
-    let (series, fast) = (math::fma(x * x, x * (-1.0 / 3.0), x), fast::tanh(x));
-    if math::abs(x) < 0.06 { series } else { fast }
 }

@@ -1,5 +1,6 @@
 //! A patched candle's `Device::Cuda` beside its CPU. `.ci/candle` makes the project that these run in.
 
+mod attention;
 mod models;
 
 use std::process::Command;
@@ -42,24 +43,24 @@ fn matches_the_cpu(load: Load, dtype: DType, passes: usize) -> Result<()> {
 }
 
 macro_rules! models {
-    ($($test:ident: $load:ident, $dtype:ident, $passes:literal;)*) => {$(
+    ($($test:ident: $load:expr, $dtype:ident, $passes:literal;)*) => {$(
         #[test]
         fn $test() -> Result<()> {
-            matches_the_cpu(models::$load, DType::$dtype, $passes)
+            matches_the_cpu($load, DType::$dtype, $passes)
         }
     )*};
 }
 models! {
-    model_resnet_50: resnet, F32, 1;
-    model_convnext: convnext, F32, 1;
-    model_vit: vit, F32, 1;
-    model_bert: bert, F32, 1;
-    model_whisper: whisper, F32, 1;
-    model_llama_prefill: llama_prefill, F32, 1;
-    model_llama_decoding: llama_decoding, F32, 3;
-    model_llama_decoding_in_f16: llama_decoding, F16, 2;
-    model_unet: unet, F32, 1;
-    model_unet_in_f16: unet, F16, 1;
+    model_resnet_50: models::resnet, F32, 1;
+    model_convnext: models::convnext, F32, 1;
+    model_vit: models::vit, F32, 1;
+    model_bert: models::bert, F32, 1;
+    model_whisper: models::whisper, F32, 1;
+    model_llama_prefill: models::llama_prefill::<512, false>, F32, 1;
+    model_llama_decoding: models::llama_decoding::<false>, F32, 3;
+    model_llama_decoding_in_f16: models::llama_decoding::<false>, F16, 2;
+    model_unet: models::unet, F32, 1;
+    model_unet_in_f16: models::unet, F16, 1;
 }
 
 /// The example, with MiniLM's real weights. `EMBEDDINGS` and `MINILM` name it and them on another machine.

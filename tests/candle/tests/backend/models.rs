@@ -139,9 +139,10 @@ pub fn whisper(weights: VarBuilder<'static>, is_real: bool) -> Result<Pass> {
 fn llama(
     weights: VarBuilder<'static>,
     is_real: bool,
+    (real_prompt, uses_flash_attn): (usize, bool),
 ) -> Result<(llama::Llama, Tensor, llama::Cache)> {
     let (width, layers, words, prompt) =
-        if is_real { (2048, 16, 128_256, 512) } else { (128, 2, 99, 7) };
+        if is_real { (2048, 16, 128_256, real_prompt) } else { (256, 2, 99, 7) };
     let config = llama::Config {
         hidden_size: width,
         intermediate_size: 4 * width,
@@ -149,7 +150,8 @@ fn llama(
         num_hidden_layers: layers,
         num_key_value_heads: 8,
         tie_word_embeddings: true,
-        ..llama::Config::config_7b_v2(false)
+        max_position_embeddings: 8192,
+        ..llama::Config::config_7b_v2(uses_flash_attn)
     };
     let (cache, prompt) = (
         llama::Cache::new(true, weights.dtype(), &config, weights.device())?,
@@ -158,14 +160,20 @@ fn llama(
     Ok((llama::Llama::load(weights, &config)?, prompt, cache))
 }
 
-pub fn llama_prefill(weights: VarBuilder<'static>, is_real: bool) -> Result<Pass> {
-    let (model, prompt, cache) = llama(weights, is_real)?;
+pub fn llama_prefill<const TOKENS: usize, const FLASH: bool>(
+    weights: VarBuilder<'static>,
+    is_real: bool,
+) -> Result<Pass> {
+    let (model, prompt, cache) = llama(weights, is_real, (TOKENS, FLASH))?;
     Ok(Box::new(move || model.forward(&prompt, 0, &mut cache.clone())))
 }
 
 /// Each pass is one more token, so the shapes keep changing.
-pub fn llama_decoding(weights: VarBuilder<'static>, is_real: bool) -> Result<Pass> {
-    let (model, prompt, mut cache) = llama(weights, is_real)?;
+pub fn llama_decoding<const FLASH: bool>(
+    weights: VarBuilder<'static>,
+    is_real: bool,
+) -> Result<Pass> {
+    let (model, prompt, mut cache) = llama(weights, is_real, (512, FLASH))?;
     model.forward(&prompt, 0, &mut cache)?;
     let (length, mut steps) = (prompt.dim(1)?, 0..);
     Ok(Box::new(move || {
