@@ -5,7 +5,7 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 
 use super::block::Config;
-use super::shared::{Pending, pitch};
+use super::shared::{Pending, SharedLayout};
 use super::{Axis, Block, In, Out, Setup, SharedTile, TileView};
 use crate::arch::Gpu;
 use crate::collective::scratch_bytes;
@@ -44,7 +44,7 @@ pub const fn dtype<T: Element>() -> DType {
 const fn shared_address(threads: usize, tiles: &[[usize; 3]], nth: usize) -> usize {
     let Some(before) = nth.checked_sub(1) else { return scratch_bytes(threads) };
     let [rows, columns, bytes] = tiles[before];
-    shared_address(threads, tiles, before) + rows * pitch(columns, bytes)
+    shared_address(threads, tiles, before) + SharedLayout::Padded.bytes(rows, columns * bytes)
 }
 
 const fn has(axes: &[usize], axis: usize) -> bool {
@@ -172,6 +172,7 @@ impl<'a, S: Setup, D: Definition<A, T, N>, const A: usize, const T: usize, const
         SharedTile {
             block: self.block,
             address,
+            layout: SharedLayout::Padded,
             guard: Some((self.pending, 1 << NTH)),
             marker: PhantomData,
         }

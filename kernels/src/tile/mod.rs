@@ -57,8 +57,8 @@ pub(crate) use distribution::Arranged;
 pub use distribution::{Accumulator, Axis, Blocked, Distribution, Fixed, PerColumn, PerRow};
 pub use product::OperandA;
 pub use registers::{Operand, Tile};
+pub(crate) use shared::SharedLayout;
 pub use shared::SharedTile;
-pub(crate) use shared::pitch;
 pub(crate) use tensor::Rows;
 #[doc(hidden)]
 pub use tensor::{MOST_DIVIDED, Tensor};

@@ -74,9 +74,9 @@ impl<S: Setup, T: Half, M: Extent, K: Extent, const TRANSPOSED: bool> OperandA<S
     fn fragment(self, nth: usize, step: usize, _: sealed::Token) -> Words {
         self.start_reading();
         let first = corner(self.block, [M::LENGTH, 0])[0];
-        let past = self.offset(16 * nth as u32, 16 * step as u32);
+        let past = [16 * nth as u32, 16 * step as u32];
         load_fragment::<S, T>(self.block, (false, !TRANSPOSED), |row, k| {
-            self.address(first + row, k) + past
+            self.address_past([first + row, k], past)
         })
     }
 }
@@ -131,13 +131,10 @@ impl<S: Setup, M: Extent, N: Extent> Tile<f32, Accumulator<S, M, N>> {
                 of_a[m] = S::Atom::operand(gpu, a.fragment(m, step, sealed::Token), false);
             }
             for n in 0..N::LENGTH / S::WavesN::LENGTH / 16 {
-                let past = b.offset(16 * step as u32, 16 * n as u32);
-                let at = |column, k| b.address(k, first + column) + past;
-                let of_b = S::Atom::operand(
-                    gpu,
-                    load_fragment::<S, T>(b.block, (true, TRANSPOSED), at),
-                    true,
-                );
+                let past = [16 * step as u32, 16 * n as u32];
+                let at = |column, k| b.address_past([k, first + column], past);
+                let of_b = load_fragment::<S, T>(b.block, (true, TRANSPOSED), at);
+                let of_b = S::Atom::operand(gpu, of_b, true);
                 for m in 0..M::LENGTH / WavesM::<S>::LENGTH / 16 {
                     let place = |i: usize| (m * rows + i / columns, n * columns + i % columns);
                     let mut sums = [0.0; 8];

@@ -26,14 +26,46 @@ pub(super) struct Pending {
 pub struct SharedTile<'a, S: Setup, T, Rows, Columns, const TRANSPOSED: bool = false> {
     pub(super) block: Block<S>,
     pub(super) address: u32,
+    pub(super) layout: SharedLayout,
     /// The block's record and this tile's bit in it, unless the kernel places its own barriers.
     pub(super) guard: Option<(&'a Cell<Pending>, u32)>,
     pub(super) marker: PhantomData<(T, Rows, Columns)>,
 }
 
-/// The bytes from one row to the next. The padding puts eight rows in turn on different banks.
-pub(crate) const fn pitch(columns: usize, element_bytes: usize) -> usize {
-    (columns * element_bytes).next_multiple_of(WIDEST_ACCESS) | WIDEST_ACCESS
+/// How a tile puts eight rows in turn on different banks.
+#[derive(Clone, Copy)]
+pub(crate) enum SharedLayout {
+    /// With a vector of padding after each row.
+    Padded,
+    /// The vectors of each 128 bytes are XORed with the row's number. The tile and its rows are multiples of 128 bytes.
+    /// `cp.async` needs this: into padded rows it reads half as much again from the L2.
+    Swizzled,
+}
+
+impl SharedLayout {
+    /// The bytes of that many rows.
+    pub const fn bytes(self, rows: usize, row_bytes: usize) -> usize {
+        rows * match self {
+            Self::Padded => row_bytes.next_multiple_of(WIDEST_ACCESS) | WIDEST_ACCESS,
+            Self::Swizzled => row_bytes,
+        }
+    }
+
+    /// The address of a row and a byte in the tile at `start`, and a constant `past` those that shares no bit with them.
+    /// The constant becomes part of an instruction.
+    #[inline]
+    pub fn address(self, (start, row_bytes): (u32, usize), at: [u32; 2], past: [u32; 2]) -> u32 {
+        let (pitch, swizzle) =
+            (self.bytes(1, row_bytes) as u32, |row: u32| row % 8 * WIDEST_ACCESS as u32);
+        match self {
+            Self::Padded => start + at[0] * pitch + at[1] + (past[0] * pitch + past[1]),
+            Self::Swizzled => {
+                let own = start + ((at[0] * pitch + at[1]) ^ swizzle(at[0]));
+                (own ^ ((past[1] % 128) ^ swizzle(past[0])))
+                    + (past[0] * pitch + past[1] / 128 * 128)
+            }
+        }
+    }
 }
 
 impl<'a, S: Setup, T, R, C> SharedTile<'a, S, T, R, C> {
@@ -42,15 +74,15 @@ impl<'a, S: Setup, T, R, C> SharedTile<'a, S, T, R, C> {
     /// # Safety
     /// The launch has that memory, and the kernel keeps reads and writes of it apart.
     #[inline]
-    pub(crate) unsafe fn at(block: Block<S>, address: u32) -> Self {
-        Self { block, address, guard: None, marker: PhantomData }
+    pub(crate) unsafe fn at(block: Block<S>, address: u32, layout: SharedLayout) -> Self {
+        Self { block, address, layout, guard: None, marker: PhantomData }
     }
 
     /// The same memory, with its axes exchanged.
     #[inline]
     pub fn transposed(self) -> SharedTile<'a, S, T, C, R, true> {
-        let Self { block, address, guard, .. } = self;
-        SharedTile { block, address, guard, marker: PhantomData }
+        let Self { block, address, layout, guard, .. } = self;
+        SharedTile { block, address, layout, guard, marker: PhantomData }
     }
 }
 
@@ -105,15 +137,18 @@ impl<S: Setup, T: Element, R: Extent, C: Extent, const TRANSPOSED: bool>
     /// The address of an element.
     #[inline]
     pub(crate) fn address(self, row: u32, column: u32) -> u32 {
-        self.address + self.offset(row, column)
+        self.address_past([row, column], [0; 2])
     }
 
-    /// The bytes across that many rows and columns. A constant one that is added last becomes part of an instruction.
+    /// That of the element a constant `past` the one `at`, which shares no bit with it.
     #[inline]
-    pub(super) fn offset(self, row: u32, column: u32) -> u32 {
-        let (row, column, columns) =
-            if TRANSPOSED { (column, row, R::LENGTH) } else { (row, column, C::LENGTH) };
-        row * pitch(columns, size_of::<T>()) as u32 + column * size_of::<T>() as u32
+    pub(super) fn address_past(self, at: [u32; 2], past: [u32; 2]) -> u32 {
+        let in_memory = |[row, column]: [u32; 2]| {
+            let [row, column] = if TRANSPOSED { [column, row] } else { [row, column] };
+            [row, column * size_of::<T>() as u32]
+        };
+        let row_bytes = size_of::<T>() * if TRANSPOSED { R::LENGTH } else { C::LENGTH };
+        self.layout.address((self.address, row_bytes), in_memory(at), in_memory(past))
     }
 
     #[inline]

@@ -10,9 +10,7 @@ use tilekit::{
 
 use crate::support::arrays::{assert_near, eighths, get, put};
 use crate::support::command::Folder;
-use crate::support::{
-    download_bits, on_gpu, refused, stream, streams_as, streams_with_hopper, upload,
-};
+use crate::support::{download, on_gpu, refused, stream, streams_as, streams_with_hopper, upload};
 
 const NAN: f64 = f64::NAN;
 
@@ -223,6 +221,19 @@ fn a_row_masked_with_the_lowest_number_is_a_plain_mean() -> Result<()> {
 }
 
 #[test]
+fn in_f32_a_huge_score_takes_all_the_weight() -> Result<()> {
+    let stream = stream();
+    let (q, k) = (
+        upload(&stream, &[1, 1, 2, 1], &[3e12f32, -7e12]),
+        upload(&stream, &[1, 1, 2, 1], &[3f32, 7.0]),
+    );
+    let mut output = stream.empty::<f32>([1, 1, 2, 1])?;
+    Attention::new().run(&stream, &q, &k, &k, &mut output, AttentionOperands::new())?;
+    assert_eq!(download::<f32>(&stream, &output), [7.0, 3.0]);
+    Ok(())
+}
+
+#[test]
 fn the_log_sum_exp_is_right_and_v_may_have_its_own_head_size() -> Result<()> {
     let arrays =
         [eighths(&[1, 2, 5, 24], 1), eighths(&[1, 1, 3, 24], 2), eighths(&[1, 1, 3, 8], 3)];
@@ -367,7 +378,7 @@ fn bad_problems_are_refused_and_leave_the_output() -> Result<()> {
         run(Attention::new(), &k, none.key_offsets(&table).page_table(&table)),
         "packed or paged",
     );
-    assert_eq!(download_bits(&stream, &output), [u64::from(7f32.to_bits()); 24]);
+    assert_eq!(download::<f32>(&stream, &output), [7.0; 24]);
 
     let folder = Folder::new();
     folder.run("attention --size 1x3x1x1x1 --kv-heads 2").fails(2, "3 query heads");

@@ -154,7 +154,8 @@ impl AttentionProblem {
             let blocks = work_tiles * splits as f64 / sms;
             let together = blocks.ceil().min(speed.resident as f64);
             let time = |tiles: f64| {
-                speed.per_work_tile + tiles * speed.latency.max(together * per_key_tile)
+                speed.per_work_tile * (0.6 + 0.4 * together)
+                    + tiles * speed.latency.max(together * per_key_tile)
             };
             let (rounds, longest) = (blocks / together, time(longest.div_ceil(splits) as f64));
             let busiest = if is_uneven {
@@ -169,14 +170,13 @@ impl AttentionProblem {
                 + busiest.max(kv_bytes / (MEMORY_RATE * sms))
                 + if splits > 1 { join } else { 0.0 }
         };
-        // Those that fill each SM a few times.
+        // Those that fill each SM a few times, and a few that only even out the last round.
         let filling = (1..=4).map(|rounds| (f64::from(rounds) * sms / work_tiles) as usize);
-        let choices = filling.chain([1]).map(|splits| splits.min(longest).max(least_splits));
+        let choices = filling.chain(1..=4).map(|splits| splits.min(longest).max(least_splits));
         let (cost, splits) = choices
             .map(|splits| (cost(splits), splits))
             .min_by(|a, b| a.0.total_cmp(&b.0))
             .expect("there is a choice");
-        let splits = std::env::var("SPLITS").map_or(splits, |it| it.parse().unwrap()); // EXPERIMENT
 
         let counts = match self.has(QUERY_OFFSETS) {
             true => [1, splits, heads, self.queries * packed_heads / height + self.sequences],

@@ -169,7 +169,9 @@ fn general(
     let passes = columns.max(1).div_ceil(COLUMNS);
     let speed = Speed::of_fma(passes * head_size + columns);
     let planned = (problem.as_given(), problem.schedule(&speed, least_splits, &context.card));
-    problem.candidate(planned, context, |attention, &Seen { places, .. }| {
+    problem.candidate(planned, context, |mut attention, &Seen { places, .. }| {
+        // Scaling the scores before their maximum is subtracted keeps that exact, however large they are.
+        (attention.scoring.is_plain, attention.scoring.factor) = (false, 1.0);
         let pass = |nth| {
             let args = attention_fma::Args { attention, first_column: (nth * COLUMNS) as i32 };
             let launch = context.launch_listed(attention.order.grid, args, move |args, binding| {

@@ -6,13 +6,16 @@
 use core::marker::PhantomData;
 
 use super::attention_args::AttentionArgs;
-use super::kv_ring::{K, Ring, V, VECTOR, tile_bytes};
+use super::kv_ring::{K, Ring, V, VECTOR};
 use super::online_softmax::{OnlineSoftmax, corrected, like};
-use super::query_tile::{Design, QueryTile};
+use super::query_tile::{QueryTile, Specialisation};
 use crate::arch::{Arch, Format, Gpu};
 use crate::instance::{Const, Extent, Extents, Kernel, Math, Over, Template, Tiled, Times, tiling};
 use crate::mma::wave::{WaveAtom, with_atom};
-use crate::tile::{Accumulator, Block, Config, Fixed, Half, Runs, Setup, SharedTile, Tile, pitch};
+use crate::tile::SharedLayout::Padded;
+use crate::tile::{
+    Accumulator, Block, Config, Fixed, Half, Runs, Setup, SharedLayout, SharedTile, Tile,
+};
 
 tiling! {
     /// A block's tiles. Their sizes are powers of two, and each wave has at least 16 queries by 16 keys.
@@ -29,8 +32,8 @@ tiling! {
         threads: usize = 128,
         /// The tiles of K or V in shared memory. With more than two, it is for Ampere and later.
         stages: usize = 2,
-        /// 1 leaves out the soft cap, ALiBi, the additive mask, offsets, lengths and pages, for whose code there are
-        /// no registers.
+        /// 1 leaves out the soft cap, ALiBi, the additive mask, offsets, lengths, pages and the swizzle, for which
+        /// there are no registers.
         plain: usize = 0,
     }
     extents(queries, keys, head, threads, waves_n);
@@ -47,13 +50,31 @@ impl Tiling {
         [self.queries * self.waves_n / 4, self.keys / self.waves_n]
     }
 
+    /// Whether `cp.async` fills the stages.
+    pub(super) const fn is_async(&self) -> bool {
+        self.stages > 2
+    }
+
+    /// That of K and V. Q is loaded only once, and padding spares its addresses some registers.
+    pub(super) const fn layout(&self) -> SharedLayout {
+        if self.is_async() && self.plain == 0 { SharedLayout::Swizzled } else { Padded }
+    }
+
+    /// The size of that many rows of Q, K or V.
+    pub(super) const fn bytes(&self, layout: SharedLayout, rows: usize) -> usize {
+        layout.bytes(rows, 2 * self.head)
+    }
+
     const fn shared_bytes(&self) -> usize {
-        tile_bytes(self.queries + self.stages * self.keys, self.head)
+        self.bytes(self.layout(), self.stages * self.keys) + self.bytes(Padded, self.queries)
     }
 
     /// The shared memory in which a wave hands over its accumulator, and then its softmax.
     const fn handover_bytes(&self) -> [usize; 2] {
-        [self.wave_tile()[0] * pitch(self.head, 4), self.wave_tile()[0] * pitch(16, 4)]
+        [
+            Padded.bytes(self.wave_tile()[0], 4 * self.head),
+            Padded.bytes(self.wave_tile()[0], 4 * 16),
+        ]
     }
 
     /// A thread's registers for the output.
@@ -64,6 +85,7 @@ impl Tiling {
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
         assert!(matches!(self.stages, 2..=6), "there are not 2 to 6 stages");
+        assert!(self.head >= 64, "a row of K is under 128 bytes");
         assert!(
             matches!(self.threads, 128 | 256) && self.waves_n <= 4,
             "a block is not four waves"
@@ -95,8 +117,8 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
     const THREADS: usize = C::TILING.threads;
     const SHARED_BYTES: usize = C::TILING.shared_bytes();
     const STARTS_EARLY: bool = true;
-    const ARCHS: &'static [Arch] = match (C::TILING.stages, Self::THREADS, T::FORMAT) {
-        (3.., ..) => &[Arch::Sm80, Arch::Sm90a],
+    const ARCHS: &'static [Arch] = match (C::TILING.is_async(), Self::THREADS, T::FORMAT) {
+        (true, ..) => &[Arch::Sm80, Arch::Sm90a],
         (_, 256, _) => &[Arch::Gfx90a, Arch::Gfx942],
         (.., Format::F16) => &[Arch::Sm75, Arch::Gfx1100, Arch::Gfx1201],
         _ => &[Arch::Gfx1100, Arch::Gfx1201],
@@ -123,26 +145,37 @@ type Head<C> = <C as Extents>::E2;
 type Rows<S, C, N> = Accumulator<S, Queries<C>, N>;
 
 impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
-    const DESIGN: Design = {
+    const FIXED: Specialisation = {
         let (Tiling { queries, keys, .. }, is_general) = (C::TILING, C::TILING.plain == 0);
-        Design { queries, keys, has_modifiers: is_general, has_tables: is_general }
+        Specialisation { queries, keys, has_modifiers: is_general, has_tables: is_general }
     };
 
     #[inline]
     fn attend<S: Setup>(wave: Block<S>, args: &AttentionArgs) {
         let gpu = wave.gpu;
-        let Some(whole) = &QueryTile::of_block(gpu, args, Self::DESIGN) else { return };
+        let Some(whole) = &QueryTile::of_block(gpu, args, Self::FIXED) else { return };
         // The shuffle tells the compiler that the wave agrees.
         let number = gpu.shuffle(gpu.thread() / S::Threads::LENGTH as u32, 0);
         let ([height, width], across) = (C::TILING.wave_tile(), C::TILING.waves_n as u32);
         let (row, column) = (number / across * height as u32, number % across * width as u32);
         let tile = QueryTile { first_row: whole.first_row + row as i32, ..*whole };
         let (mut ring, keys) = Ring::<_, C>::open(gpu, whole);
-        let below = |address: u32, rows: u32| address + rows * tile_bytes(1, C::TILING.head) as u32;
+        let below = |layout, rows: u32| rows * C::TILING.bytes(layout, 1) as u32;
         // SAFETY: these are parts of the ring's tiles, which it has filled before it gives a stage.
         let (q, own) = unsafe {
-            let q = SharedTile::<S, T, Queries<C>, Head<C>>::at(wave, below(ring.queries(), row));
-            (q, |stage| SharedTile::<S, T, Keys<C>, Head<C>>::at(wave, below(stage, column)))
+            let q = SharedTile::<S, T, Queries<C>, Head<C>>::at(
+                wave,
+                ring.queries() + below(Padded, row),
+                Padded,
+            );
+            let layout = C::TILING.layout();
+            (q, move |stage| {
+                SharedTile::<S, T, Keys<C>, Head<C>>::at(
+                    wave,
+                    stage + below(layout, column),
+                    layout,
+                )
+            })
         };
 
         let zeros: Tile<f32, Rows<S, C, Keys<C>>> = wave.splat(0.0);
@@ -191,8 +224,15 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         // SAFETY: `check` has found room, and there is a barrier on each side of the stores.
         let places = |number: u32| unsafe {
             let first = number * (acc_bytes + state_bytes) as u32;
-            let acc = SharedTile::<S, f32, Queries<C>, Head<C>>::at(wave, first);
-            (acc, SharedTile::<S, f32, Queries<C>, Const<16>>::at(wave, first + acc_bytes as u32))
+            let acc = SharedTile::<S, f32, Queries<C>, Head<C>>::at(wave, first, Padded);
+            (
+                acc,
+                SharedTile::<S, f32, Queries<C>, Const<16>>::at(
+                    wave,
+                    first + acc_bytes as u32,
+                    Padded,
+                ),
+            )
         };
         wave.gpu.barrier();
         if !number.is_multiple_of(across) {

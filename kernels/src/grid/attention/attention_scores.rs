@@ -21,7 +21,7 @@ impl QueryTile<'_> {
     ) -> Tile<f32, D> {
         let (distribution, mut scores) = (products.distribution(), products);
         let own_key = first_key + distribution.coordinate(1, 0) as i32;
-        if self.design.has_modifiers && !self.args.scoring.is_plain {
+        if self.fixed.has_modifiers && !self.args.scoring.is_plain {
             scores = self.modified::<T, D>(scores, (own_key, count));
         }
         // Keys count from this thread's first.

@@ -10,7 +10,7 @@ use core::ops::Range;
 use super::async_product::{Rows, Width, pinned, start_scores, start_values};
 use super::attention_args::{AttentionArgs, HeadTensor};
 use super::online_softmax::{OnlineSoftmax, corrected};
-use super::query_tile::{Design, QueryTile};
+use super::query_tile::{QueryTile, Specialisation};
 use crate::arch::{Arch, Gpu, TensorMap};
 use crate::instance::{Extents, Kernel, Math, Template, Tiled, tiling};
 use crate::layout::KTile;
@@ -149,7 +149,7 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Kernel for Instance<T, C> {
 impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
     const QUERIES: usize = C::TILING.queries;
     const KEYS: usize = C::TILING.keys;
-    const DESIGN: Design = Design {
+    const FIXED: Specialisation = Specialisation {
         queries: Self::QUERIES,
         keys: Self::KEYS,
         has_modifiers: C::TILING.plain == 0,
@@ -170,7 +170,7 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         let mut step = 2 * (blocks - number) - 1;
         gpu.await_earlier_launches();
         while number < args.order.work_tiles {
-            if let Some(tile) = QueryTile::new(gpu, args, number, Self::DESIGN) {
+            if let Some(tile) = QueryTile::new(gpu, args, number, Self::FIXED) {
                 work(tile, tile.key_tiles());
             }
             (number, step) = (number + step, 2 * blocks - step);
@@ -184,10 +184,8 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         Args { maps, is_ragged, batch_positions, attention: args }: &Args,
         [mut kv, mut q]: [Pipeline; 2],
     ) {
-        let load = |pipeline: &mut Pipeline,
-                    (offset, rows),
-                    map,
-                    [position, end, head, batch]: [i32; 4]| {
+        let load = |pipeline: &mut Pipeline, (offset, rows), map, corner: [i32; 4]| {
+            let [position, end, head, batch] = corner;
             let (stage, k_tile) = (pipeline.acquire(gpu), KTile { rows, bytes: 2, k_major: true });
             stage.expect_bytes(gpu, pipeline.layout.stage_bytes);
             for nth in 0..C::TILING.head.div_ceil(64) {

@@ -30,18 +30,18 @@ crate::catalog! {
     attention_mma::<bf16> { head: 64, queries: 128, stages: 4 }
     attention_mma::<f16> { head: 128, queries: 128, stages: 3, plain: 1 }
     attention_mma::<bf16> { head: 128, queries: 128, stages: 3, plain: 1 }
-    attention_mma::<f16> { head: 128, stages: 4 }
-    attention_mma::<bf16> { head: 128, stages: 4 }
-    attention_mma::<f16> { head: 256, keys: 32, stages: 3 }
-    attention_mma::<bf16> { head: 256, keys: 32, stages: 3 }
+    attention_mma::<f16> { head: 128, stages: 5 }
+    attention_mma::<bf16> { head: 128, stages: 5 }
+    attention_mma::<f16> { head: 256, keys: 32, stages: 4 }
+    attention_mma::<bf16> { head: 256, keys: 32, stages: 4 }
 
     // Decoding on those.
     attention_mma::<f16> { head: 64, queries: 16, keys: 128, waves_n: 4, stages: 5 }
     attention_mma::<bf16> { head: 64, queries: 16, keys: 128, waves_n: 4, stages: 5 }
     attention_mma::<f16> { head: 128, queries: 16, waves_n: 4, stages: 5 }
     attention_mma::<bf16> { head: 128, queries: 16, waves_n: 4, stages: 5 }
-    attention_mma::<f16> { head: 256, queries: 32, keys: 32, waves_n: 2, stages: 4 }
-    attention_mma::<bf16> { head: 256, queries: 32, keys: 32, waves_n: 2, stages: 4 }
+    attention_mma::<f16> { head: 256, queries: 32, keys: 32, waves_n: 2, stages: 5 }
+    attention_mma::<bf16> { head: 256, queries: 32, keys: 32, waves_n: 2, stages: 5 }
 
     // RDNA, and Turing in f16.
     attention_mma::<f16> { head: 64 }

@@ -8,18 +8,13 @@ use super::attention_mma::Tiling;
 use super::query_tile::{QueryTile, opaque};
 use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS, Words};
 use crate::instance::{Const, Extent, Extents, Over, Tiled, Times};
-use crate::tile::pitch;
+use crate::tile::SharedLayout;
 
 /// The elements that a thread copies together.
 pub const VECTOR: usize = WIDEST_ACCESS / 2;
 /// The two tiles of each step along the keys.
 pub const K: usize = 0;
 pub const V: usize = 1;
-
-/// The size of a [`SharedTile`](crate::tile::SharedTile) of 16-bit elements.
-pub const fn tile_bytes(rows: usize, columns: usize) -> usize {
-    rows * pitch(columns, 2)
-}
 
 /// The stages of tiling `C`, which Q's tile follows.
 pub struct Ring<'a, G, C> {
@@ -32,6 +27,8 @@ pub struct Ring<'a, G, C> {
     marker: PhantomData<C>,
 }
 
+/// A tile in shared memory.
+type Target = (u32, SharedLayout);
 /// How many vectors a thread has of a tile of `R` rows.
 type Vectors<C, R> = Over<Times<R, <C as Extents>::E2>, Times<<C as Extents>::E3, Const<VECTOR>>>;
 /// Those vectors, on their way through registers.
@@ -39,29 +36,29 @@ type Held<C, R> = <Vectors<C, R> as Extent>::Array<Words>;
 
 impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
     const STAGES: usize = C::TILING.stages;
-    const STAGE_BYTES: u32 = tile_bytes(C::TILING.keys, C::TILING.head) as u32;
+    const STAGE_BYTES: u32 = C::TILING.bytes(C::TILING.layout(), C::TILING.keys) as u32;
     const END: u32 = Self::STAGES as u32 * Self::STAGE_BYTES;
-    const IS_ASYNC: bool = Self::STAGES > 2;
+    const IS_ASYNC: bool = C::TILING.is_async();
 
     /// Starts loading Q and all but one of the stages, and gives the tile's keys.
     #[inline]
     pub fn open(gpu: G, tile: &'a QueryTile<'a>) -> (Self, Range<i32>) {
         let (args, keys) = (tile.args, tile.key_tiles());
         let ring = Self { gpu, tile, next: 0, end: keys.end, marker: PhantomData };
-        let [row, column] = ring.corner::<C::E0>();
+        let (q, [row, column]) = ((Self::END, SharedLayout::Padded), ring.corner::<C::E0>());
         gpu.await_earlier_launches();
-        let held = ring.fetch::<C::E0>(Self::END, |nth| {
+        let held = ring.fetch::<C::E0>(q, |nth| {
             let query = tile.query(row + nth as u32);
             let address = tile.row_of(&args.q, query).wrapping_add(2 * u64::from(column));
             (address, query.is_inside & ((column as i32) < args.head_size))
         });
-        ring.deposit::<C::E0>(Self::END, held);
+        ring.deposit::<C::E0>(q, held);
         for nth in 0..Self::STAGES - 1 {
-            let address = nth as u32 * Self::STAGE_BYTES;
+            let stage = (nth as u32 * Self::STAGE_BYTES, C::TILING.layout());
             if nth > 0 {
                 ring.await_copies(Self::STAGES - 2);
             }
-            ring.deposit::<C::E1>(address, ring.fetch_keys(address, keys.start, nth));
+            ring.deposit::<C::E1>(stage, ring.fetch_keys(stage, keys.start, nth));
         }
         (ring, keys)
     }
@@ -76,7 +73,8 @@ impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
     #[inline]
     pub fn with_next<R>(&mut self, key: i32, which: usize, work: impl FnOnce(u32) -> R) -> R {
         let (stage, after) = (self.next, self.next + Self::STAGE_BYTES);
-        let spent = if stage == 0 { Self::END } else { stage } - Self::STAGE_BYTES;
+        let spent =
+            (if stage == 0 { Self::END } else { stage } - Self::STAGE_BYTES, C::TILING.layout());
         self.next = if after == Self::END { 0 } else { after };
         self.await_copies(Self::STAGES - 2);
         self.gpu.barrier();
@@ -94,7 +92,7 @@ impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
 
     /// Starts loading the `nth` tile of K or V, counting from K's at `key`. Past the last, it is zeros.
     #[inline]
-    fn fetch_keys(&self, to: u32, key: i32, nth: usize) -> Held<C, C::E1> {
+    fn fetch_keys(&self, to: Target, key: i32, nth: usize) -> Held<C, C::E1> {
         let (tile, args) = (self.tile, self.tile.args);
         let (tensor, columns) =
             if nth % 2 == K { (&args.k, args.head_size) } else { (&args.v, args.results.columns) };
@@ -121,21 +119,18 @@ impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
         [thread / across * Vectors::<C, R>::LENGTH as u32, thread % across * VECTOR as u32]
     }
 
-    /// Where its `nth` goes, in the tile at `address`.
+    /// Where its `nth` goes in a tile.
     #[inline]
-    fn place<R: Extent>(&self, address: u32, nth: usize) -> u32 {
+    fn place<R: Extent>(&self, (address, layout): Target, nth: usize) -> u32 {
         let [row, column] = self.corner::<R>();
-        address
-            + row * tile_bytes(1, C::TILING.head) as u32
-            + 2 * column
-            + tile_bytes(nth, C::TILING.head) as u32
+        layout.address((address, 2 * C::TILING.head), [row, 2 * column], [nth as u32, 0])
     }
 
     /// Starts loading a tile, given the address of each of this thread's vectors in turn, and whether it is wanted.
     #[inline]
     fn fetch<R: Extent>(
         &self,
-        to: u32,
+        to: Target,
         mut vector: impl FnMut(usize) -> (u64, bool),
     ) -> Held<C, R> {
         let gpu = self.gpu;
@@ -155,7 +150,7 @@ impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
 
     /// Ends a [`fetch`](Self::fetch) that went through registers.
     #[inline]
-    fn deposit<R: Extent>(&self, to: u32, held: Held<C, R>) {
+    fn deposit<R: Extent>(&self, to: Target, held: Held<C, R>) {
         for nth in 0..if Self::IS_ASYNC { 0 } else { Vectors::<C, R>::LENGTH } {
             let address = self.place::<R>(to, nth).into();
             let access =

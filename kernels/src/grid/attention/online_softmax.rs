@@ -9,8 +9,8 @@ use crate::tile::{Axis, Distribution, PerRow, Tile};
 /// spares correcting the accumulator. A score that outweighs the rest still gets a weight of exactly 1.
 const SLACK: f32 = 2.0;
 
-/// For each row, the largest score so far, to within [`SLACK`], and the sum of the weights. A weight is 2 to the power of its score
-/// less that maximum.
+/// For each row, the largest score so far, to within [`SLACK`], and the sum of the weights. A weight is 2 to the power
+/// of its score less that maximum.
 #[derive(Clone, Copy)]
 pub struct OnlineSoftmax<D: Distribution> {
     pub max: Tile<f32, PerRow<D>>,

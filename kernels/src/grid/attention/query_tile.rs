@@ -10,7 +10,7 @@ use crate::tile::{Distribution, PerRow, Tile};
 
 /// What an instance fixes.
 #[derive(Clone, Copy)]
-pub struct Design {
+pub struct Specialisation {
     /// The rows of a tile.
     pub queries: usize,
     pub keys: usize,
@@ -28,7 +28,7 @@ pub struct QueryTile<'a> {
     pub split: i32,
     pub first_head: i32,
     pub first_row: i32,
-    pub design: Design,
+    pub fixed: Specialisation,
     /// The first key that any row sees, and the one past the last.
     pub seen: [i32; 2],
     /// The same for the keys that every row sees.
@@ -51,11 +51,11 @@ impl<'a> QueryTile<'a> {
         gpu: impl Gpu,
         args: &'a AttentionArgs,
         number: u32,
-        design: Design,
+        fixed: Specialisation,
     ) -> Option<Self> {
         let (work, heads) = (args.order.at(number), args.packed_heads.get().0);
-        let (sequences, rows) = (&args.sequences, design.queries);
-        let (sequence, first_row) = match design.has_tables {
+        let (sequences, rows) = (&args.sequences, fixed.queries);
+        let (sequence, first_row) = match fixed.has_tables {
             true => sequences.find(gpu, (work.batch, work.query_tile), (rows, heads)),
             false => (sequences.whole(work.batch), work.query_tile * rows as i32),
         };
@@ -66,7 +66,7 @@ impl<'a> QueryTile<'a> {
             split,
             first_head,
             first_row,
-            design,
+            fixed,
             seen: [0; 2],
             unmasked: [0; 2],
         };
@@ -78,16 +78,16 @@ impl<'a> QueryTile<'a> {
 
     /// That of this block, where each has one. The caller awaits earlier launches before it loads.
     #[inline]
-    pub fn of_block(gpu: impl Gpu, args: &'a AttentionArgs, design: Design) -> Option<Self> {
+    pub fn of_block(gpu: impl Gpu, args: &'a AttentionArgs, fixed: Specialisation) -> Option<Self> {
         let number = gpu.block()[1] * args.order.grid.width + gpu.block()[0];
         gpu.admit_next_launch();
-        if number < args.order.work_tiles { Self::new(gpu, args, number, design) } else { None }
+        if number < args.order.work_tiles { Self::new(gpu, args, number, fixed) } else { None }
     }
 
     /// The first key of this split's first tile of keys, and that of the tile past its last.
     #[inline]
     pub fn key_tiles(&self) -> Range<i32> {
-        let (width, splits) = (self.design.keys as i32, &self.args.order.splits);
+        let (width, splits) = (self.fixed.keys as i32, &self.args.order.splits);
         let (first, end) = (self.seen[0] / width, (self.seen[1] + width - 1) / width);
         let (each, spare) = splits.divide(Wrapping(end - first));
         let start = |split: i32| (first + split * each.0 + split.min(spare.0)) * width;
@@ -130,7 +130,7 @@ impl<'a> QueryTile<'a> {
         let end = self.seen[1].min(keys.end);
         let is_seen = self.seen[0].max(keys.start) < end;
         let ([batch, position], wanted) =
-            if self.design.has_tables && self.args.sequences.page_table.is_given() && is_seen {
+            if self.fixed.has_tables && self.args.sequences.page_table.is_given() && is_seen {
                 self.args.sequences.on_page(gpu, self.sequence.batch, keys.start)
             } else {
                 ([self.sequence.batch, self.sequence.first_key + keys.start], is_seen)
