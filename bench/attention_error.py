@@ -29,7 +29,8 @@ def main() -> None:
     parser.add_argument("--arch", default="sm_90a")
     args = parser.parse_args()
     torch.manual_seed(0)
-    lines, results = [], []
+    lines: list[str] = []
+    results = []
     with tempfile.TemporaryDirectory() as folder:
         for size, dtype, deviation in itertools.product(SIZES, TYPES.values(), DEVIATIONS):
             batch, heads, queries, keys, head = size

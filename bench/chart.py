@@ -29,6 +29,8 @@ FAMILIES: list[tuple[str, str, str, Callable[[str], bool]]] = [
     ("Conv depthwise", "cuDNN", "conv.txt", lambda case: "groups" in case),
     ("Conv data gradient", "cuDNN", "conv-data.txt", lambda _: True),
     ("Conv weight gradient", "cuDNN", "conv-weights.txt", lambda _: True),
+    ("Attention, prefill", "cuDNN", "attention-prefill.txt", lambda _: True),
+    ("Attention, decoding", "cuDNN", "attention-decode.txt", lambda case: "x1x" in case),
 ]
 
 

@@ -107,7 +107,8 @@ def main() -> None:
     page, (start, end) = PAGE.read_text("utf-8"), MARKS
     before, after = page.partition(start)[0], page.partition(end)[2]
     PAGE.write_text(f"{before}{start}{tables(rows)}\n{end}{after}", "utf-8")
-    chart.draw(rows, rows[0]["card"], PAGE.with_name("speed.svg"))
+    cards = " and ".join(sorted({row["card"] for row in rows}))
+    chart.draw(rows, cards, PAGE.with_name("speed.svg"))
 
 
 if __name__ == "__main__":

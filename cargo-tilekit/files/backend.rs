@@ -196,7 +196,13 @@ impl BackendStorage for CudaStorage {
     }
 
     fn affine(&self, l: &Layout, scale: f64, shift: f64) -> Result<Self> {
-        Ok(view(self, l)?.unary(Elementwise::Affine, [scale, shift])?)
+        // candle's own backends take both in the tensor's type.
+        let rounded = |scalar| match self.dtype() {
+            DType::F16 => half::f16::from_f64(scalar).to_f64(),
+            DType::BF16 => half::bf16::from_f64(scalar).to_f64(),
+            _ => scalar,
+        };
+        Ok(view(self, l)?.unary(Elementwise::Affine, [scale, shift].map(rounded))?)
     }
 
     fn powf(&self, l: &Layout, power: f64) -> Result<Self> {

@@ -163,6 +163,8 @@ fn flash_attn_refuses_the_cpu_wrong_shapes_and_gradients() -> Result<()> {
     assert!(
         message(flash::flash_attn(&q.narrow(2, 0, 3)?, k, v, 1.0, false)).contains("3 query heads")
     );
-    assert!(flash::flash_attn(&Var::from_tensor(q)?, k, v, 1.0, false)?.backward().is_err());
+    assert!(
+        flash::flash_attn(Var::from_tensor(q)?.as_tensor(), k, v, 1.0, false)?.backward().is_err()
+    );
     Ok(())
 }
