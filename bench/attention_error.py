@@ -47,7 +47,7 @@ def main() -> None:
             inputs = " ".join(f"--input {stem}{name}.safetensors" for name in "qkv")
             lines.append(f"attention{' --causal' * is_causal} {inputs} --output {stem}.safetensors")
             results.append((f"{stem}.safetensors", exact.cpu(), peer.cpu()))
-        command = [args.tilekit, "run", "-", "--arch", args.arch, "--repeat", "1"]
+        command = [args.tilekit, "run", "-", "--arch", args.arch, "--check", "none"]
         subprocess.check_output(command, input="\n".join(lines), text=True)
         errors = [
             (load_file(path)["out"].double() - exact, peer.double() - exact)

@@ -389,6 +389,12 @@ fn bad_problems_are_refused_and_leave_the_output() -> Result<()> {
 }
 
 #[test]
+fn an_explanation_follows_the_kernel_with_only_the_operands_that_are_given() {
+    let text = Folder::new().run("explain attention --size 1x2x40x90x64 --dtype f16").passes();
+    assert!(text.contains("global loads") && text.contains("global stores"), "{text}");
+}
+
+#[test]
 fn the_command_takes_its_sizes_and_a_mask_from_files() {
     let folder = Folder::new();
     let column = |values: &[f32]| {

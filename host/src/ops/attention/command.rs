@@ -393,6 +393,6 @@ impl Reference for Attending {
     /// An element of a sample needs all the scores of its row.
     fn terms(&self) -> u128 {
         let is_large = self.products() > 1 << 30;
-        self.products() * if is_large { self.sizes[1].max(1) as u128 } else { 1 }
+        self.products().saturating_mul(if is_large { self.sizes[1].max(1) as u128 } else { 1 })
     }
 }

@@ -14,7 +14,7 @@ impl Explanation {
     pub(super) fn arguments(&self, launch: &Launch) -> Option<Value> {
         let at_zero = vec![0; self.addresses.len()];
         let (plain, mut addresses) = (bytes(launch, &at_zero)?, Vec::new());
-        for place in 0..at_zero.len() {
+        for place in (0..at_zero.len()).filter(|&place| self.addresses[place] != 0) {
             let mut moved = at_zero.clone();
             moved[place] = REGION;
             let moved = bytes(launch, &moved)?;

@@ -65,11 +65,12 @@ impl Explanation {
         let descs = arrange(operation.operands(), operands)?;
         let mut choice =
             Choice::new((device, card), operation, &descs, true)?.with_scalars(scalars);
-        let address = |(nth, desc): (u64, &Option<&TensorDesc>)| {
-            let middle = nth.wrapping_mul(REGION) + REGION / 2;
-            middle + desc.map_or(0, TensorDesc::bytes_into_sector) as u64
+        let address = |(nth, into_sector): (u64, Option<usize>)| {
+            into_sector.map_or(0, |bytes| nth.wrapping_mul(REGION) + REGION / 2 + bytes as u64)
         };
-        let addresses: Vec<_> = (0..).zip(descs.iter().chain(&[None])).map(address).collect();
+        // An operand that is left out has the address 0, as in a launch. The workspace comes last.
+        let starts = descs.iter().map(|desc| desc.map(TensorDesc::bytes_into_sector));
+        let addresses: Vec<_> = (0..).zip(starts.chain([Some(0)])).map(address).collect();
         choice.ranking.candidates[choice.chosen].candidate.launches.retain(|launch| {
             let mut is_run = false;
             bind(launch, &addresses, &mut |_| {

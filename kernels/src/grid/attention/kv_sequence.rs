@@ -27,12 +27,18 @@ impl IndexTable {
         self.address != 0
     }
 
+    #[inline]
+    fn at(&self, row: i32, column: i32) -> u64 {
+        let past = i64::from(row).wrapping_mul(self.strides[0]);
+        self.address
+            .wrapping_add_signed(past.wrapping_add(i64::from(column).wrapping_mul(self.strides[1])))
+    }
+
     /// An element that is in bounds.
     #[inline]
     #[track_caller]
     pub(super) fn read(&self, gpu: impl Gpu, row: i32, column: i32) -> i64 {
-        let past = i64::from(row) * self.strides[0] + i64::from(column) * self.strides[1];
-        let address = self.address.wrapping_add_signed(past);
+        let address = self.at(row, column);
         // SAFETY: by the caller and the launch.
         let load = |bytes| unsafe {
             gpu.load(Access { space: Space::Output, address, bytes, wanted: true })
@@ -85,6 +91,19 @@ impl Sequences {
     #[inline]
     pub(super) fn whole(&self, batch: i32) -> Sequence {
         Sequence { batch, first_query: 0, queries: self.queries, first_key: 0, keys: self.keys }
+    }
+
+    /// Starts bringing a sequence's length and the numbers of its first 2,048 pages into the L2. A short launch would
+    /// otherwise wait for memory three times in turn: for the length, the pages, and the keys.
+    #[inline]
+    pub(super) fn prefetch(&self, gpu: impl Gpu, batch: i32) {
+        let prefetch = |table: &IndexTable, column, wanted: bool| {
+            let (address, wanted) = (table.at(batch, column), wanted & table.is_given());
+            gpu.prefetch_l2(Access { space: Space::Output, address, bytes: 1, wanted });
+        };
+        let page = 16 * gpu.thread() as i32;
+        prefetch(&self.lengths, 0, page == 0);
+        prefetch(&self.page_table, page, page < self.page_size.divide(Wrapping(self.keys)).0.0);
     }
 
     /// The sequence that has a tile of `rows`, and the tile's first row in it. Each query has `heads` rows.

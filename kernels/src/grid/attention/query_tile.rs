@@ -81,7 +81,13 @@ impl<'a> QueryTile<'a> {
     pub fn of_block(gpu: impl Gpu, args: &'a AttentionArgs, fixed: Specialisation) -> Option<Self> {
         let number = gpu.block()[1] * args.order.grid.width + gpu.block()[0];
         gpu.admit_next_launch();
-        if number < args.order.work_tiles { Self::new(gpu, args, number, fixed) } else { None }
+        if number >= args.order.work_tiles {
+            return None;
+        }
+        if fixed.has_tables {
+            args.sequences.prefetch(gpu, args.order.at(number).batch);
+        }
+        Self::new(gpu, args, number, fixed)
     }
 
     /// The first key of this split's first tile of keys, and that of the tile past its last.
