@@ -82,16 +82,19 @@ def tables(rows: list[Row]) -> str:
         for row in sorted(rows, key=lambda row: float(row["over_torch"]))
         if float(row["over_torch"]) < LOSS
     ]
-    setups = sorted({f"{row['card']} with PyTorch {row['torch']}" for row in rows})
+    setups: dict[str, dict[str, None]] = {}
+    for row in rows:
+        setups.setdefault(f"{row['card']} with PyTorch {row['torch']}", {})[row["file"]] = None
+    where = (f"On {setup}: `{'`, `'.join(files)}`.\n" for setup, files in setups.items())
     return (
-        f"\nMeasured on {', and '.join(setups)}.\n"
+        f"\n{''.join(where)}"
         + table(
             "Operations that memory limits",
             ["Family", "Cases", "Of the ceiling", "Over PyTorch", "Over torch.compile"],
             moves,
         )
         + table(
-            "GEMM and convolution",
+            "GEMM, convolution and attention",
             ["Family", "Cases", "Over cuBLAS or cuDNN", "Most TFLOP/s"],
             products,
         )
