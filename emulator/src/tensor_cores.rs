@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 use tilekit_kernels::arch::{Format, Gpu, MatrixCores, Words};
+use tilekit_kernels::element::{self, cast, f8e4m3};
 
 use super::async_copy::swizzled;
 use super::cluster::{Checked, Cluster, Lane, shared};
@@ -18,6 +19,17 @@ pub struct Wgmma {
     k_major: [bool; 2],
     accumulates: bool,
     has_a_in_registers: bool,
+}
+
+impl Wgmma {
+    /// The elements in 16 bytes, which is half of its K.
+    fn width(&self) -> usize {
+        match self.format {
+            Format::Tf32 => 4,
+            Format::E4M3 | Format::I8 => 16,
+            _ => 8,
+        }
+    }
 }
 
 /// An accumulator that `wgmma`s have. Until it is awaited its registers hold a NaN that names it, so an early
@@ -41,12 +53,15 @@ fn short_holder(k: usize, rows: usize, row: usize) -> (usize, usize) {
 /// The `nth` value of some registers.
 fn value(format: Format, words: Words, nth: usize) -> f64 {
     let short = || bytemuck::cast::<_, [u16; 8]>(words)[nth];
+    let byte = || bytemuck::cast::<_, [u8; 16]>(words)[nth];
     match format {
         Format::F64 => bytemuck::cast::<_, [f64; 2]>(words)[nth],
         Format::F32 => f32::from_bits(words[nth]).into(),
         Format::Tf32 => f32::from_bits(words[nth] & !0x1fff).into(),
         Format::F16 => f16::from_bits(short()).into(),
         Format::Bf16 => bf16::from_bits(short()).into(),
+        Format::E4M3 => cast(f8e4m3(byte())),
+        Format::I8 => (byte() as i8).into(),
     }
 }
 
@@ -61,6 +76,16 @@ fn add_truncating(sum: f32, products: impl Iterator<Item = f64>) -> f32 {
     let nearest = exact as f32;
     let is_away = nearest.is_finite() && f64::from(nearest).abs() > exact.abs();
     f32::from_bits(nearest.to_bits() - u32::from(is_away))
+}
+
+/// With fp8, Hopper cuts each term toward zero 13 places below the largest one's leading bit, and keeps 14 bits of their sum.
+fn add_fp8(sum: f32, products: impl Iterator<Item = f64> + Clone) -> f32 {
+    let terms = products.chain([f64::from(sum)]);
+    let largest =
+        terms.clone().fold(f64::from(f32::MIN_POSITIVE), |largest, term| largest.max(term.abs()));
+    let unit = f64::from_bits(largest.to_bits() >> 52 << 52) / 8192.0;
+    let total = terms.map(|term| (term / unit).trunc() * unit).sum::<f64>() as f32;
+    f32::from_bits(total.to_bits() & !0x3ff)
 }
 
 /// `mma.sync`.
@@ -121,15 +146,25 @@ impl Cluster {
             value(wgmma.format, self.lanes[first + row % 8 * 4 + lane].a, nth)
         };
         let a_rows = match wgmma.has_a_in_registers {
-            true => (0..16).map(|row| from_fn(|k| held(row, k))).collect(),
+            true => (0..16).map(|row| from_fn(|k| held(row, k % 16))).collect(),
             false => self.operand(first, &wgmma, 0, own..own + 16)?,
         };
         let b_rows = self.operand(first, &wgmma, 1, 0..columns)?;
         for (lane, held) in self.lanes[threads].iter_mut().enumerate() {
             for (nth, sum) in held.pending_accs[0].sums.iter_mut().enumerate() {
                 let (row, column) = acc_coord(lane, nth);
-                let products = a_rows[row].iter().zip(&b_rows[column]).map(|(a, b)| a * b);
-                *sum = add_truncating(if wgmma.accumulates { *sum } else { 0.0 }, products);
+                let products = a_rows[row]
+                    .iter()
+                    .zip(&b_rows[column][..2 * wgmma.width()])
+                    .map(|(a, b)| a * b);
+                let before = if wgmma.accumulates { *sum } else { 0.0 };
+                *sum = match wgmma.format {
+                    Format::E4M3 => add_fp8(before, products),
+                    Format::I8 => f32::from_bits(
+                        before.to_bits().wrapping_add_signed(products.sum::<f64>() as i32),
+                    ),
+                    _ => add_truncating(before, products),
+                };
             }
         }
         Ok(())
@@ -142,17 +177,17 @@ impl Cluster {
         wgmma: &Wgmma,
         ab: usize,
         rows: Range<usize>,
-    ) -> Checked<Vec<[f64; 16]>> {
+    ) -> Checked<Vec<[f64; 32]>> {
         let (descriptor, format) = (wgmma.descriptors[ab], wgmma.format);
         let [start, leading, stride] =
             [0, 16, 32].map(|bit| (descriptor >> bit & 0x3fff) as usize * 16);
-        let (width, k_major) = (if format == Format::Tf32 { 4 } else { 8 }, wgmma.k_major[ab]);
-        if descriptor >> 62 != 1 || (format == Format::Tf32 && !k_major) {
+        let (width, k_major) = (wgmma.width(), wgmma.k_major[ab]);
+        if descriptor >> 62 != 1 || (width != 8 && !k_major) {
             return Err(format!(
                 "its matrix descriptor {descriptor:#x} is not one that is modelled"
             ));
         }
-        let mut values = vec![[0.0; 16]; rows.len()];
+        let mut values = vec![[0.0; 32]; rows.len()];
         let steps = if k_major { [1, width] } else { [width, 1] };
         for row in rows.clone().step_by(steps[0]) {
             for k in (0..2 * width).step_by(steps[1]) {
@@ -271,6 +306,30 @@ impl MatrixCores for Thread<'_> {
         let wgmma =
             Wgmma { format, descriptors, k_major, accumulates: true, has_a_in_registers: true };
         self.start_wgmma(wgmma, &mut acc[..N / 2]);
+    }
+
+    unsafe fn wgmma_of_bytes<const N: usize>(
+        self,
+        format: Format,
+        descriptors: [u64; 2],
+        acc: &mut [f32],
+        accumulates: bool,
+    ) {
+        // SAFETY: the same contract.
+        unsafe { self.wgmma::<N, true, true>(format, descriptors, acc, accumulates) }
+    }
+
+    #[inline(never)]
+    fn fma_pairs(self, format: Format, a: u32, b: u32, c: u32) -> u32 {
+        let [low, high] = [0, 1].map(|nth| {
+            let [a, b, c] = [a, b, c].map(|pair| value(format, [pair, 0, 0, 0], nth));
+            u32::from(if format == Format::F16 {
+                cast::<element::f16>(a * b + c).0
+            } else {
+                cast::<element::bf16>(a * b + c).0
+            })
+        });
+        high << 16 | low
     }
 
     fn wgmma_commit(self) {

@@ -1,5 +1,5 @@
-//! GPU kernels written in Rust, with no vendor toolkit: GEMM, convolution, attention, maps, norms, reductions, indexing,
-//! sorting, pooling, col2im, im2col, N-d copies and conversions.
+//! GPU kernels written in Rust, with no vendor toolkit: GEMM, quantised and grouped products, convolution, attention, maps,
+//! norms, reductions, indexing, sorting, pooling, col2im, im2col, N-d copies and conversions.
 //!
 //! ```
 //! use tilekit::{Col2Im, Device, Window, ndarray::Array3};

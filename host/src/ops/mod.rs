@@ -30,7 +30,9 @@ mod axes;
 mod cost;
 mod epilogue;
 mod precision;
+mod quantised;
 mod rows;
+mod tables;
 mod thread_tiles;
 mod unary;
 mod window;
@@ -40,6 +42,7 @@ use std::sync::LazyLock;
 pub use activation::Activation;
 pub use epilogue::{Epilogue, EpilogueScalars};
 pub use precision::Precision;
+pub use tilekit_kernels::grid::BlockFormat;
 pub use unary::Plan;
 pub use window::{Columns, Window};
 

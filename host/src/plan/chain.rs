@@ -37,6 +37,17 @@ impl Context {
         scalars: O::Scalars,
         workspace_offset: usize,
     ) -> Result<Vec<Launch<S>>, Refusal> {
+        self.chain_with(step, operands, move |_| scalars, workspace_offset)
+    }
+
+    /// The same, for a step whose `scalars` follow from the whole plan's.
+    pub(crate) fn chain_with<'a, O: Operation, S: Scalars>(
+        &self,
+        step: &O,
+        operands: impl IntoIterator<Item = impl Into<Option<Place<'a>>>>,
+        scalars: impl Fn(S) -> O::Scalars + Copy + Send + Sync + 'static,
+        workspace_offset: usize,
+    ) -> Result<Vec<Launch<S>>, Refusal> {
         const INVALID: Refusal = "one of its steps is not valid";
         let mut places: PerOperand<Option<Place<'a>>> =
             operands.into_iter().map(Into::into).collect();
@@ -59,7 +70,7 @@ impl Context {
                 let address =
                     |(operand, offset)| outer.address(operand).wrapping_add_signed(offset);
                 let addresses = starts.iter().map(|start| start.map_or(0, address)).collect();
-                (addresses, outer.workspace + workspace_offset as u64, scalars)
+                (addresses, outer.workspace + workspace_offset as u64, scalars(outer.scalars))
             })
         };
         let launches = cheapest_launches::<O>(&problem, step.allowed(), self.card)?;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tilekit_kernels::arch::TensorMap;
 use tilekit_kernels::element::Conversion;
 use tilekit_kernels::epilogue::{Activation, EpilogueArgs, Scaling};
-use tilekit_kernels::grid::Tiles;
+use tilekit_kernels::grid::{Grid, Tiles};
 use tilekit_kernels::layout::{
     self, Axes, Batched, Cover, Divisor, Flattened, I32, I64, Merged, Radix, Run, Slide, Strided,
     Unfolded,
@@ -80,7 +80,7 @@ impl<I: layout::Index + Fields> Index for I {}
 
 dense! {
     [] bool, [] u32, [] i32, [] u64, [] i64, [] f32, [] f64, [] DType, [] Rounding, [] I32, [] I64,
-    [] Unfolding,
+    [] Grid, [] Unfolding,
     [I: Index] Axes<I>,
     [I: Index] Cover<I>,
     [I: Index] Divisor<I>,

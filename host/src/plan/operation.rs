@@ -57,12 +57,21 @@ pub struct Operand {
     pub is_overwritable: bool,
     /// What [`Error::Overlap`](crate::Error::Overlap) calls it.
     pub(crate) phrase: &'static str,
+    /// Whether it has the sizes of groups that share the first operand's rows. The tuner makes them even.
+    pub(crate) divides_rows: bool,
 }
 
 impl Operand {
     /// One that is only read.
     pub const fn input(name: &'static str) -> Self {
-        Self { name, is_output: false, is_optional: false, is_overwritable: false, phrase: name }
+        Self {
+            name,
+            is_output: false,
+            is_optional: false,
+            is_overwritable: false,
+            phrase: name,
+            divides_rows: false,
+        }
     }
 
     /// One that is written, and may be read.
@@ -81,6 +90,10 @@ impl Operand {
     #[must_use]
     pub const fn overwritable(self) -> Self {
         Self { is_overwritable: true, ..self }
+    }
+
+    pub(crate) const fn dividing_rows(self) -> Self {
+        Self { divides_rows: true, ..self }
     }
 
     pub(crate) const fn called(self, phrase: &'static str) -> Self {

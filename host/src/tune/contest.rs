@@ -3,6 +3,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
+use ndarray::Array1;
+
 use super::bench;
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::ops::reference;
@@ -133,6 +135,11 @@ impl Operands {
             let (whole, view) = bench::allocate(stream, desc, offset)?;
             let block = small_numbers(stream, whole.desc(), nth)?;
             bench::fill(stream, &block, &whole)?;
+            if let (true, Some((.., first))) = (operand.divides_rows, choice.tensors().next()) {
+                let (rows, groups) = (first.shape()[0], desc.len());
+                let sizes = Array1::from_shape_fn(groups, |nth| ((rows + nth) / groups) as i64);
+                stream.copy(&stream.upload(&sizes)?, &mut view.clone())?;
+            }
             views[nth] = Some((view, operand.is_output));
             outputs.extend(operand.is_output.then_some((whole, block)));
         }

@@ -2,7 +2,7 @@
 
 use super::Words;
 
-/// What a matrix instruction multiplies. Its accumulator is f64 for f64, and otherwise f32.
+/// What a matrix instruction multiplies. Its accumulator is f64 for f64, i32 for i8, and otherwise f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// f64.
@@ -15,6 +15,10 @@ pub enum Format {
     F16,
     /// bf16.
     Bf16,
+    /// fp8 E4M3FN, whose sums keep 14 significant bits.
+    E4M3,
+    /// i8.
+    I8,
 }
 
 /// The threads that issue a `wgmma` together.
@@ -118,6 +122,36 @@ pub trait MatrixCores: Copy {
         (a, b_descriptor): (Words, u64),
         acc: &mut [f32],
     ) {
+        absent()
+    }
+
+    /// [`wgmma`](Self::wgmma) of K-major 8-bit operands. For i8, `acc` holds the bits of i32s.
+    ///
+    /// # Safety
+    /// As `wgmma`.
+    #[track_caller]
+    unsafe fn wgmma_of_bytes<const N: usize>(
+        self,
+        format: Format,
+        descriptors: [u64; 2],
+        acc: &mut [f32],
+        accumulates: bool,
+    ) {
+        absent()
+    }
+
+    /// NVIDIA's `prmt`: each of the low four nibbles of `selector`, from 0 to 7, picks a byte of the two words.
+    #[inline]
+    fn permute_bytes(self, [low, high]: [u32; 2], selector: u32) -> u32 {
+        let both = u64::from(high) << 32 | u64::from(low);
+        u32::from_le_bytes(core::array::from_fn(|i| {
+            (both >> (8 * (selector >> (4 * i) & 7))) as u8
+        }))
+    }
+
+    /// NVIDIA's `a * b + c` on pairs of f16, or from Ampere on of bf16, rounded once.
+    #[track_caller]
+    fn fma_pairs(self, format: Format, a: u32, b: u32, c: u32) -> u32 {
         absent()
     }
 

@@ -32,4 +32,4 @@ macro_rules! families {
     };
 }
 
-families!(movement, gemm, conv, rows, elementwise, indexing, attention);
+families!(movement, gemm, conv, rows, elementwise, indexing, attention, quantised);

@@ -27,7 +27,7 @@ const PAIRS: [[usize; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
 /// Each K tile's `wgmma`s start before the last one's have ended, so the tensor cores never drain.
 /// There is at least one K tile: a path around the loop would make ptxas serialise them.
 #[inline]
-pub fn main_loop<M: MmaInput, I: Index>(
+pub fn main_loop<M, I: Index>(
     gpu: impl Gpu,
     pipeline: &mut Pipeline,
     k_range: &Range<I>,

@@ -336,9 +336,19 @@ fn the_walks_cover_the_catalog_and_each_instance_can_be_asked_for() {
     for instance in instances() {
         assert!(Arch::ALL.iter().any(|&arch| instance.is_built_for(arch)), "{instance}");
         assert!(
-            ["col2im_", "im2col_", "copy_", "gemm_", "conv_", "attention_"]
-                .iter()
-                .any(|op| instance.kernel().starts_with(op))
+            [
+                "col2im_",
+                "im2col_",
+                "copy_",
+                "gemm_",
+                "conv_",
+                "attention_",
+                "linear_",
+                "quantise_",
+                "dequantise_"
+            ]
+            .iter()
+            .any(|op| instance.kernel().starts_with(op))
                 || instance.kernel().ends_with("_rows")
                 || PROBLEMS.iter().any(|own| own.0 == instance.kernel())
         );

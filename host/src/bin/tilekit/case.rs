@@ -1,12 +1,13 @@
 //! A case's tensors, and all else that an operation's `command.rs` is written with.
 
 use tilekit::plan::Explanation;
-use tilekit::{DType, Device, Error, Result, TensorDesc, Tiling};
+use tilekit::{BlockFormat, DType, Device, Error, Result, TensorDesc, Tiling};
 
 pub use super::data::Data;
 pub use super::draw::{Draw, joined};
 pub use super::failure::{Failure, Outcome};
 pub use super::fusion::Fusion;
+pub use super::guarded::POISON;
 use super::options::Layout;
 pub use super::options::Options;
 use super::registry::Case;
@@ -16,7 +17,7 @@ pub use super::rows::{Rows, counted, exact_sum};
 pub use super::sum::Sum;
 use super::task::{AnyTask, Ready};
 pub use super::task::{Expected, Inputs, Reference, Task};
-pub use super::values::{List, dtype, list, one_of};
+pub use super::values::{List, block_format, dtype, granularity, list, one_of};
 pub use super::window::{ColumnsArgs, WindowArgs};
 
 /// What a case has besides its own flags.
@@ -86,6 +87,8 @@ pub struct Operand {
     pub file: Option<Data>,
     /// If it holds indices or a mask, what random ones are under.
     pub limit: Option<usize>,
+    /// If it holds GGUF's blocks, their format. Random ones need scales that are numbers.
+    pub blocks: Option<BlockFormat>,
     /// The name of the optional operand that it is, if it is one.
     pub name: Option<&'static str>,
 }
@@ -106,6 +109,7 @@ impl Operand {
             offset: 0,
             file: file.map(|file| file.0),
             limit: None,
+            blocks: None,
             name: None,
         })
     }

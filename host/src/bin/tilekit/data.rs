@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::failure::{Failure, Outcome};
-use super::rng::mix;
-use tilekit::{DType, Rounding, TensorDesc, reference};
+use super::rng::{Rng, mix};
+use tilekit::{BlockFormat, DType, Rounding, TensorDesc, reference};
 
 /// Memory whose size comes from the user, so that too much is an error and not an abort.
 pub fn host_zeros(bytes: usize) -> Outcome<Vec<u8>> {
@@ -58,6 +58,39 @@ impl Data {
             },
         );
         Ok(Self { dtype, shape: desc.shape().into(), bytes })
+    }
+
+    /// Random bits, with scales that leave each weight within about 1 of 0.
+    pub fn blocks(desc: &TensorDesc, seed: u64, format: BlockFormat) -> Outcome<Self> {
+        use BlockFormat::*;
+        // Where each f16 is, and the largest integer that it multiplies.
+        let scales: &[(usize, f32)] = match format {
+            Q4_0 => &[(0, 8.0)],
+            Q4_1 => &[(0, 15.0), (2, 1.0)],
+            Q5_0 => &[(0, 16.0)],
+            Q5_1 => &[(0, 31.0), (2, 1.0)],
+            Q2K => &[(80, 45.0), (82, 15.0)],
+            Q3K => &[(108, 128.0)],
+            Q4K => &[(0, 945.0), (2, 63.0)],
+            Q5K => &[(0, 1953.0), (2, 63.0)],
+            Q6K => &[(208, 4096.0)],
+            // The high half of an f32 is a bf16, and one of this size is an f16 of about 1.
+            Q8K => &[(2, 1.0)],
+            _ => &[(0, 128.0)],
+        };
+        let (seed, mut bytes) = (mix(seed), host_zeros(desc.bytes())?);
+        bytes.par_chunks_exact_mut(format.bytes()).with_min_len(1 << 10).enumerate().for_each(
+            |(nth, block)| {
+                let mut rng = Rng::new(seed, nth as u64);
+                block.fill_with(|| rng.below(256) as u8);
+                for &(at, largest) in scales {
+                    let scale =
+                        rng.pick(&[-1.0, 1.0]) * (1000 + rng.below(1000)) as f32 / 2000.0 / largest;
+                    block[at..][..2].copy_from_slice(&half::f16::from_f32(scale).to_le_bytes());
+                }
+            },
+        );
+        Ok(Self { dtype: desc.dtype(), shape: desc.shape().into(), bytes })
     }
 
     pub fn len(&self) -> usize {

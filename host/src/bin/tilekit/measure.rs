@@ -151,14 +151,16 @@ fn load(
     is_read: bool,
 ) -> Outcome<(Vec<Data>, Option<Data>)> {
     let (is_wide, accumulates) = (job.task.is_widely_scaled(), job.task.accumulates());
-    let data = |operand: &mut Operand, seed| match (operand.file.take(), operand.limit) {
-        (Some(file), _) => Ok(file),
-        (None, Some(limit)) => Data::indices(&operand.desc, seed, limit),
-        (None, None) => Data::random(&operand.desc, seed, is_wide),
-    };
+    let data =
+        |operand: &mut Operand, seed| match (operand.file.take(), operand.limit, operand.blocks) {
+            (Some(file), ..) => Ok(file),
+            (None, Some(limit), _) => Data::indices(&operand.desc, seed, limit),
+            (None, _, Some(format)) => Data::blocks(&operand.desc, seed, format),
+            (None, None, None) => Data::random(&operand.desc, seed, is_wide),
+        };
     let (mut sources, mut own_seed) = (Vec::new(), seed);
     for (operand, tensor) in job.inputs.iter_mut().zip(&mut set.inputs) {
-        if is_read || operand.limit.is_some() {
+        if is_read || operand.limit.is_some() || operand.blocks.is_some() {
             sources.push(data(operand, own_seed)?);
             tensor.reset(stream, sources.last())?;
         } else {

@@ -101,7 +101,9 @@ pub struct Ready {
 fn places(operation: &impl Operation, job: &Job) -> Vec<Option<usize>> {
     let mut required = (0..job.inputs.len()).filter(|&nth| job.inputs[nth].name.is_none());
     let place = |operand: &tilekit::plan::Operand| match operand {
-        _ if operand.is_optional => job.inputs.iter().position(|it| it.name == Some(operand.name)),
+        _ if operand.is_optional => {
+            job.inputs.iter().chain([&job.output]).position(|it| it.name == Some(operand.name))
+        }
         _ if operand.is_output => Some(job.inputs.len()),
         _ => required.next(),
     };

@@ -1,6 +1,6 @@
 //! Reading the values of flags.
 
-use tilekit::{Activation, Arch, DType, Precision, Tiling};
+use tilekit::{Activation, Arch, BlockFormat, DType, Granularity, Precision, Tiling};
 
 use super::registry::OPERATIONS;
 
@@ -36,6 +36,14 @@ pub const ACTIVATIONS: [(&str, Activation); 4] = [
     ("gelu-tanh", Activation::GeluTanh),
     ("silu", Activation::Silu),
 ];
+
+pub fn block_format(text: &str) -> Result<BlockFormat, String> {
+    one_of(text, &Vec::from_iter(BlockFormat::ALL.iter().map(|&format| (format.name(), format))))
+}
+
+pub fn granularity(text: &str) -> Result<Granularity, String> {
+    one_of(text, &Vec::from_iter(Granularity::ALL.iter().map(|&each| (each.name(), each))))
+}
 
 pub fn activation(text: &str) -> Result<Activation, String> {
     one_of(text, &ACTIVATIONS)

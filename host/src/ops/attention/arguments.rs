@@ -4,19 +4,21 @@ use std::f32::consts::LOG2_E;
 
 use tilekit_kernels::grid::attention_args::{AttentionArgs, HeadTensor, Results, Scoring};
 use tilekit_kernels::grid::index_list::Report;
-use tilekit_kernels::grid::kv_sequence::{IndexTable, Sequences};
+
+use tilekit_kernels::grid::kv_sequence::Sequences;
 use tilekit_kernels::grid::query_order::QueryOrder;
 use tilekit_kernels::layout::Divisor;
 
 use super::*;
-use crate::base::{DType, TensorDesc};
+use crate::base::TensorDesc;
+use crate::ops::tables::{byte_strides, index_table};
 use crate::plan::fields::{dense, structures};
 use crate::plan::{Binding, WORKSPACE};
 
 dense!([] HeadTensor, [] QueryOrder);
 
 structures! {
-    [] IndexTable { address, strides, dtype }
+
     [] Sequences { count, queries, keys, query_offsets, key_offsets, lengths, page_table, page_size, pages, report }
     [] Scoring { mask, slopes, window, is_plain, scale, softcap, factor }
     [] Results { output, lse, partials, split_stride, columns }
@@ -67,16 +69,6 @@ impl Places {
     }
 }
 
-/// The strides in bytes of a tensor that broadcasts to `rank` axes, and then zeros.
-pub fn byte_strides<const N: usize>(desc: Option<&TensorDesc>, rank: usize) -> [i64; N] {
-    let mut all = [0; N];
-    if let Some(desc) = desc {
-        let own = desc.axes().map(|(_, stride)| stride * desc.dtype().bytes() as i64);
-        all[..rank].iter_mut().rev().zip(own.rev()).for_each(|(to, stride)| *to = stride);
-    }
-    all
-}
-
 impl AttentionProblem {
     /// With no addresses, and no partial results. `descs` are the first operands, as the kernel sees them.
     pub(super) fn arguments(
@@ -88,11 +80,7 @@ impl AttentionProblem {
         let desc = |operand: usize| descs.get(operand).unwrap_or(&self.descs[operand]).as_ref();
         let tensor =
             |operand, rank| HeadTensor { address: 0, strides: byte_strides(desc(operand), rank) };
-        let table = |operand, rank| IndexTable {
-            address: 0,
-            strides: byte_strides(desc(operand), rank),
-            dtype: desc(operand).map_or(DType::I32, TensorDesc::dtype),
-        };
+        let table = |operand, rank| index_table(desc(operand), rank);
         let sequences = Sequences {
             count: self.sequences as i32,
             queries: self.queries as i32,

@@ -6,11 +6,11 @@ use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
 use tilekit_kernels::grid::Grid;
 use tilekit_kernels::instance::Template;
 
-use super::arguments::byte_strides;
 use super::cost::Speed;
 use super::launches::Seen;
 use super::*;
 use crate::base::TensorDesc;
+use crate::ops::tables::byte_strides;
 use crate::plan::fields::structures;
 use crate::plan::search::{ONLY_ON_REQUEST, require};
 use crate::plan::{Candidate, Context, Implements, Index, Refusal};

@@ -9,11 +9,12 @@ use tilekit_kernels::grid::query_order::QueryOrder;
 use tilekit_kernels::instance::Template;
 use tilekit_kernels::layout::Radix;
 
-use super::arguments::{Places, byte_strides};
+use super::arguments::Places;
 use super::cost::{self, Schedule};
 use super::*;
 use crate::base::{DType, TensorDesc};
 use crate::ops::CopyOp;
+use crate::ops::tables::byte_strides;
 use crate::plan::fields::structures;
 use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
 use crate::plan::{Candidate, Context, Launch, Place, Refusal, WORKSPACE};

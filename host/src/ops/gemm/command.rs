@@ -5,6 +5,7 @@ use tilekit::{
     Activation, DType, EpilogueScalars, Gemm, GemmGeometry, Result, Stream, TensorDesc, Tiling,
 };
 
+use super::super::linear::command::{Layer, LinearArgs};
 use crate::case::*;
 
 #[derive(Clone, Subcommand)]
@@ -43,12 +44,14 @@ pub struct GemmArgs {
     /// Where A, B and C start in their buffers, in elements
     #[arg(long, value_parser = triple, default_value = "0")]
     offsets: [usize; 3],
-    /// The type of C [default: that of A and B]
+    /// The type of C [default: that of A, but bf16 for fp8 or with scales, and i32 for i8]
     #[arg(long, value_name = "TYPE", value_parser = dtype)]
     to: Option<DType>,
     /// Split K into this many parts [default: as the plan decides]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     splits: Option<u32>,
+    #[command(flatten)]
+    linear: LinearArgs,
 }
 
 fn triple(text: &str) -> Result<[usize; 3], String> {
@@ -65,12 +68,33 @@ impl Commands for Command {
 
     fn most_inputs(&self) -> usize {
         let Self::Gemm(args) = self;
-        3 + usize::from(args.gated)
+        3 + usize::from(args.gated) + args.linear.more_inputs()
     }
 
     fn job(&self, given: Given<'_>) -> Outcome<Job> {
         let Self::Gemm(args) = self;
-        args.job(given)
+        if !args.linear.applies(given.dtype) {
+            return args.job(given);
+        }
+        if args.geometry.is_some() || args.batch.is_some() || args.gated {
+            return Err(Failure::input(
+                "a quantised or grouped product takes no geometry, --batch or --gated",
+            ));
+        }
+        let &GemmArgs { size, transpose_a, transpose_b, alpha, beta, offsets, to, splits, .. } =
+            args;
+        args.linear.job(
+            Layer {
+                size,
+                transposes: [transpose_a, transpose_b],
+                alpha,
+                beta,
+                offsets,
+                to,
+                splits,
+            },
+            given,
+        )
     }
 
     fn draw(draw: &mut Draw<'_>) {

@@ -72,7 +72,7 @@ impl MatrixCores for Device {
             Format::F32 => mfma_f32(read(&a), read(&b), narrow, 0, 0, 0),
             Format::F16 => mfma_f16(read(&a), read(&b), narrow, 0, 0, 0),
             Format::Bf16 => mfma_bf16(read(&a), read(&b), narrow, 0, 0, 0),
-            Format::Tf32 => absent(),
+            Format::Tf32 | Format::E4M3 | Format::I8 => absent(),
         };
         // SAFETY: both are four numbers of 32 bits.
         unsafe { transmute::<Accumulator<4>, [u32; 4]>(narrow) }.map(u64::from)

@@ -64,7 +64,7 @@ impl MatrixCores for Device {
                 Format::F64 => {
                     return mma_f64([join(a[0], a[1]), join(a[2], a[3])], join(b[0], b[1]), acc);
                 }
-                Format::F32 => absent(),
+                Format::F32 | Format::E4M3 | Format::I8 => absent(),
                 Format::Tf32 => mma!(
                     "m16n8k4.row.col.f32.tf32.tf32",
                     "{{{4}, {5}}}, {{{6}}}",
@@ -216,6 +216,48 @@ impl MatrixCores for Device {
                 _ => of!("k16.f32.bf16.bf16"),
             }
         }
+    }
+
+    unsafe fn wgmma_of_bytes<const N: usize>(
+        self,
+        format: Format,
+        [a, b]: [u64; 2],
+        acc: &mut [f32],
+        accumulates: bool,
+    ) {
+        macro_rules! of {
+            ($types:literal, $end:literal) => {
+                wgmma!(acc, $types, $end, accumulates, a = in(reg64) a, b = in(reg64) b)
+            };
+        }
+        // SAFETY: the caller vouches for the operands and the accumulator.
+        unsafe {
+            match format {
+                Format::I8 => of!("k32.s32.s8.s8", "{a}, {b}, p;"),
+                _ => of!("k32.f32.e4m3.e4m3", "{a}, {b}, p, 1, 1;"),
+            }
+        }
+    }
+
+    fn permute_bytes(self, [low, high]: [u32; 2], selector: u32) -> u32 {
+        unsafe extern "C" {
+            #[link_name = "llvm.nvvm.prmt"]
+            safe fn permute(low: u32, high: u32, selector: u32) -> u32;
+        }
+        permute(low, high, selector)
+    }
+
+    fn fma_pairs(self, format: Format, a: u32, b: u32, c: u32) -> u32 {
+        let result;
+        macro_rules! of {
+            ($type:literal) => {
+                asm!(concat!("fma.rn.", $type, " {}, {}, {}, {};"), out(reg32) result,
+                    in(reg32) a, in(reg32) b, in(reg32) c, options(pure, nomem))
+            };
+        }
+        // SAFETY: it touches registers only.
+        unsafe { if format == Format::F16 { of!("f16x2") } else { of!("bf16x2") } }
+        result
     }
 
     fn pin(self, values: &mut [f32]) {

@@ -5,10 +5,10 @@ use core::marker::PhantomData;
 
 use super::attention_args::{HeadTensor, Results, STATISTICS};
 use super::attention_store::log_sum_exp;
-use super::kv_sequence::IndexTable;
 use crate::arch::{Access, Gpu, Space};
 use crate::element::{Float, cast, pack};
 use crate::grid::Tiles;
+use crate::grid::indexing::index_table::IndexTable;
 use crate::instance::{Kernel, Template, Tiled, tiling};
 use crate::layout::{I32, Index, Radix};
 use crate::math::{fast, fma};

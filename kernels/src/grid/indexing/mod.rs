@@ -6,6 +6,8 @@ pub mod index_gather;
 #[doc(hidden)]
 pub mod index_list;
 pub mod index_scatter;
+#[doc(hidden)]
+pub mod index_table;
 mod sort_items;
 pub mod sort_merge;
 

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod arrays;
+pub mod blocks;
 pub mod command;
 mod devices;
 pub mod kernels;
