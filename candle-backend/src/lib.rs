@@ -9,12 +9,14 @@ mod attention;
 mod device;
 mod images;
 mod indices;
+mod quantised;
 mod rows;
 mod storage;
 mod values;
 
 pub use device::{Device, DeviceId};
 pub use images::Convolution;
+pub use quantised::{Routing, Weights};
 pub use rows::Turn;
 pub use storage::{Storage, View};
 pub use tilekit;

@@ -25,12 +25,6 @@ impl From<tilekit::Error> for Error {
     }
 }
 
-pub(crate) fn no_quantised_tensors() -> Error {
-    Error::msg(
-        "tilekit has no quantised tensors yet: keep them on the CPU, or dequantise them there",
-    )
-}
-
 pub fn view<'a>(storage: &'a CudaStorage, layout: &Layout) -> Result<View<'a>> {
     Ok(storage.view(layout.dims(), layout.stride(), layout.start_offset())?)
 }

@@ -24,8 +24,11 @@ const EDITS: &[(&str, &str, &str, usize, &str)] = &[
     ("candle-core", "conv.rs", "if groups == 1 {", 3,
         "if groups > 1 && self.device().is_cuda() { self.apply_op2(kernel, crate::cuda::Params::in_groups(&params, groups)) } else @"),
     ("candle-core", "sort.rs", "CustomOp1 for ArgSort {", 1, "@ crate::on_tilekit!(self, argsort[], self.asc);"),
-    ("candle-core", "quantized/dummy_cuda.rs", "use super::GgmlDType;", 1, "@ use crate::cuda::no_quantised_tensors;"),
-    ("candle-core", "quantized/dummy_cuda.rs", "Error::NotCompiledWithCudaSupport", 13, "no_quantised_tensors()"),
+    ("candle-nn", "moe.rs", "_: &Option<Tensor>,\n    _: &Tensor,\n    _: &Tensor,\n    _: usize,", 2,
+        "factors: &Option<Tensor>, order: &Tensor, experts: &Tensor, choices: usize,"),
+    ("candle-nn", "moe.rs", "(\n    _: &Tensor,\n    _: &", 2, "(x: &Tensor, weights: &"),
+    ("candle-nn", "moe.rs", r#"candle::bail!("moe_gemm is only implemented for the cuda backend")"#, 1, BY_EXPERTS),
+    ("candle-nn", "moe.rs", r#"candle::bail!("moe_gemm_gguf is only implemented for the cuda backend")"#, 1, BY_EXPERTS),
     ("candle-nn", "ops.rs", "for Sigmoid {", 1, "@ candle::on_tilekit!(self, unary[], Elementwise::Sigmoid, [0.0; 2]);"),
     ("candle-nn", "ops.rs", "for SoftmaxLastDim {", 1, "@ candle::on_tilekit!(self, softmax[]);"),
     ("candle-nn", "ops.rs", "for RmsNorm {", 1, "@ candle::on_tilekit!(self, rms_norm[w wl], self.eps);"),
@@ -35,6 +38,8 @@ const EDITS: &[(&str, &str, &str, usize, &str)] = &[
     ("candle-nn", "rotary_emb.rs", "for RotaryEmbI {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::Interleaved);"),
     ("candle-nn", "rotary_emb.rs", "for RotaryEmbThd {", 1, "@ candle::on_tilekit!(self, rope[c cl, s sl], Turn::PositionsFirst);"),
 ];
+
+const BY_EXPERTS: &str = "weights.experts_on_tilekit((x, factors, order, experts, choices))";
 
 /// Where the patched candle finds tilekit.
 pub enum Source {
@@ -104,6 +109,7 @@ pub fn write(name: &str, from: &Path, to: &Path, source: &Source) -> Result<()> 
         manifest["package"]["links"] = value("candle-tilekit");
         fs::write(to.join("build.rs"), include_str!("../files/build.rs"))?;
         fs::write(to.join("src/dummy_cuda_backend.rs"), include_str!("../files/backend.rs"))?;
+        fs::write(to.join("src/quantized/dummy_cuda.rs"), include_str!("../files/quantised.rs"))?;
         fs::create_dir(to.join("src/dummy_cuda_backend"))?;
         fs::write(
             to.join("src/dummy_cuda_backend/attention.rs"),

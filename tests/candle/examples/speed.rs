@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use candle_core::{DType, Device};
 
 /// Each has the type that candle's example for it uses on a GPU.
-const MODELS: [(&str, models::Load, DType); 11] = [
+const MODELS: [(&str, models::Load, DType); 13] = [
     ("bert", models::bert, DType::F32),
     ("resnet", models::resnet, DType::F32),
     ("convnext", models::convnext, DType::F32),
@@ -20,6 +20,8 @@ const MODELS: [(&str, models::Load, DType); 11] = [
     ("llama-8192-flash", models::llama_prefill::<8192, true>, DType::F16),
     ("llama-decoding", models::llama_decoding::<false>, DType::F16),
     ("llama-decoding-flash", models::llama_decoding::<true>, DType::F16),
+    ("quantised-prefill", models::quantised_prefill, DType::F32),
+    ("quantised-decoding", models::quantised_decoding, DType::F32),
     ("unet", models::unet, DType::F16),
 ];
 const PASSES: usize = 15;

@@ -2,6 +2,7 @@
 
 mod attention;
 mod models;
+mod quantised;
 
 use std::process::Command;
 
@@ -225,9 +226,6 @@ fn a_seed_repeats_its_numbers_and_each_draw_is_fresh() -> Result<()> {
 fn what_cannot_run_says_why() -> Result<()> {
     let device = Device::new_cuda_with_stream(0)?;
     let x = Tensor::ones((2, 32), DType::F32, &device)?;
-    let quantised =
-        candle_core::quantized::QTensor::quantize(&x, candle_core::quantized::GgmlDType::Q8_0);
-    assert!(quantised.unwrap_err().to_string().contains("no quantised tensors"));
     let bad = x.index_select(&Tensor::new(&[2u32], &device)?, 0)?.to_vec2::<f32>();
     assert!(bad.unwrap_err().to_string().contains("the index 2"));
     Ok(())

@@ -1,12 +1,15 @@
 //! Unchanged models of candle-transformers, with seeded weights and inputs.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Cursor;
 
+use candle_core::quantized::gguf_file::{self, TensorInfo, Value};
+use candle_core::quantized::{GgmlDType, QStorage, QTensor};
 use candle_core::{DType, Device, Module, Result, Shape, Tensor};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 use candle_transformers::models::stable_diffusion::unet_2d;
-use candle_transformers::models::{bert, convnext, llama, resnet, vit, whisper};
+use candle_transformers::models::{bert, convnext, llama, quantized_llama, resnet, vit, whisper};
 use serde_json::json;
 
 /// Each call is one pass.
@@ -179,6 +182,97 @@ pub fn llama_decoding<const FLASH: bool>(
     Ok(Box::new(move || {
         let step = steps.next().unwrap();
         model.forward(&prompt.narrow(1, step % length, 1)?, length + step, &mut cache)
+    }))
+}
+
+/// A Llama from a GGUF file of those `tensors`, with that many heads and KV heads. The `layers` that it lacks are its first again.
+pub fn gguf_llama(
+    tensors: &[(String, QTensor)],
+    [width, heads, kv_heads, layers]: [usize; 4],
+    device: &Device,
+) -> Result<quantized_llama::ModelWeights> {
+    let mut file = Cursor::new(Vec::new());
+    gguf_file::write(
+        &mut file,
+        &[],
+        &Vec::from_iter(tensors.iter().map(|(name, tensor)| (&**name, tensor))),
+    )?;
+    file.set_position(0);
+    let mut content = gguf_file::Content::read(&mut file)?;
+    for (name, _) in tensors.iter().filter(|(name, _)| name.starts_with("blk.0.")) {
+        for layer in 1..layers {
+            let TensorInfo { ggml_dtype, ref shape, offset } = content.tensor_infos[name];
+            let same = TensorInfo { ggml_dtype, shape: shape.clone(), offset };
+            content.tensor_infos.entry(name.replace(".0.", &format!(".{layer}."))).or_insert(same);
+        }
+    }
+    let count = |count: usize| Value::U32(count as u32);
+    let metadata = [
+        // This name selects the RoPE by halves, which is the one of checkpoints that are not GGUF.
+        ("general.architecture", Value::String("qwen2".into())),
+        ("llama.embedding_length", count(width)),
+        ("llama.attention.head_count", count(heads)),
+        ("llama.attention.head_count_kv", count(kv_heads)),
+        ("llama.block_count", count(layers)),
+        ("llama.rope.dimension_count", count(width / heads)),
+        ("llama.rope.freq_base", Value::F32(1e5)),
+        ("llama.attention.layer_norm_rms_epsilon", Value::F32(1e-5)),
+    ];
+    content.metadata.extend(metadata.map(|(key, value)| (key.into(), value)));
+    quantized_llama::ModelWeights::from_gguf(content, &mut file, device)
+}
+
+/// Llama 3 8B in Q4_K, with a prompt.
+fn quantised_llama(
+    device: &Device,
+    is_real: bool,
+) -> Result<(quantized_llama::ModelWeights, Tensor)> {
+    let (width, inner, layers, words, prompt) =
+        if is_real { (4096, 14_336, 32, 128_256, 512) } else { (256, 256, 2, 64, 7) };
+    let on_cpu = weights(DType::F32, &Device::Cpu);
+    // Quantising is slow, so each matrix repeats 64 rows.
+    let matrix = |(name, shape): (&str, [usize; 2])| {
+        let rows = QTensor::quantize(&on_cpu.get((64, shape[1]), name)?, GgmlDType::Q4K)?;
+        let storage = QStorage::from_data(
+            rows.data()?.repeat(shape[0] / 64).into(),
+            &Device::Cpu,
+            GgmlDType::Q4K,
+        )?;
+        Ok((format!("{name}.weight"), QTensor::new(storage, &shape[..])?))
+    };
+    let norm = |name| {
+        Ok((
+            format!("{name}.weight"),
+            QTensor::quantize(&on_cpu.get(width, name)?, GgmlDType::F32)?,
+        ))
+    };
+    let matrices = [
+        ("token_embd", [words, width]),
+        ("blk.0.attn_q", [width, width]),
+        ("blk.0.attn_k", [width / 4, width]),
+        ("blk.0.attn_v", [width / 4, width]),
+        ("blk.0.attn_output", [width, width]),
+        ("blk.0.ffn_gate", [inner, width]),
+        ("blk.0.ffn_up", [inner, width]),
+        ("blk.0.ffn_down", [width, inner]),
+    ];
+    let norms = ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"].map(norm);
+    let tensors = matrices.map(matrix).into_iter().chain(norms).collect::<Result<Vec<_>>>()?;
+    Ok((gguf_llama(&tensors, [width, 32, 8, layers], device)?, tokens((1, prompt), words, device)?))
+}
+
+pub fn quantised_prefill(weights: VarBuilder<'static>, is_real: bool) -> Result<Pass> {
+    let (mut model, prompt) = quantised_llama(weights.device(), is_real)?;
+    Ok(Box::new(move || model.forward(&prompt, 0)))
+}
+
+pub fn quantised_decoding(weights: VarBuilder<'static>, is_real: bool) -> Result<Pass> {
+    let (mut model, prompt) = quantised_llama(weights.device(), is_real)?;
+    model.forward(&prompt, 0)?;
+    let (length, mut steps) = (prompt.dim(1)?, 0..);
+    Ok(Box::new(move || {
+        let step = steps.next().unwrap();
+        model.forward(&prompt.narrow(1, step % length, 1)?, length + step)
     }))
 }
 
