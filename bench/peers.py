@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import elementwise
+import linear
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -55,7 +56,7 @@ def parse(line: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="a case")
     parser.add_argument("op")
     parser.add_argument("variant", nargs="?", help="a geometry, or a kind of the operation")
-    for name in ("image", "permute", "axes", "size", "batch", "indices", "pad-end"):
+    for name in ("image", "permute", "axes", "size", "batch", "indices", "pad-end", "group-sizes"):
         parser.add_argument("--" + name, type=dims)
     parser.add_argument("--shape", dest="shapes", type=dims, action="append")
     for name, default in WINDOW.items():
@@ -64,7 +65,7 @@ def parse(line: str) -> argparse.Namespace:
     # PyTorch runs a case without these. Its column order and algorithm stand in for the others.
     for name in ("to", "layout", "columns", "algorithm", "tiling", "arch", "offsets"):
         parser.add_argument("--" + name)
-    for name in ("precision", "activation"):
+    for name in ("precision", "activation", "weights", "scales"):
         parser.add_argument("--" + name)
     for name in ("bias", "residual", "relu", "gated", "log", "transpose-a", "transpose-b"):
         parser.add_argument("--" + name, action="store_true")
@@ -118,6 +119,10 @@ def matrices(case: argparse.Namespace) -> list[tuple[int, int, bool, int]]:
 
 def gemm(case: argparse.Namespace) -> Peer:
     dtype = TYPES[case.variant.rsplit("_", 1)[1] if case.variant else case.dtype]
+    if linear.applies(case):
+        flops = 2 * math.prod((case.size * 3)[:3])
+        operands = functools.partial(linear.operands, case, dtype)
+        return Peer(linear.function(case), operands, linear.moved(case, dtype), flops)
     batch, all_three = case.batch or (), matrices(case)
     (m, k, *_), (_, n, *_), _ = all_three
 

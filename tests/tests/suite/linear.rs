@@ -291,3 +291,21 @@ fn the_plan_follows_the_rows_and_tuning_compares_the_routes() {
     folder.write("cases.txt", cases.join("\n"));
     assert_eq!(folder.run("tune cases.txt --tuning tuned.json --json").json().len(), cases.len());
 }
+
+/// Its 16-bit weights would take 335 MB.
+const IN_PIECES: &str =
+    "gemm --size 300x40900x4096 --weights q4_k --bias --residual --tiling dequantise_blocks_bf16";
+
+#[test]
+fn large_weights_are_dequantised_in_pieces() {
+    let bytes = explain(IN_PIECES)["workspace_bytes"].as_u64().unwrap();
+    assert!((160 << 20..256 << 20).contains(&bytes), "{bytes}");
+}
+
+#[test]
+#[ignore = "it is sized for a GPU"]
+fn the_pieces_give_the_whole_result() {
+    for more in ["", "--groups 2"] {
+        Folder::new().run(&format!("{IN_PIECES} {more} --repeat 1")).passes();
+    }
+}

@@ -157,13 +157,9 @@ structures! {
 
 /// With axes of length 1 in front.
 fn three_lengths(desc: &TensorDesc) -> [i64; 3] {
-    *[&[1, 1], desc.shape()]
-        .concat()
-        .iter()
-        .map(|&length| length as i64)
-        .collect::<Vec<_>>()
-        .last_chunk()
-        .expect("it has an axis")
+    let mut all = [1; 3];
+    all.iter_mut().rev().zip(desc.axes().rev()).for_each(|(to, (length, _))| *to = length);
+    all
 }
 
 // SAFETY: the blocks are whole, contiguous and aligned, and the output is written in vectors only if it has them.

@@ -153,7 +153,7 @@ fn half_of(format: Option<BlockFormat>, [x, w, y]: [DType; 3]) -> Result<DType> 
             });
         }
     }
-    // Turing has matrix cores only for f16, and gfx90a flushes its subnormals, which only e5m2 has.
+    // f16 reaches Turing's matrix cores. e5m2 takes bf16, because gfx90a would flush its subnormals in f16.
     Ok(if matches!((x, y), (F16, _) | (_, F16) | (F8E4M3 | I8, F32 | I32)) { F16 } else { Bf16 })
 }
 
