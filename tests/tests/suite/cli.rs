@@ -196,7 +196,7 @@ fn a_message_names_the_true_cause() {
     for (arguments, message) in [
         ("run cases.txt", "cases.txt:1: it ends in a backslash"),
         ("explain", "explain needs a case"),
-        ("gemm --size 8 --dtype f8e4m3 --to bf16", "not built for f8e4m3"),
+        ("gemm --size 8 --dtype f8e4m3fnuz --to bf16", "not built for f8e4m3fnuz"),
         (
             "explain conv --image 1x2x50000x50000 --out-channels 8 --filter 3 --pass weights \
              --algorithm implicit",

@@ -46,7 +46,7 @@ fn bad_flags_are_refused() {
         ("gemm --size 2x3".into(), "three numbers"),
         ("gemm --size 9999999999x9999999999x1".into(), "too large"),
         ("gemm --size 2 --offsets 18446744073709551615".into(), "too large"),
-        ("gemm --size 2 --dtype i8".into(), "GEMM is not built for i8"),
+        ("gemm --size 2 --dtype i16".into(), "GEMM is not built for i16"),
         (format!("gemm {geometry} --size 2"), "cannot be used with"),
         (format!("gemm {geometry} --dtype f64"), "--dtype is f64, but the geometry has f32"),
         (format!("gemm {}", geometry.replace("lda4", "lda3")), "lda 3, which is less than k, 4"),
