@@ -143,7 +143,7 @@ fn a_quantised_llama_prefills_and_decodes_as_on_the_cpu() -> Result<()> {
 
 #[test]
 #[ignore = "it needs SmolLM2-135M-Instruct's model.safetensors in SMOLLM2, and takes minutes on the emulator"]
-fn a_real_model_gives_the_cpus_logits() -> Result<()> {
+fn a_real_model_gives_the_logits_of_its_weights_in_f32() -> Result<()> {
     const NAMES: [(&str, &str); 14] = [
         ("model.embed_tokens", "token_embd"),
         ("model.norm", "output_norm"),
@@ -190,5 +190,7 @@ fn a_real_model_gives_the_cpus_logits() -> Result<()> {
     );
     assert!(ours <= theirs);
     assert_eq!(numbers(&found.argmax(D::Minus1)?)?, numbers(&exact.argmax(D::Minus1)?)?);
-    assert_near(&found, &on_cpu, OF_A_MODEL)
+    // candle's CPU quantises activations to 8 bits, which costs this model a tenth of its largest
+    // logit. So the reference is its run in f32 on the same weights.
+    assert_near(&found, &exact, ROUNDINGS)
 }
