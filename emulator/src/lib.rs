@@ -4,6 +4,8 @@
 //! Its own items are hidden, and may change in any release.
 
 mod async_copy;
+#[doc(hidden)]
+pub mod bodies;
 mod cluster;
 mod matrix_cores;
 mod mbarrier;
@@ -23,8 +25,6 @@ use std::ops::Range;
 
 #[doc(hidden)]
 pub use schedule::Job;
-#[doc(hidden)]
-pub use thread::{Body, body};
 
 /// Global memory that a launch may touch.
 #[derive(Clone, Debug)]

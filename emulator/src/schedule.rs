@@ -9,8 +9,9 @@ use corosensei::{Coroutine, CoroutineResult};
 use tilekit_kernels::arch::Arch;
 use tilekit_kernels::grid::Grid;
 
+use super::bodies::Body;
 use super::cluster::Cluster;
-use super::thread::{Body, Pause, Site, Thread, Together};
+use super::thread::{Pause, Site, Thread, Together};
 use crate::{Region, Result, Stop, matrix_cores, panics, tensor_cores};
 
 const STACK_BYTES: usize = 512 << 10;

@@ -92,15 +92,19 @@ fn add_fp8(sum: f32, products: impl Iterator<Item = f64> + Clone) -> f32 {
 pub fn multiply(format: Format, lanes: &mut [Lane]) {
     let is_short = matches!(format, Format::F16 | Format::Bf16);
     let holder = |k, rows, row| if is_short { short_holder(k, rows, row) } else { (k, row) };
+    let (mut a_rows, mut b_rows) = ([[0.0; 16]; 16], [[0.0; 16]; 8]);
+    let k_length = if is_short { 16 } else { 4 };
+    for (row, k) in (0..16).flat_map(|row| (0..k_length).map(move |k| (row, k))) {
+        let (lane, nth) = holder(k, 2, row / 8);
+        a_rows[row][k] = value(format, lanes[row % 8 * 4 + lane].a, nth);
+        if row < 8 {
+            let (lane, nth) = holder(k, 1, 0);
+            b_rows[row][k] = value(format, lanes[row * 4 + lane].b, nth);
+        }
+    }
     for (lane, nth) in (0..32).flat_map(|lane| (0..4).map(move |nth| (lane, nth))) {
         let ((row, column), sum) = (acc_coord(lane, nth), lanes[lane].acc[nth]);
-        let pairs = (0..if is_short { 16 } else { 4 }).map(|k| {
-            let (a, b) = (holder(k, 2, row / 8), holder(k, 1, 0));
-            (
-                value(format, lanes[row % 8 * 4 + a.0].a, a.1),
-                value(format, lanes[column * 4 + b.0].b, b.1),
-            )
-        });
+        let pairs = a_rows[row][..k_length].iter().zip(b_rows[column]);
         lanes[lane].acc[nth] = match format {
             Format::F64 => {
                 pairs.fold(f64::from_bits(sum), |sum, (a, b)| a.mul_add(b, sum)).to_bits()

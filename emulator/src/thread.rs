@@ -5,21 +5,10 @@ use std::panic::Location;
 
 use corosensei::Yielder;
 use tilekit_kernels::arch::{Access, Arch, Converter, Format, Gpu, Space, Update, Vendor, Words};
-use tilekit_kernels::instance::Kernel;
 
 use super::cluster::{Checked, Cluster, Lane};
 use super::races::Kind;
 use super::tensor_cores::Wgmma;
-
-/// A kernel with its type erased. The pointer is to its arguments.
-pub type Body = unsafe fn(Thread<'_>, *const u8);
-
-/// # Safety
-/// `args` points to a `K::Args`.
-pub unsafe fn body<K: Kernel>(thread: Thread<'_>, args: *const u8) {
-    // SAFETY: by the caller.
-    K::run(thread, unsafe { &*args.cast() });
-}
 
 pub type Site = &'static Location<'static>;
 

@@ -21,7 +21,13 @@ macro_rules! launch {
 macro_rules! family {
     ($family:ident, $images:ident) => {
         // SAFETY: `cargo xtask build-kernels --check` proves that the images are current.
-        unsafe { Kernels::new::<tilekit_kernels::grid::$family::Catalog>($images::ARCHIVES) }
+        unsafe {
+            Kernels::with_bodies::<tilekit_kernels::grid::$family::Catalog>(
+                $images::ARCHIVES,
+                #[cfg(feature = "emulator")]
+                tilekit_emulator::bodies::$family,
+            )
+        }
     };
 }
 

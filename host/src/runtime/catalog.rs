@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::OnceLock;
 
+#[cfg(feature = "emulator")]
+use tilekit_emulator::bodies::{self, Body};
 use tilekit_kernels::instance::{
     Catalog, Kernel, Line, Math, Signature, Template, Visitor, is_defined_here,
 };
@@ -38,7 +40,7 @@ pub struct Instance {
     pub(crate) shared_bytes: usize,
     pub(crate) args_bytes: usize,
     #[cfg(feature = "emulator")]
-    pub(crate) body: tilekit_emulator::Body,
+    pub(crate) body: Body,
 }
 
 /// What one of the types in a catalog line stands for.
@@ -94,6 +96,8 @@ impl Takes {
 pub struct Kernels {
     collect: fn(&mut Collector),
     archives: Archives,
+    #[cfg(feature = "emulator")]
+    bodies: fn() -> Vec<Body>,
     instances: OnceLock<Vec<Instance>>,
     /// The places of each kernel's instances.
     by_template: OnceLock<Vec<(Template, Vec<usize>)>>,
@@ -108,9 +112,27 @@ impl Kernels {
     pub const unsafe fn new<C: Catalog>(
         archives: &'static [(&'static str, &'static str, &'static [u8])],
     ) -> Self {
+        // SAFETY: by the caller.
+        unsafe {
+            Self::with_bodies::<C>(
+                archives,
+                #[cfg(feature = "emulator")]
+                bodies::of::<C>,
+            )
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::new`], and the `bodies` are those of `C`.
+    pub(crate) const unsafe fn with_bodies<C: Catalog>(
+        archives: &'static [(&'static str, &'static str, &'static [u8])],
+        #[cfg(feature = "emulator")] bodies: fn() -> Vec<Body>,
+    ) -> Self {
         Self {
             collect: C::visit,
             archives: Archives(archives),
+            #[cfg(feature = "emulator")]
+            bodies,
             instances: OnceLock::new(),
             by_template: OnceLock::new(),
         }
@@ -119,9 +141,14 @@ impl Kernels {
     /// Its instances, in the catalog's order.
     pub fn instances(&self) -> &[Instance] {
         self.instances.get_or_init(|| {
-            let mut all = Collector(Vec::new(), self.archives);
+            let mut all = Collector {
+                instances: Vec::new(),
+                archives: self.archives,
+                #[cfg(feature = "emulator")]
+                bodies: (self.bodies)(),
+            };
             (self.collect)(&mut all);
-            all.0
+            all.instances
         })
     }
 
@@ -143,16 +170,22 @@ impl Kernels {
     }
 }
 
-struct Collector(Vec<Instance>, Archives);
+struct Collector {
+    instances: Vec<Instance>,
+    archives: Archives,
+    #[cfg(feature = "emulator")]
+    bodies: Vec<Body>,
+}
 
 impl Visitor for Collector {
     fn visit<K: Kernel>(&mut self, line: Line) {
         let mut parameters: Vec<(String, Vec<usize>)> = Vec::new();
         line.tiling.each(&mut |name, value| parameters.push((name.into(), value.numbers().into())));
-        self.0.push(Instance {
+        let rank = self.instances.len();
+        self.instances.push(Instance {
             name: line.to_string(),
             line,
-            rank: self.0.len(),
+            rank,
             template: K::TEMPLATE,
             epilogue: Template::NONE,
             signature: K::SIGNATURE.filter(|_| is_defined_here::<K>()),
@@ -162,19 +195,19 @@ impl Visitor for Collector {
                 .map(|name| Takes::named(name.unwrap_or(&""))),
             parameters,
             archs: K::ARCHS,
-            archives: self.1,
+            archives: self.archives,
             starts_early: K::STARTS_EARLY,
             cluster: K::CLUSTER,
             threads: K::THREADS,
             shared_bytes: K::SHARED_BYTES,
             args_bytes: size_of::<K::Args>(),
             #[cfg(feature = "emulator")]
-            body: tilekit_emulator::body::<K>,
+            body: self.bodies[rank],
         });
     }
 
     fn epilogue(&mut self, name: &'static str, epilogue: Template) {
-        let instance = self.0.last_mut().expect("it follows a visit");
+        let instance = self.instances.last_mut().expect("it follows a visit");
         (instance.name, instance.epilogue) =
             (format!("{instance}_{}", name.to_lowercase()), epilogue);
     }
