@@ -66,28 +66,41 @@ impl Weights<'_> {
         })
     }
 
+    /// Its `R` lengths, which end with `k`, and an input `[..., k]` as a matrix, with the axes that make its rows.
+    fn operands<'a, 'x, const R: usize>(
+        &self,
+        x: &'x View<'a>,
+    ) -> Result<([usize; R], View<'a>, &'x [usize])> {
+        match (<[usize; R]>::try_from(self.shape()), x.shape().split_last()) {
+            (Ok(lengths), Some((&k, batch))) if k == lengths[R - 1] => {
+                Ok((lengths, matrix(x, [batch.iter().product(), k])?, batch))
+            }
+            _ => Err(Error::invalid(format!(
+                "the weights have {R} axes and end as the input does, but they are {:?} and it is {:?}",
+                self.shape(),
+                x.shape()
+            ))),
+        }
+    }
+
     /// `x` `[..., k]` times the transpose of a matrix.
     pub fn multiply(&self, x: &View<'_>) -> Result<Storage> {
-        let (&[n, k], Some((&last, batch))) = (&self.shape()[..], x.shape().split_last()) else {
-            return Err(Error::invalid(format!(
-                "{:?} cannot multiply quantised weights {:?}",
-                x.shape(),
-                self.shape()
-            )));
-        };
-        Error::check_shape("input", &[batch, &[k]].concat(), &[batch, &[last]].concat())?;
-        let (rows, shape) = (batch.iter().product(), [batch, &[n]].concat());
-        let x = matrix(x, [rows, k])?;
+        let ([n, _], x, batch) = self.operands(x)?;
+        let shape = [batch, &[n]].concat();
         if self.format.is_none() {
-            let w = self.dequantised(x.dtype())?;
-            let w = View { device: x.device, tensor: w.tensor().permute([1, 0])? };
+            let w = match self.view.dtype() == x.dtype() {
+                true => self.view.tensor.clone(),
+                false => self.view.converted(x.dtype())?.tensor().clone(),
+            };
+            let w = View { device: x.device, tensor: w.permute([1, 0])? };
             return Ok(Storage::new(
                 x.device,
                 x.matmul(&w, Precision::Full)?.tensor().reshape(shape)?,
             ));
         }
         x.device.produce(x.dtype(), &shape, |stream, y| {
-            let (linear, y) = (Linear::new().blocks(self.format), &mut y.reshape([rows, n])?);
+            let (linear, y) =
+                (Linear::new().blocks(self.format), &mut y.reshape([x.shape()[0], n])?);
             linear.run(
                 stream,
                 &x.tensor,
@@ -102,21 +115,13 @@ impl Weights<'_> {
     /// For weights `[experts, n, k]`: each slot's row of `x` `[..., k]` times the transpose of its expert's, as `[slots, n]`.
     pub fn multiply_by_experts(&self, x: &View<'_>, routing: &Routing<'_>) -> Result<Storage> {
         let Routing { order, experts, slots_per_row, factors } = routing;
-        let (&[count, n, k], Some((_, batch))) = (&self.shape()[..], x.shape().split_last()) else {
-            return Err(Error::invalid(format!(
-                "{:?} cannot multiply the experts {:?}",
-                x.shape(),
-                self.shape()
-            )));
-        };
-        Error::check_shape("input", &[batch, &[k]].concat(), x.shape())?;
-        let (device, rows) = (x.device, batch.iter().product::<usize>());
-        let slots = rows.saturating_mul(*slots_per_row);
+        let ([count, n, _], x, _) = self.operands(x)?;
+        let (device, slots) = (x.device, x.shape()[0].saturating_mul(*slots_per_row));
         Error::check_shape("list of slots", &[slots], order.shape())?;
 
         let divisor = device.upload(DType::U32, &(*slots_per_row as u32).to_le_bytes())?;
         let sources = order.binary(&divisor.whole(), Elementwise::Div)?;
-        let x = matrix(x, [rows, k])?.gather(&sources.whole(), 0)?;
+        let x = x.gather(&sources.whole(), 0)?;
         let sizes = histogram(&matrix(experts, [slots, 1])?, count)?;
         let y = device.produce(x.tensor().dtype(), &[slots, n], |stream, y| {
             let mut grouped = stream.empty_of(y.dtype(), y.shape())?;

@@ -6,6 +6,7 @@ use super::tables::byte_strides;
 use super::{BlockFormat, CopyOp, Elementwise, Map, MapScalars};
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::plan::fields::dense;
+use crate::plan::search::WORKSPACE_TOO_LARGE;
 use crate::plan::{Binding, Card, Context, Launch, Place, Refusal, Scalars, WORKSPACE};
 use crate::runtime::Kernels;
 
@@ -15,7 +16,6 @@ dense!([] BlockFormat);
 
 /// The longest axis. The bytes of a row then fit an `i32`, and so do two counts of rows.
 const LONGEST: usize = 1 << 29;
-pub const TOO_LARGE: Refusal = "its workspace would be too large";
 /// What a launch takes besides its work, in microseconds.
 pub const LAUNCH: f64 = 2.0;
 
@@ -69,12 +69,13 @@ impl Located {
 
     /// A row-major tensor after the `used` bytes of the workspace, which it adds to.
     pub fn in_workspace(dtype: DType, shape: &[usize], used: &mut usize) -> Result<Self, Refusal> {
-        let desc =
-            TensorDesc::new(dtype, shape).map_err(|_| TOO_LARGE)?.with_alignment(WIDEST_ACCESS);
+        let desc = TensorDesc::new(dtype, shape)
+            .map_err(|_| WORKSPACE_TOO_LARGE)?
+            .with_alignment(WIDEST_ACCESS);
         let end = used
             .checked_add(desc.bytes().next_multiple_of(256))
             .filter(|&end| end < 1 << 62)
-            .ok_or(TOO_LARGE)?;
+            .ok_or(WORKSPACE_TOO_LARGE)?;
         Ok(Self { desc, operand: WORKSPACE, offset: std::mem::replace(used, end) as i64 })
     }
 
@@ -160,8 +161,9 @@ impl Repacking {
             if padding.desc.dtype().bytes() == 1 {
                 let bytes = TensorDesc::new(DType::U8, padding.desc.shape())
                     .and_then(|it| it.with_strides(padding.desc.strides()));
-                padding.desc =
-                    bytes.map_err(|_| TOO_LARGE)?.with_alignment(padding.desc.alignment());
+                padding.desc = bytes
+                    .map_err(|_| WORKSPACE_TOO_LARGE)?
+                    .with_alignment(padding.desc.alignment());
             }
             launches.extend(context.chain(
                 &Map::new(Elementwise::Fill),

@@ -19,8 +19,14 @@ const INDEX_64_COST: f64 = 4.0;
 pub const TOO_MANY_BLOCKS: Refusal = "it needs more blocks than one launch has";
 pub const COSTS_MORE: Refusal = "another instance costs less";
 pub const TOO_LARGE: Refusal = "a tensor spans 2^31 elements or more, so it needs 64-bit offsets";
+pub const WORKSPACE_TOO_LARGE: Refusal = "its workspace would be too large";
 const OTHER_EPILOGUE: Refusal = "it is built with another epilogue than the options name";
 const OTHER_ALGORITHM: Refusal = "it is of another algorithm";
+
+/// Whether 32-bit offsets reach all of a tensor.
+pub fn has_small_span(desc: &TensorDesc) -> bool {
+    desc.span().end - desc.span().start <= INDEX_32_LIMIT
+}
 
 /// What a search is for.
 #[derive(Clone, Copy)]

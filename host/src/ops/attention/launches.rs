@@ -16,12 +16,10 @@ use crate::base::{DType, TensorDesc};
 use crate::ops::CopyOp;
 use crate::ops::tables::byte_strides;
 use crate::plan::fields::structures;
-use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
+use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, WORKSPACE_TOO_LARGE, require};
 use crate::plan::{Candidate, Context, Launch, Place, Refusal, WORKSPACE};
 
 structures!([] attention_join::Args { results, query_offsets, sequences, splits, threads, blocks });
-
-const TOO_LARGE: Refusal = "its workspace would be too large";
 
 /// The operands as a kernel sees them.
 pub struct Seen {
@@ -72,10 +70,12 @@ impl AttentionProblem {
                 }
                 _ => {}
             }
-            *desc = TensorDesc::new(desc.dtype(), desc.shape()).map_err(|_| TOO_LARGE)?;
+            *desc = TensorDesc::new(desc.dtype(), desc.shape()).map_err(|_| WORKSPACE_TOO_LARGE)?;
             seen.places.copies[operand] = Some(seen.bytes);
-            seen.bytes =
-                seen.bytes.checked_add(desc.bytes().next_multiple_of(256)).ok_or(TOO_LARGE)?;
+            seen.bytes = seen
+                .bytes
+                .checked_add(desc.bytes().next_multiple_of(256))
+                .ok_or(WORKSPACE_TOO_LARGE)?;
             seen.cost += cost::moving(2 * desc.bytes(), &context.card);
         }
         Ok(seen)
@@ -112,8 +112,8 @@ impl AttentionProblem {
         }
         let mut join = None;
         if splits > 1 {
-            let partials =
-                TensorDesc::new(DType::F32, self.partial_shape()).map_err(|_| TOO_LARGE)?;
+            let partials = TensorDesc::new(DType::F32, self.partial_shape())
+                .map_err(|_| WORKSPACE_TOO_LARGE)?;
             args.results.partials.strides = byte_strides(Some(&partials), 4);
             args.results.split_stride = partials.bytes() as i64;
             seen.places.partials = Some(seen.bytes);

@@ -8,7 +8,7 @@ use crate::ops::epilogue::{FIRST_ADDEND, RESULT, broadcast_addend};
 use crate::ops::precision::tolerance_of_sum;
 use crate::ops::quantised::{Located, check_blocks, check_lengths};
 use crate::ops::tables::check_list;
-use crate::plan::search::INDEX_32_LIMIT;
+use crate::plan::search::has_small_span;
 use crate::plan::{Card, Problem, Tolerance};
 use crate::runtime::Instance;
 
@@ -102,7 +102,7 @@ impl LinearProblem {
 
     /// Whether the offsets of the output and the addends fit 32 bits.
     pub fn has_small_output(&self) -> bool {
-        self.addends.iter().flatten().chain([&self.y]).all(|it| is_small(&it.desc))
+        self.addends.iter().flatten().chain([&self.y]).all(|it| has_small_span(&it.desc))
     }
 
     /// What the catalog calls its weights, for an instance that takes them among others of their size.
@@ -113,10 +113,6 @@ impl LinearProblem {
             (None, _) => "b16",
         }
     }
-}
-
-fn is_small(desc: &TensorDesc) -> bool {
-    desc.span().end - desc.span().start <= INDEX_32_LIMIT
 }
 
 /// Checks the types, and gives [`LinearProblem::half`].
@@ -169,7 +165,7 @@ fn scales_of(
     }
     for (nth, desc) in scales.iter().enumerate() {
         Error::check_type(OPERANDS[SCALES + nth].name, DType::F32, desc.dtype())?;
-        if !is_small(desc) {
+        if !has_small_span(desc) {
             return Err(Error::invalid(format!(
                 "scales span under 2^31 elements, and these are {desc}"
             )));

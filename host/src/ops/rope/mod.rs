@@ -10,7 +10,7 @@ pub(super) use super::thread_tiles::ELEMENTWISE as KERNELS;
 use super::thread_tiles::{NO_VECTORS, ahead, along_columns, bind, computed_as};
 use crate::base::{Error, Result, TensorDesc};
 use crate::plan::fields::structures;
-use crate::plan::search::{INDEX_32_LIMIT, require};
+use crate::plan::search::{has_small_span, require};
 use crate::plan::{
     Candidate, Card, Context, Descs, Implements, Index, Key, Launch, Operand, Operation, Place,
     Problem, Refusal, Search, Tolerance,
@@ -145,7 +145,7 @@ impl Problem for RopeProblem {
     }
 
     fn fits_32_bits(&self) -> bool {
-        self.descs.iter().all(|desc| desc.span().end - desc.span().start <= INDEX_32_LIMIT)
+        self.descs.iter().all(has_small_span)
     }
 
     fn tolerance(&self, _: &Instance, _: &Card) -> Tolerance {
