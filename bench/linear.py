@@ -53,8 +53,10 @@ def operands(case: argparse.Namespace, dtype: torch.dtype) -> tuple[torch.Tensor
 
 
 def moved(case: argparse.Namespace, dtype: torch.dtype) -> int:
-    """Each input once and the output once, in bytes, as tilekit has them."""
+    """Each input once and the output once, in bytes, as tilekit has them. Nothing reads the
+    weights of an empty group."""
     (m, n, k), size = (case.size * 3)[:3], dtype.itemsize
     weights = n * k * BYTES_OF_256[case.weights] // 256 if case.weights else n * k * size
     result = 4 if case.dtype == "i8" else max(size, 2)
-    return int(m * k * size + max(1, len(sizes(case))) * weights + m * n * result)
+    groups = max(1, sum(rows > 0 for rows in sizes(case)))
+    return int(m * k * size + groups * weights + m * n * result)
