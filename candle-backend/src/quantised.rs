@@ -71,16 +71,18 @@ impl Weights<'_> {
         &self,
         x: &'x View<'a>,
     ) -> Result<([usize; R], View<'a>, &'x [usize])> {
-        match (<[usize; R]>::try_from(self.shape()), x.shape().split_last()) {
-            (Ok(lengths), Some((&k, batch))) if k == lengths[R - 1] => {
-                Ok((lengths, matrix(x, [batch.iter().product(), k])?, batch))
-            }
-            _ => Err(Error::invalid(format!(
-                "the weights have {R} axes and end as the input does, but they are {:?} and it is {:?}",
-                self.shape(),
-                x.shape()
-            ))),
-        }
+        let (Ok(lengths), Some((_, batch))) =
+            (<[usize; R]>::try_from(self.shape()), x.shape().split_last())
+        else {
+            return Err(Error::invalid(format!(
+                "{:?} cannot multiply the weights {:?}, which need {R} axes",
+                x.shape(),
+                self.shape()
+            )));
+        };
+        let k = lengths[R - 1];
+        Error::check_shape("input", &[batch, &[k]].concat(), x.shape())?;
+        Ok((lengths, matrix(x, [batch.iter().product(), k])?, batch))
     }
 
     /// `x` `[..., k]` times the transpose of a matrix.
