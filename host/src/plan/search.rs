@@ -28,6 +28,11 @@ pub fn has_small_span(desc: &TensorDesc) -> bool {
     desc.span().end - desc.span().start <= INDEX_32_LIMIT
 }
 
+/// Whether 32 bits also count its elements, which outnumber its span if it is broadcast.
+pub fn has_small_span_and_len(desc: &TensorDesc) -> bool {
+    has_small_span(desc) && desc.len() <= INDEX_32_LIMIT as usize
+}
+
 /// What a search is for.
 #[derive(Clone, Copy)]
 pub(crate) struct Query<'a> {

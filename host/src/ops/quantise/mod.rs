@@ -12,7 +12,7 @@ pub(super) use super::quantised::KERNELS;
 use super::quantised::{Located, check_lengths};
 use crate::base::{DType, Error, Result, TensorDesc};
 use crate::plan::fields::{dense, structures};
-use crate::plan::search::{INDEX_32_LIMIT, has_small_span, require};
+use crate::plan::search::{has_small_span_and_len, require};
 use crate::plan::{
     Candidate, Context, Descs, Implements, Index, Key, Operand, Operation, Problem, Refusal,
     Search, WORKSPACE,
@@ -193,9 +193,7 @@ impl Problem for QuantiseProblem {
     }
 
     fn fits_32_bits(&self) -> bool {
-        let fits =
-            |desc: &TensorDesc| has_small_span(desc) && desc.len() <= INDEX_32_LIMIT as usize;
-        self.descs.iter().flatten().all(fits)
+        self.descs.iter().flatten().all(has_small_span_and_len)
     }
 }
 

@@ -8,7 +8,7 @@ use tilekit_kernels::tile::Tensor;
 use crate::base::TensorDesc;
 use crate::ops::axes::{merge, vectorises, volume};
 use crate::plan::Index;
-use crate::plan::search::INDEX_32_LIMIT;
+use crate::plan::search::{INDEX_32_LIMIT, has_small_span};
 
 /// The most operands that an operation has. The first is its input, and the second its result.
 const OPERANDS: usize = 6;
@@ -87,8 +87,8 @@ impl Matrix {
     }
 
     pub fn fits_32_bits(&self) -> bool {
-        let spans = self.descs.iter().flatten().map(|desc| desc.span().end - desc.span().start);
-        spans.chain(self.lengths()).all(|count| count <= INDEX_32_LIMIT)
+        self.descs.iter().flatten().all(has_small_span)
+            && self.lengths().iter().all(|&length| length <= INDEX_32_LIMIT)
     }
 
     /// Whether the input's neighbouring rows are closer in memory than its neighbouring columns.

@@ -12,7 +12,7 @@ use crate::ops::axes::vectorises;
 use crate::ops::copy::problem::Axis;
 use crate::ops::cost::{overlapped, waste};
 use crate::plan::fields::dense;
-use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
+use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, has_small_span_and_len, require};
 use crate::plan::{Index, Refusal};
 
 /// A tensor as the (length, stride) of each of `R` axes.
@@ -67,12 +67,9 @@ pub fn fits_32_bits<'a>(
     tensors: impl IntoIterator<Item = &'a TensorDesc>,
     sweeps: &[Sweep],
 ) -> bool {
-    let fits = |desc: &TensorDesc| {
-        (desc.span().end - desc.span().start).max(desc.len() as i64) <= INDEX_32_LIMIT
-    };
     // A batch of taps may overhang the filter by several times its span.
     let is_small = |sweep: &Sweep| sweep.padded as i64 <= INDEX_32_LIMIT / 16;
-    tensors.into_iter().all(fits) && sweeps.iter().all(is_small)
+    tensors.into_iter().all(has_small_span_and_len) && sweeps.iter().all(is_small)
 }
 
 /// A validated window problem, widened to three spatial axes.
