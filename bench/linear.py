@@ -49,7 +49,9 @@ def operands(case: argparse.Namespace, dtype: torch.dtype) -> tuple[torch.Tensor
     if case.scales == "block":
         down, across = math.ceil(n / BLOCK), math.ceil(k / BLOCK)
         return x, w, uniform(across, m).mT, uniform(down, across).mT
-    return (x, w, uniform(m, 1), uniform(1, n)) if case.scales == "row" else (x, w, *uniform(2, 1))
+    if case.scales == "row":
+        return x, w, uniform(m, 1), uniform(1, n)
+    return x, w, uniform(1), uniform(1)
 
 
 def moved(case: argparse.Namespace, dtype: torch.dtype) -> int:
