@@ -12,6 +12,7 @@ use crate::ops::axes::volume;
 use crate::ops::cost::tiles;
 use crate::ops::epilogue::EpilogueScalars;
 use crate::ops::gemm::cost;
+use crate::ops::rows::LEAD_BYTES;
 use crate::plan::fields::structures;
 use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
 use crate::plan::{Binding, Context, Index, Launch, Refusal};
@@ -43,12 +44,14 @@ impl ConvKernel for conv_1d::Instance {
         let threads: f64 = vectors(tiling, all).iter().map(|&length| length as f64).product();
         require(I::BITS == 64 || threads <= INDEX_32_LIMIT as f64, TOO_MANY_BLOCKS)?;
 
-        let (warps, steps) =
-            (threads / 32.0 / card.multiprocessors as f64, tiles(taps.length, tiling.taps));
+        let warps = threads / 32.0 / card.multiprocessors as f64;
+        let steps = tiles(taps.length + i64::from(all.dtype.bytes() == 2), tiling.taps);
         // Each load of a warp touches four cache lines, which take a clock each.
         let loads = (tiling.runs * (tiling.vector + tiling.taps) * all.dtype.bytes() / 4) as f64;
-        let busy = warps * (30.0 + steps as f64 * (10.0 + 4.0 * loads + tiling.registers() as f64));
-        let waiting = (warps / 40.0).ceil() * (1200.0 + 200.0 * steps as f64);
+        let products = (tiling.registers() * tiling.taps) as f64;
+        let busy = warps * (30.0 + steps as f64 * (10.0 + 4.0 * loads + products / 4.0));
+        let warps_per_sm = 640.0 / tiling.registers().max(16) as f64;
+        let waiting = (warps / warps_per_sm).ceil() * (1200.0 + 200.0 * steps as f64);
         Ok((cost::overall(&all.size, 1, [busy, waiting], card, *limit), tiling))
     }
 
@@ -62,12 +65,18 @@ impl ConvKernel for conv_1d::Instance {
             (vectors(tiling, all), [IMAGE, FILTER].map(|it| all.placement(it)));
         let (epilogue, targets) =
             all.epilogue([n, groups, channels], None, |tensor| strided([x], tensor));
+        let row_stride = groups.strides[IMAGE];
+        let rows_ahead = LEAD_BYTES / (row_stride.abs() * image.element_bytes as i64).max(1);
         let args = Args::<(), I> {
             blocks: Tiles::new([vectors.iter().product()], [tiling.threads])
                 .ok_or(TOO_MANY_BLOCKS)?,
             vectors: Radix::new(vectors),
             leap: I::of(vectors[3] * tiling.vector as i64),
             taps: I::of(taps.length),
+            prefetching: I::of(
+                (n.length * groups.length - rows_ahead).max(0) * vectors[2] * vectors[3],
+            ),
+            ahead: rows_ahead * row_stride,
             pad: I::of(all.pads[2]),
             image: View::new(image.start, strided([n, groups, all.pixel_axes()[2]], IMAGE)),
             filter: View::new(filter.start, strided([channels, groups, taps], FILTER)),
@@ -86,4 +95,4 @@ impl ConvKernel for conv_1d::Instance {
     }
 }
 
-structures!([I: Index] Args<(), I> { blocks, vectors, leap, taps, pad, image, filter, epilogue });
+structures!([I: Index] Args<(), I> { blocks, vectors, leap, taps, prefetching, ahead, pad, image, filter, epilogue });

@@ -126,6 +126,8 @@ crate::catalog! {
     conv_1d::<f32> { vector: 4, taps: 4 }
     conv_1d::<f16> { vector: 8, taps: 4 }
     conv_1d::<bf16> { vector: 8, taps: 4 }
+    conv_1d::<f16> { threads: 128, runs: 4, vector: 8, taps: 8 }
+    conv_1d::<bf16> { threads: 128, runs: 4, vector: 8, taps: 8 }
 
     // Direct weight gradients, whose tile is the filter.
     conv_direct::<f32> { tile: [3, 3], taps: [4, 4], vector: 4, lead: 3, sharers: 128 }

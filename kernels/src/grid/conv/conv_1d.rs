@@ -5,7 +5,6 @@
 //! the pixels for them through the cache.
 
 use core::array::from_fn;
-use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 
 use crate::arch::{Gpu, WIDEST_ACCESS};
@@ -60,6 +59,10 @@ pub struct Args<T, I> {
     pub leap: I,
     /// The taps that are taken: all of them, or none.
     pub taps: I,
+    /// The threads that prefetch a later row into L2, and the elements from their own to that one. A thread has too few loads in
+    /// flight to keep DRAM busy.
+    pub prefetching: I,
+    pub ahead: i64,
     /// Before the first pixel.
     pub pad: I,
     /// `[n, group, x]`.
@@ -102,17 +105,24 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> 
         let image = args.image.map(|all| row_of(all, n, group));
         let filter = args.filter.map(|all| row_of(all, channel, group));
 
+        // Pixels are loaded in whole words. Where the first is the second half of one, the taps count from -1.
+        let early = image.past_boundary([start - args.pad], 4);
+        if number < args.prefetching {
+            (0..runs).for_each(|run| from(&image.advanced(args.ahead), span(run).0).warm(gpu, [0]));
+        }
+
         let mut acc = C::Registers::<T::Sum>::zeros();
         gpu.await_earlier_launches();
-        for first in args.taps.steps_of(taps) {
+        for step in (args.taps + early).steps_of(taps) {
+            let first = step - early;
             let mut weights = [T::zero(); MOST_PIXELS];
             thread::load(gpu, &filter, [first], [taps], Walk::rows(1), &mut weights);
             for run in 0..runs {
-                let pixels = Self::pixels(gpu, &image, span(run).0 + first - args.pad);
+                let pixels = Self::pixels(gpu, from(&image, span(run).0 + first - args.pad));
                 for tap in 0..taps {
                     let (acc, weight) =
                         (&mut acc.as_mut()[run * vector..], weights[tap].widen(gpu));
-                    if first + I::count(tap) < args.taps {
+                    if (first + I::count(tap)).within(args.taps) {
                         (0..vector).for_each(|i| {
                             acc[i] = acc[i].plus_product(gpu, pixels[tap + i], weight)
                         });
@@ -133,18 +143,14 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C> 
 }
 
 impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
-    /// The pixels that one step meets, from `x` on. The loads' cache lines are the limit, so away from a
-    /// row's ends they are of whole words, which may start one 16-bit element early.
+    /// The pixels that one step meets. The loads' cache lines are the limit, so away from a row's ends they are of whole words.
     #[inline]
-    fn pixels(gpu: impl Gpu, row: &View<T, Awaited, Run<I>>, x: I) -> [T::Sum; MOST_PIXELS] {
+    fn pixels(gpu: impl Gpu, row: View<T, Awaited, Pixels<I>>) -> [T::Sum; MOST_PIXELS] {
         let (count, width) = (C::TILING.vector + C::TILING.taps, (4 / size_of::<T>()).max(1));
-        let Run { start: offset, length, .. } = *row.descriptor();
-        let from = |x: I| row.advanced((offset + x).get()).map(|_| Pixels { x, length });
-        let (early, mut elements) =
-            (from(x).past_boundary([I32::ZERO], 4), [T::zero(); MOST_PIXELS]);
-        let start = x - I::of(early.get());
-        if width > 1 && start >= I::ZERO && start + I::count(count) <= length {
-            let inside = from(start).map(|_| Pitched(1).contiguous::<1>());
+        let (Pixels { x, length }, mut elements) = (*row.descriptor(), [T::zero(); MOST_PIXELS]);
+        let is_aligned = row.past_boundary([I32::ZERO], 4) == I32::ZERO;
+        if width > 1 && is_aligned && x >= I::ZERO && x + I::count(count) <= length {
+            let inside = row.map(|_| Pitched(1).contiguous::<1>());
             thread::load(
                 gpu,
                 &inside,
@@ -154,18 +160,16 @@ impl<T: Float, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
                 &mut elements,
             );
         } else {
-            thread::load(
-                gpu,
-                &from(start),
-                [I32::ZERO],
-                [count + width - 2],
-                Walk::rows(1),
-                &mut elements,
-            );
+            thread::load(gpu, &row, [I32::ZERO], [count - 1], Walk::rows(1), &mut elements);
         }
-        let wide: [_; MOST_PIXELS] = from_fn(|i| elements[i].widen(gpu));
-        from_fn(|i| select_unpredictable(early == I32::ZERO, wide[i], wide[(i + 1) % MOST_PIXELS]))
+        from_fn(|i| elements[i].widen(gpu))
     }
+}
+
+#[inline]
+fn from<T: Float, I: Index>(row: &View<T, Awaited, Run<I>>, x: I) -> View<T, Awaited, Pixels<I>> {
+    let Run { start, length, .. } = *row.descriptor();
+    row.advanced((start + x).get()).map(|_| Pixels { x, length })
 }
 
 /// A row from `x` on. The offsets are constants of the instructions.
