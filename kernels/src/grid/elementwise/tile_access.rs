@@ -64,6 +64,17 @@ impl<'a, I: Index, D: Distribution> ThreadTile<'a, I, D> {
             let at = self.places(tensor);
             let head = |i: usize, j: usize| at(i - i % D::RUNS[0], j - j % D::RUNS[1]);
             self.by_vectors::<T>(|i, j| pack(&[memory.get(head(i, j)); WIDEST_ACCESS][..width]))
+        } else if tensor.axes[Self::ALONG].fastest().0 == I::ZERO
+            && operand.period.get() >= I::count(width)
+        {
+            // It is broadcast along its fastest axis, so a vector has two values at most.
+            self.by_vectors::<T>(|i, j| {
+                let (at, left) =
+                    (self.scattered(operand, [i, j], width), self.left(operand, [i, j]));
+                let [first, last] = [0, width - 1].map(|nth| memory.get(at(nth)));
+                let is_first = |row, column| I::count(row - i + column - j) < left;
+                Self::packed(i, j, |row, column| if is_first(row, column) { first } else { last })
+            })
         } else {
             self.by_vectors::<T>(|i, j| {
                 let at = self.scattered(operand, [i, j], width);
@@ -175,7 +186,7 @@ impl<'a, I: Index, D: Distribution> ThreadTile<'a, I, D> {
     #[inline]
     fn scattered(
         &self,
-        Spaced { tensor, period, .. }: &Spaced<I>,
+        operand @ Spaced { tensor, period, .. }: &Spaced<I>,
         first: [usize; 2],
         width: usize,
     ) -> impl Fn(usize) -> Place<I> {
@@ -187,7 +198,7 @@ impl<'a, I: Index, D: Distribution> ThreadTile<'a, I, D> {
             let (mut ends, stride) = ([I::ZERO; 2], axes.fastest().0);
             axes.offsets(&mut [start, start + I::count(width - 1)], &mut ends);
             let (left, second) =
-                (period.get() - period.divide(start).1, ends[1] - I::count(width - 1) * stride);
+                (self.left(operand, first), ends[1] - I::count(width - 1) * stride);
             for nth in 0..width {
                 offsets[nth] =
                     I::count(nth) * stride + if I::count(nth) < left { ends[0] } else { second };
@@ -199,6 +210,12 @@ impl<'a, I: Index, D: Distribution> ThreadTile<'a, I, D> {
         let run = tensor.axes[across].place([self.position(across, first[across])]);
         let inside = if run.inside { self.all.lengths[along] - start } else { I::ZERO };
         move |nth| Place { offset: run.offset + offsets[nth], inside: I::count(nth) < inside }
+    }
+
+    /// The elements of a run, from `first` on, before the operand's fastest axis ends.
+    #[inline]
+    fn left(&self, Spaced { period, .. }: &Spaced<I>, first: [usize; 2]) -> I {
+        period.get() - period.divide(self.position(Self::ALONG, first[Self::ALONG])).1
     }
 
     #[inline]
