@@ -299,14 +299,14 @@ impl MatrixCores for Thread<'_> {
         self.start_wgmma(wgmma, &mut acc[..N / 2]);
     }
 
-    unsafe fn wgmma_from_registers<const N: usize>(
+    unsafe fn wgmma_from_registers<const N: usize, const B_K_MAJOR: bool>(
         self,
         format: Format,
         (a, b_descriptor): (Words, u64),
         acc: &mut [f32],
     ) {
         self.with_lane(|lane| lane.a = a);
-        let (descriptors, k_major) = ([0, b_descriptor], [true, false]);
+        let (descriptors, k_major) = ([0, b_descriptor], [true, B_K_MAJOR]);
         let wgmma =
             Wgmma { format, descriptors, k_major, accumulates: true, has_a_in_registers: true };
         self.start_wgmma(wgmma, &mut acc[..N / 2]);

@@ -110,13 +110,12 @@ pub trait MatrixCores: Copy {
         absent()
     }
 
-    /// [`wgmma`](Self::wgmma) in 16 bits with A in registers, as [`mma`](Self::mma) takes it, and an
-    /// MN-major B. It accumulates.
+    /// [`wgmma`](Self::wgmma) in 16 bits with A in registers, as [`mma`](Self::mma) takes it. It accumulates.
     ///
     /// # Safety
     /// As `wgmma`.
     #[track_caller]
-    unsafe fn wgmma_from_registers<const N: usize>(
+    unsafe fn wgmma_from_registers<const N: usize, const B_K_MAJOR: bool>(
         self,
         format: Format,
         (a, b_descriptor): (Words, u64),
@@ -147,6 +146,12 @@ pub trait MatrixCores: Copy {
         u32::from_le_bytes(core::array::from_fn(|i| {
             (both >> (8 * (selector >> (4 * i) & 7))) as u8
         }))
+    }
+
+    /// Each half of a `pair`, twice over. [`fma_pairs`](Self::fma_pairs) takes such an operand for free.
+    #[inline]
+    fn splat_halves(self, pair: u32) -> [u32; 2] {
+        [pair & 0xffff, pair >> 16].map(|half| half * 0x1_0001)
     }
 
     /// NVIDIA's `a * b + c` on pairs of f16, or from Ampere on of bf16, rounded once.

@@ -56,14 +56,18 @@ fn half_of(instance: &Instance) -> DType {
 fn a_weight_is_within_two_roundings_of_the_largest_that_its_sub_block_holds() {
     each_instance(&["q4_0", "q8_0", "q4_k", "q5_k", "q6_k", "any"], |stream, instance, op| {
         let (kind, half) = (instance.types()[1], half_of(instance));
-        let [tokens, _, depth] = instance.tiling().get("tile").unwrap().try_into().unwrap();
+        // 24 rows of Q6_K end at a whole vector, so `linear_blocks` loads them as they lie.
+        let (tokens, n, depth) = match instance.tiling().get("tile") {
+            Some(tile) => (tile[0], 17, Some(tile[2])),
+            None => (instance.tiling().get("tokens").unwrap()[0], 24, None),
+        };
         let turn = hash(stream.device().arch() as usize) as usize;
         for &format in BlockFormat::ALL
             .iter()
             .filter(|format| kind == format.name() || (kind == "any" && tokens == 2))
         {
-            let ([m, n], k) =
-                ([tokens + 1, 17], depth.next_multiple_of(format.weights()) + format.weights());
+            let past = |depth: usize| depth.next_multiple_of(format.weights()) + format.weights();
+            let (m, k) = (tokens + 1, depth.map_or(512, past));
             let (bytes, place) = (random_blocks(format, n * k / format.weights()), |row: usize| {
                 if row == 0 { k - 1 } else { (turn % k + 37 * row) % k }
             });
@@ -270,8 +274,9 @@ fn with_alpha_0_the_operands_and_their_scales_do_not_matter() -> Result<()> {
 fn the_plan_follows_the_rows_and_tuning_compares_the_routes() {
     for (rows, instance) in [
         (1, "linear_mma_bf16_q4_k_t2x"),
-        (16, "linear_mma_bf16_q4_k_t16x"),
-        (2048, "dequantise_blocks_bf16"),
+        (16, "linear_blocks_bf16_q4_k_t32"),
+        (128, "linear_blocks_bf16_q4_k_t128"),
+        (16384, "dequantise_blocks_bf16"),
     ] {
         let chosen =
             explain(&format!("gemm --size {rows}x14336x4096 --weights q4_k --arch sm_90a"));

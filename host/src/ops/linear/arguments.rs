@@ -4,6 +4,7 @@ use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::epilogue::EpilogueArgs;
 use tilekit_kernels::grid::index_list::Report;
 use tilekit_kernels::grid::linear_args::{LinearArgs, ScaleKind};
+use tilekit_kernels::grid::operand_rows::RowsOf;
 use tilekit_kernels::grid::row_groups::RowGroups;
 use tilekit_kernels::layout::{Divisor, Strided};
 use tilekit_kernels::view::View;
@@ -19,8 +20,9 @@ use crate::plan::{Binding, Context, Index, Launch, Refusal};
 
 dense!([] ScaleKind);
 structures! {
+    [] RowsOf { address, group_stride, stride, count }
     [] RowGroups { sizes, count, rows, columns, report }
-    [I: Index] LinearArgs<(), I> { groups, k, scales, scale_kind, is_integer, epilogue }
+    [I: Index] LinearArgs<(), I> { groups, columns, k, split_length, scales, scale_kind, is_integer, epilogue }
 }
 
 /// An epilogue, and the operands of its views.
@@ -37,9 +39,18 @@ fn strided<I: Index, const R: usize>(desc: &TensorDesc) -> Strided<I, R> {
 impl Located {
     /// Whether its rows are whole, aligned vectors.
     pub(super) fn has_vectors(&self) -> bool {
-        let columns = self.desc.shape()[self.desc.shape().len() - 1];
-        self.has_rows(WIDEST_ACCESS)
-            && (columns * self.desc.dtype().bytes()).is_multiple_of(WIDEST_ACCESS)
+        self.has_rows(WIDEST_ACCESS) && self.row_bytes().is_multiple_of(WIDEST_ACCESS)
+    }
+
+    /// With no address.
+    pub(super) fn rows(&self) -> RowsOf {
+        let ([group_stride, stride, _], shape) =
+            (byte_strides(Some(&self.desc), 3), self.desc.shape());
+        RowsOf { address: 0, group_stride, stride, count: shape[shape.len() - 2] as i32 }
+    }
+
+    pub(super) fn row_bytes(&self) -> usize {
+        self.desc.shape()[self.desc.shape().len() - 1] * self.desc.dtype().bytes()
     }
 }
 
@@ -54,14 +65,16 @@ impl LinearProblem {
         epilogue::arguments(self.half, view(&self.y, RESULT), addends, has_vectors)
     }
 
-    /// With no addresses, for work tiles of that `height`, of which a row has `columns`. It gives the most that there may be too,
-    /// and one more, so that every size is checked.
+    /// With no addresses, for that many `splits` of work tiles. It gives the most that there may be too, and one more, so that
+    /// every size is checked.
     pub(super) fn arguments<I: Index>(
         &self,
         epilogue: EpilogueArgs<(), Strided<I, 2>>,
-        [height, columns]: [usize; 2],
+        [height, width, depth]: [usize; 3],
+        splits: usize,
     ) -> Result<(LinearArgs<(), I>, usize), Refusal> {
-        let [m, _, k] = self.size;
+        let [m, n, k] = self.size;
+        let columns = n.div_ceil(width) * splits;
         let count = match self.sizes {
             Some(_) => (m / height + self.groups).min(m).saturating_mul(columns).saturating_add(1),
             None => m.div_ceil(height).saturating_mul(columns),
@@ -78,7 +91,9 @@ impl LinearProblem {
                 columns: Divisor::new(columns as i64),
                 report: Report::default(),
             },
+            columns: Divisor::new(n.div_ceil(width) as i64),
             k: k as i32,
+            split_length: (k.div_ceil(depth * splits) * depth) as i32,
             scales: [0, 1].map(|ab| View::new(0, scales(ab))),
             scale_kind: self.scale_kind,
             is_integer: self.y.desc.dtype() == DType::I32,

@@ -66,7 +66,12 @@ impl Commands for Command {
         let shares =
             draw.rng.pick(&[[0.5; 3], [0.55, 0.55, 0.3], [0.1, 0.45, 0.7], [0.3, 0.3, 0.75]]);
         let [m, n, k] = shares.map(|share| draw.length(share));
-        let k = k.next_multiple_of(format.map_or(1, BlockFormat::weights));
+        let has_whole_stages = draw.instance.kernel() == "linear_blocks";
+        let k = k.next_multiple_of(if has_whole_stages {
+            256
+        } else {
+            format.map_or(1, BlockFormat::weights)
+        });
         draw.word(format!("gemm --size {m}x{n}x{k}"));
         format.inspect(|format| draw.option("weights", format));
 

@@ -1,6 +1,6 @@
-//! The time of a linear layer, in microseconds. The rates follow from an H100's datasheet and from the kernels' instructions, and
-//! are not fitted.
+//! The time of a linear layer, in microseconds. The rates of the SMs are fitted to an H200, on seed 100 of `bench/products.py`.
 
+use tilekit_kernels::grid::linear_args::ScaleKind;
 use tilekit_kernels::layout::KTile;
 
 use super::*;
@@ -9,11 +9,9 @@ use crate::ops::quantised::{LAUNCH, moving};
 use crate::plan::Card;
 
 /// An SM's 16-bit products in a microsecond, by `wgmma`.
-const PRODUCTS: f64 = 2.9e6;
+const PRODUCTS: f64 = 3.3e6;
 /// The bytes that an SM gets from L2 in that time.
-const L2_BYTES: f64 = 8e4;
-/// What a step of `linear_mma` waits for memory.
-const LATENCY: f64 = 1.0;
+const L2_BYTES: f64 = 1e5;
 
 impl LinearProblem {
     /// The groups that have rows, at most.
@@ -32,12 +30,21 @@ impl LinearProblem {
         }
     }
 
-    /// With `work` on the SMs beside the reading of `weights` bytes. The lesser hides behind the greater, but for its ends.
-    fn beside_memory(&self, work: f64, weights: usize, card: &Card) -> f64 {
+    /// The most work tiles that fall to an SM, where each has that many rows of the activations and of the weights.
+    fn on_an_sm(&self, tile: [usize; 2], splits: usize, sms: usize) -> f64 {
+        (self.row_tiles(tile[0]) * (self.size[1].div_ceil(tile[1]) * splits) as f64 / sms as f64)
+            .ceil()
+    }
+
+    /// With `work` on the SMs beside the reading of `weights` bytes, and then the reduction of any `splits`. The lesser of the
+    /// first two hides behind the greater, but for its ends.
+    fn beside_memory(&self, work: f64, weights: usize, splits: usize, card: &Card) -> f64 {
         let bytes = weights / self.groups.max(1) * self.active_groups()
             + self.x.desc.bytes()
             + self.y.desc.bytes();
-        LAUNCH + work.max(moving(bytes, card)) + 0.1 * work.min(moving(bytes, card))
+        let (reading, partials) = (moving(bytes, card), 4 * splits * self.y.desc.len());
+        let reducing = if splits > 1 { 1.15 * LAUNCH + moving(partials, card) } else { 0.0 };
+        LAUNCH + work.max(reading) + 0.1 * work.min(reading) + reducing
     }
 
     /// For `linear_tma` on elements of that `size`, with the `tile` of a block and the shape of a `cluster`.
@@ -46,28 +53,22 @@ impl LinearProblem {
         size: usize,
         tile: [usize; 2],
         cluster: [usize; 2],
+        splits: usize,
         card: &Card,
     ) -> f64 {
-        let [_, n, k] = self.size;
-        let blocks = self.row_tiles(tile[0] * cluster[0])
-            * (n.div_ceil(tile[1] * cluster[1]) * cluster[0] * cluster[1]) as f64;
-        let area = (tile[0] * tile[1]) as f64;
-        // A lone warpgroup leaves the tensor cores idle between its instructions.
-        let multiplying = area * 64.0 / PRODUCTS * if tile[0] == 64 { 1.5 } else { 1.0 };
+        let ([_, n, k], area) = (self.size, (tile[0] * tile[1]) as f64);
         let loading =
             ((tile[0] / cluster[1] + tile[1] / cluster[0]) * KTile::ROW_BYTES) as f64 / L2_BYTES;
-        let each = (k * size).div_ceil(KTile::ROW_BYTES) as f64
-            * (multiplying.max(loading) + 0.1 * loading)
-            + 0.5
-            + area / 3e4;
-        self.beside_memory(
-            (blocks / card.multiprocessors as f64).ceil() * each,
-            self.groups * n * k * size,
-            card,
-        )
+        let scaling = if self.scale_kind == ScaleKind::Blocks { 0.06 } else { 0.0 };
+        let step = (area * 64.0 / PRODUCTS).max(loading) + 0.1 * loading + scaling;
+        let each =
+            (k * size).div_ceil(KTile::ROW_BYTES * splits) as f64 * step + 0.3 + area / 1.5e4;
+        let clusters = (card.multiprocessors / (cluster[0] * cluster[1])).max(1);
+        let tiles = self.on_an_sm([tile[0] * cluster[0], tile[1] * cluster[1]], splits, clusters);
+        self.beside_memory(tiles * each, self.groups * n * k * size, splits, card)
     }
 
-    /// For `linear_mma` with that many `splits`. `is_general` says that the instance takes any format.
+    /// For `linear_mma`. `is_general` says that the instance takes any format.
     pub(super) fn on_mma(
         &self,
         tiling: &linear_mma::Tiling,
@@ -75,27 +76,37 @@ impl LinearProblem {
         splits: usize,
         card: &Card,
     ) -> f64 {
-        let ([m, n, k], [tokens, rows, depth]) = (self.size, tiling.tile);
-        let blocks = self.row_tiles(tokens) * (n.div_ceil(rows) * splits) as f64;
-        let (steps, on_an_sm) =
-            (k.div_ceil(depth * splits) as f64, (blocks / card.multiprocessors as f64).ceil());
+        let [tokens, rows, depth] = tiling.tile;
+        let blocks = self.on_an_sm([tokens, rows], splits, card.multiprocessors);
         // For each weight: turning it into 16 bits, and reading the tokens from shared memory.
-        let picoseconds = if is_general { 36.0 } else { 18.0 } + 0.3 * tokens as f64;
-        let issuing = on_an_sm * (steps + 1.0) * (rows * depth) as f64 * picoseconds / 1e6;
-        let waiting = (on_an_sm / tiling.resident as f64).ceil() * (steps + 1.0) * LATENCY;
-        let adding = if splits > 1 { 1.5 * LAUNCH + moving(8 * splits * m * n, card) } else { 0.0 };
-        self.beside_memory(issuing.hypot(waiting), self.w.desc.bytes(), card) + adding
+        let picoseconds = if is_general { 45.0 } else { 21.0 } + 0.62 * tokens as f64;
+        let step = blocks * (rows * depth) as f64 * picoseconds / 1e6
+            + 0.5 * (blocks / tiling.resident as f64).ceil();
+        let work = self.size[2].div_ceil(depth * splits) as f64 * step + 0.5;
+        self.beside_memory(work, self.w.desc.bytes(), splits, card)
+    }
+
+    /// For `linear_blocks`, with tiles of that many `tokens`.
+    pub(super) fn on_blocks(&self, tokens: usize, splits: usize, card: &Card) -> f64 {
+        use linear_blocks::{DEPTH, ROWS};
+        let [m, _, k] = self.size;
+        // Converting a stage's weights takes about a microsecond, beside their products.
+        let step = ((tokens * ROWS * DEPTH) as f64 / PRODUCTS).hypot(1.05);
+        let writing = 0.3 + 0.015 * tokens.min(m.div_ceil(self.active_groups())) as f64;
+        let each = k.div_ceil(DEPTH * splits) as f64 * step + writing;
+        let tiles = self.on_an_sm([tokens, ROWS], splits, card.multiprocessors);
+        self.beside_memory(tiles * each, self.w.desc.bytes(), splits, card)
     }
 
     /// For dequantising all the weights, and then multiplying in 16 bits.
     pub(super) fn dequantised(&self, card: &Card) -> f64 {
         let [_, n, k] = self.size;
         let halves = 2usize.saturating_mul(self.groups).saturating_mul(n * k);
-        let rate = PRODUCTS * if card.arch == Arch::Sm90a { 1.0 } else { 0.5 };
+        let rate = PRODUCTS * if card.arch == Arch::Sm90a { 0.92 } else { 0.45 };
         let multiplying =
             self.row_tiles(64) * 64.0 * (n * k) as f64 / rate / card.multiprocessors as f64;
         LAUNCH
             + moving(self.w.desc.bytes().saturating_add(halves), card)
-            + self.beside_memory(multiplying, halves, card)
+            + self.beside_memory(multiplying, halves, 1, card)
     }
 }

@@ -5,16 +5,13 @@ use std::mem::offset_of;
 use tilekit_kernels::arch::{TensorMap, WIDEST_ACCESS};
 use tilekit_kernels::grid::Grid;
 use tilekit_kernels::grid::linear_args::Encoding;
-use tilekit_kernels::grid::linear_mma::RowsOf;
-use tilekit_kernels::layout::{Divisor, I32, I64, Strided};
+use tilekit_kernels::layout::{I32, I64, KTile};
 use tilekit_kernels::pipeline::SUBTILE_ROWS;
 
 use super::arguments::bind;
+use super::split_k::SplitK;
 use super::*;
-use crate::ops::epilogue::Placement;
 use crate::ops::gemm::persistent::{clusters, no_unfolding};
-use crate::ops::gemm::size::GemmSize;
-use crate::ops::gemm::split_k::Reduction;
 use crate::ops::quantised::{Located, Repacking};
 use crate::ops::tables::byte_strides;
 use crate::plan::fields::structures;
@@ -23,13 +20,12 @@ use crate::plan::{Candidate, Context, Implements, Index, Refusal};
 
 structures! {
     [] Encoding { dtype, format, bytes_of_256 }
-    [] RowsOf { address, stride, count }
-    [] linear_mma::Args<()> { grid, x, is_wide, w, group_stride, row_bytes, encoding, columns, split_length, layer }
+    [] linear_blocks::Args<()> { map, blocks, w, layer }
+    [] linear_mma::Args<()> { grid, x, is_wide, w, row_bytes, encoding, layer }
     [] linear_tma::Args<()> { maps, has_output_map, unfolding, clusters, divided, layer }
 }
 
-/// The most splits of K that a plan tries.
-const MOST_SPLITS: usize = 16;
+const UNREACHABLE: Refusal = "TMA cannot reach an operand";
 
 /// The map of a matrix or a stack of them, with no address, if TMA can reach it.
 fn tensor_map(it: &Located, box_rows: usize) -> Option<TensorMap> {
@@ -59,9 +55,8 @@ unsafe impl Implements<Linear> for linear_tma::Instance {
         problem: &LinearProblem,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
-        let ([_, n, k], dtype, card) = (problem.size, problem.w.desc.dtype(), &context.card);
+        let ([.., k], dtype, card) = (problem.size, problem.w.desc.dtype(), &context.card);
         require(problem.x.desc.dtype() == dtype, "its operands are of one type")?;
-        require(problem.splits <= 1, "it does not split K")?;
         require(problem.has_small_output(), TOO_LARGE)?;
         let mut repacking = Repacking::default();
         let mut reachable = |it: &Located| match tensor_map(it, 1) {
@@ -71,22 +66,20 @@ unsafe impl Implements<Linear> for linear_tma::Instance {
         let operands = [reachable(&problem.x)?, reachable(&problem.w)?];
 
         let cost =
-            |&cluster: &[usize; 2]| problem.on_tma(dtype.bytes(), tiling.tile, cluster, card);
+            |cluster, splits| problem.on_tma(dtype.bytes(), tiling.tile, cluster, splits, card);
         let shapes = [[tiling.cluster, 1], [1, tiling.cluster]];
-        let divided = usize::from(cost(&shapes[1]) < cost(&shapes[0]));
-        let (cluster, cost) = (shapes[divided], cost(&shapes[divided]) + repacking.cost);
-        context.within(cost)?;
+        let divided = usize::from(cost(shapes[1], 1) < cost(shapes[0], 1));
+        let (cluster, depth) = (shapes[divided], KTile::ROW_BYTES / dtype.bytes());
+        let tile = [tiling.tile[0] * cluster[0], tiling.tile[1] * cluster[1], depth];
+        let split =
+            SplitK::cheapest(problem, repacking, tile, |splits| cost(cluster, splits), context)?;
 
         let map = |ab: usize| {
-            tensor_map(&operands[ab], tiling.tile[ab] / cluster[1 - ab])
-                .ok_or("TMA cannot reach an operand")
+            tensor_map(&operands[ab], tiling.tile[ab] / cluster[1 - ab]).ok_or(UNREACHABLE)
         };
-        let stored = tensor_map(&problem.y, SUBTILE_ROWS).filter(|_| problem.y.has_vectors());
-        let (epilogue, targets) = problem.finish::<I32>();
-        let (layer, tiles) = problem.arguments(
-            epilogue,
-            [tiling.tile[0] * cluster[0], n.div_ceil(tiling.tile[1] * cluster[1])],
-        )?;
+        let stored = tensor_map(&problem.y, SUBTILE_ROWS)
+            .filter(|_| problem.y.has_vectors() && split.is_whole());
+        let (layer, tiles, targets) = split.arguments::<I32>()?;
         let count = clusters(card, tiling.cluster)
             .min((card.most_blocks / tiling.cluster).max(1))
             .min(tiles);
@@ -109,7 +102,7 @@ unsafe impl Implements<Linear> for linear_tma::Instance {
         });
         let offset = |nth| offset_of!(linear_tma::Args<()>, maps) + nth * size_of::<TensorMap>();
         launch.dispatch.maps = (0..2 + usize::from(stored.is_some())).map(offset).collect();
-        Ok(Candidate::new(cost, problem.launches(&repacking, launch, context)?))
+        split.candidate(launch, context)
     }
 }
 
@@ -124,7 +117,7 @@ impl LinearProblem {
         let (has_weights, columns) = match self.format {
             Some(format) => (
                 w.has_rows(format.alignment()) && w.desc.alignment() >= WIDEST_ACCESS,
-                w.desc.shape()[w.desc.shape().len() - 1],
+                w.row_bytes(),
             ),
             None => (w.has_vectors(), k.next_multiple_of(WIDEST_ACCESS)),
         };
@@ -142,22 +135,6 @@ impl LinearProblem {
             },
         ])
     }
-
-    /// The splits of K to choose from, for stages of that `depth`.
-    fn split_choices(&self, depth: usize) -> impl Iterator<Item = usize> {
-        let ([m, n, k], asked) = (self.size, self.splits);
-        let can_split =
-            self.sizes.is_none() && self.y.desc.dtype() != DType::I32 && self.has_small_output();
-        let most = if can_split {
-            k.div_ceil(depth).min(Stream::WORKSPACE_BYTES / 4 / (m * n)).max(1)
-        } else {
-            1
-        };
-        let all =
-            if asked > 0 { asked.min(most)..=asked.min(most) } else { 1..=most.min(MOST_SPLITS) };
-        // No split is empty.
-        all.map(move |splits| k.div_ceil(k.div_ceil(depth * splits).max(1) * depth).max(1))
-    }
 }
 
 // SAFETY: the activations are whole, aligned vectors. So are the weights, or else they are aligned blocks that start at a vector.
@@ -169,49 +146,25 @@ unsafe impl Implements<Linear> for linear_mma::Instance {
         problem: &LinearProblem,
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
-        let ([m, n, k], [tokens, rows, depth], mut repacking) =
-            (problem.size, tiling.tile, Repacking::default());
+        let mut repacking = Repacking::default();
         let [x, w] = problem.in_vectors(&mut repacking, context)?;
         let is_general = context.instance.types()[1] == "any";
-        let costs = problem
-            .split_choices(depth)
-            .map(|splits| (problem.on_mma(tiling, is_general, splits, &context.card), splits));
-        let (cost, splits) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a choice");
-        let cost = cost + repacking.cost;
-        context.within(cost)?;
+        let cost = |splits| problem.on_mma(tiling, is_general, splits, &context.card);
+        let split = SplitK::cheapest(problem, repacking, tiling.tile, cost, context)?;
 
-        let (partials, [rows_of_y, columns_of_y]) =
-            (Placement::in_workspace(repacking.bytes, 4), [m as i64, n as i64]);
-        let (epilogue, targets) = match splits {
-            1 => problem.finish::<I64>(),
-            _ => {
-                let each = Strided::new([rows_of_y, columns_of_y], [columns_of_y, 1]);
-                epilogue::arguments(
-                    problem.half,
-                    (partials, [0, 0, 0, rows_of_y * columns_of_y], each),
-                    [None; 2],
-                    false,
-                )
-            }
-        };
-        let (layer, blocks) = problem.arguments(epilogue, [tokens, n.div_ceil(rows) * splits])?;
-        let ([_, x_stride, _], [group_stride, w_stride, _]) =
-            (byte_strides(Some(&x.desc), 3), byte_strides(Some(&w.desc), 3));
+        let (layer, blocks, targets) = split.arguments::<I64>()?;
         let format = problem.format.unwrap_or(BlockFormat::Q8_0);
         let args = linear_mma::Args {
             grid: Grid::new(blocks as u64).ok_or(TOO_MANY_BLOCKS)?,
-            x: RowsOf { address: 0, stride: x_stride, count: m as i32 },
+            x: x.rows(),
             is_wide: x.desc.dtype() == DType::F32,
-            w: RowsOf { address: 0, stride: w_stride, count: n as i32 },
-            group_stride,
-            row_bytes: (w.desc.shape()[w.desc.shape().len() - 1] * w.desc.dtype().bytes()) as i32,
+            w: w.rows(),
+            row_bytes: w.row_bytes() as i32,
             encoding: Encoding {
                 dtype: w.desc.dtype(),
                 format,
                 bytes_of_256: (256 / format.weights() * format.bytes()) as u32,
             },
-            columns: Divisor::new(n.div_ceil(rows) as i64),
-            split_length: (k.div_ceil(depth * splits) * depth) as i32,
             layer,
         };
         let addresses = [&x, &w].map(Located::address);
@@ -219,30 +172,55 @@ unsafe impl Implements<Linear> for linear_mma::Instance {
             bind(&mut args.layer, targets, binding);
             [args.x.address, args.w.address] = addresses.map(|address| address(binding));
         });
-        let mut launches = problem.launches(&repacking, launch, context)?;
-        if splits > 1 {
-            let all = Strided::new(
-                [splits as i64, rows_of_y, columns_of_y],
-                [rows_of_y * columns_of_y, columns_of_y, 1],
-            );
-            let reduction = Reduction {
-                batch: [1; 3],
-                partials: partials.view([0; 4], all),
-                epilogue: problem.finish(),
-            };
-            let size = GemmSize {
-                dtype: problem.half,
-                batch: [1; 3],
-                rows: [rows_of_y, columns_of_y],
-                k: k as i64,
-                read: 0.0,
-            };
-            launches.push(
-                reduction
-                    .launch(&size, None, context)?
-                    .workspace(repacking.bytes + 4 * splits * m * n),
-            );
-        }
-        Ok(Candidate::new(cost, launches))
+        split.candidate(launch, context)
+    }
+}
+
+// SAFETY: the map reaches only the activations or their copy. The weights start and end at whole vectors, and have no gaps
+// within one.
+unsafe impl Implements<Linear> for linear_blocks::Instance {
+    type Tiling = linear_blocks::Tiling;
+
+    fn launches<I: Index>(
+        tiling: &Self::Tiling,
+        problem: &LinearProblem,
+        context: &Context,
+    ) -> Result<Candidate<EpilogueScalars>, Refusal> {
+        let (LinearProblem { x, w, size: [.., k], .. }, card) = (problem, &context.card);
+        require(k.is_multiple_of(linear_blocks::DEPTH), "K is not a multiple of 256")?;
+        require(problem.has_small_output(), TOO_LARGE)?;
+        let is_packed = w.has_rows(2)
+            && w.desc.span() == (0..w.desc.len() as i64)
+            && (w.desc.alignment() | w.desc.len()).is_multiple_of(WIDEST_ACCESS);
+        let mut repacking = Repacking::default();
+        let w = match w.has_vectors() || is_packed {
+            true => w.clone(),
+            false => {
+                repacking.copy(w, DType::U8, w.row_bytes().next_multiple_of(WIDEST_ACCESS), card)?
+            }
+        };
+        let x = match tensor_map(x, 1) {
+            Some(_) if x.desc.dtype() == problem.half => x.clone(),
+            _ => repacking.copy(x, problem.half, *k, card)?,
+        };
+        let tile = [tiling.tokens, linear_blocks::ROWS, linear_blocks::DEPTH];
+        let cost = |splits| problem.on_blocks(tiling.tokens, splits, card);
+        let split = SplitK::cheapest(problem, repacking, tile, cost, context)?;
+
+        let (layer, tiles, targets) = split.arguments::<I32>()?;
+        let args = linear_blocks::Args {
+            map: tensor_map(&x, tiling.tokens).ok_or(UNREACHABLE)?,
+            blocks: clusters(card, 1).min(card.most_blocks).min(tiles) as u32,
+            w: w.rows(),
+            layer,
+        };
+        let (addresses, grid) =
+            ([&x, &w].map(Located::address), Grid { width: args.blocks, height: 1 });
+        let mut launch = context.launch_listed(grid, args, move |args, binding| {
+            bind(&mut args.layer, targets, binding);
+            [args.map.address, args.w.address] = addresses.map(|address| address(binding));
+        });
+        launch.dispatch.maps = [offset_of!(linear_blocks::Args<()>, map)].into_iter().collect();
+        split.candidate(launch, context)
     }
 }

@@ -6,8 +6,9 @@ mod dequantised;
 mod kernels;
 mod problem;
 pub(super) mod reference;
+mod split_k;
 
-use tilekit_kernels::grid::{dequantise_blocks, linear_mma, linear_tma};
+use tilekit_kernels::grid::{dequantise_blocks, linear_blocks, linear_mma, linear_tma};
 
 use self::problem::LinearProblem;
 use super::BlockFormat;
@@ -162,6 +163,7 @@ impl Operation for Linear {
 
     fn search(_: &LinearProblem, search: &mut Search<'_, Self>) {
         search.kernel::<linear_tma::Instance>(&KERNELS);
+        search.kernel::<linear_blocks::Instance>(&KERNELS);
         search.kernel::<linear_mma::Instance>(&KERNELS);
         search.kernel::<dequantise_blocks::Instance>(&KERNELS);
     }

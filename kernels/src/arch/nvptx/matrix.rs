@@ -196,7 +196,7 @@ impl MatrixCores for Device {
         }
     }
 
-    unsafe fn wgmma_from_registers<const N: usize>(
+    unsafe fn wgmma_from_registers<const N: usize, const B_K_MAJOR: bool>(
         self,
         format: Format,
         (a, b_descriptor): (Words, u64),
@@ -204,9 +204,9 @@ impl MatrixCores for Device {
     ) {
         macro_rules! of {
             ($types:literal) => {
-                wgmma!(acc, $types, "{{{a0}, {a1}, {a2}, {a3}}}, {b}, p, 1, 1, 1;", true,
+                wgmma!(acc, $types, "{{{a0}, {a1}, {a2}, {a3}}}, {b}, p, 1, 1, {r};", true,
                     a0 = in(reg32) a[0], a1 = in(reg32) a[1], a2 = in(reg32) a[2],
-                    a3 = in(reg32) a[3], b = in(reg64) b_descriptor)
+                    a3 = in(reg32) a[3], b = in(reg64) b_descriptor, r = const !B_K_MAJOR as u8)
             };
         }
         // SAFETY: the caller vouches for B and the accumulator.
@@ -245,6 +245,19 @@ impl MatrixCores for Device {
             safe fn permute(low: u32, high: u32, selector: u32) -> u32;
         }
         permute(low, high, selector)
+    }
+
+    fn splat_halves(self, pair: u32) -> [u32; 2] {
+        let (low, high);
+        // SAFETY: it touches registers only.
+        unsafe {
+            asm!(
+                "{{ .reg .b16 l, h; mov.b32 {{l, h}}, {}; mov.b32 {}, {{l, l}}; mov.b32 {}, {{h, h}}; }}",
+                in(reg32) pair, out(reg32) low, out(reg32) high,
+                options(pure, nomem)
+            );
+        }
+        [low, high]
     }
 
     fn fma_pairs(self, format: Format, a: u32, b: u32, c: u32) -> u32 {

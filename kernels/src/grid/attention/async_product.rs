@@ -111,7 +111,7 @@ pub fn start_values<T: Half, Keys: Width, Head: Width, G: Gpu>(
         let operands = (pack(&a), b([16 * step, 0]));
         // SAFETY: V is a full stage, which `Pending` holds.
         with_width!(N = Head::LENGTH, unsafe {
-            gpu.wgmma_from_registers::<N>(T::FORMAT, operands, registers.as_mut())
+            gpu.wgmma_from_registers::<N, false>(T::FORMAT, operands, registers.as_mut())
         });
     }
     gpu.wgmma_commit();

@@ -6,7 +6,7 @@
 use core::array::from_fn;
 
 use super::block_format::BlockFormat;
-use crate::arch::{Access, Gpu, Space};
+use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS};
 use crate::element::{cast, f16};
 use crate::math::fma;
 
@@ -42,16 +42,30 @@ impl<const W: usize> Quants<W> {
 #[derive(Clone, Copy)]
 pub struct Bytes<G> {
     pub gpu: G,
-    pub space: Space,
-    pub address: u64,
+    space: Space,
+    address: u64,
     /// That of the address.
-    pub alignment: usize,
+    alignment: usize,
+    quarter: Option<u32>,
 }
 
 impl<G: Gpu> Bytes<G> {
+    /// For an `address` that is a multiple of 16, or that starts a row of blocks.
+    #[inline]
+    pub fn new(gpu: G, space: Space, address: u64) -> Self {
+        Self { gpu, space, address, alignment: WIDEST_ACCESS, quarter: None }
+    }
+
+    /// For a lane that is that `quarter` of a row in an MMA's A operand. Its one word of quants from `k` on is then those at
+    /// `k + 2 * quarter` plus 0, 1, 8 and 9.
+    #[inline]
+    pub fn for_quarter(self, quarter: u32) -> Self {
+        Self { quarter: Some(quarter), ..self }
+    }
+
     /// Those from `bytes` further on. Addresses in shared memory are 32 bits wide.
     #[inline]
-    pub fn past(self, bytes: u32) -> Self {
+    fn past(self, bytes: u32) -> Self {
         let address = match self.space {
             Space::Shared => (self.address as u32 + bytes).into(),
             _ => self.address + u64::from(bytes),
@@ -100,10 +114,18 @@ impl<G: Gpu> Bytes<G> {
         })
     }
 
+    /// The same, where each byte has a part of one weight.
+    #[inline]
+    fn quants<const W: usize>(self, at: u32) -> [u32; W] {
+        let Some(quarter) = self.quarter else { return self.words(at) };
+        let half = |past| self.past(2 * quarter).load(at + past, 2)[0];
+        [half(0) | half(8) << 16; W]
+    }
+
     /// That many `bits` of each byte of `W` words, from bit `shift` on.
     #[inline]
     fn field<const W: usize>(self, at: u32, shift: u32, bits: u32) -> [u32; W] {
-        self.words::<W>(at).map(|word| word >> shift & (((1 << bits) - 1) * EACH_BYTE))
+        self.quants::<W>(at).map(|word| word >> shift & (((1 << bits) - 1) * EACH_BYTE))
     }
 
     /// For the blocks of 32: the low nibbles of 16 bytes, and then the high ones.
@@ -157,6 +179,12 @@ pub trait BlockLayout: 'static {
     const FORMAT: BlockFormat;
     /// Those of each `q`.
     const BITS: u32;
+    /// The weights that share a scale.
+    const SUB_BLOCK: usize = match Self::FORMAT {
+        BlockFormat::Q2K | BlockFormat::Q3K | BlockFormat::Q6K => 16,
+        BlockFormat::Q8K => 256,
+        _ => 32,
+    };
 
     /// The weights of a `block` from `k` on, which is a multiple of their number.
     fn in_block<const W: usize>(block: Bytes<impl Gpu>, k: u32) -> Quants<W>;
@@ -200,8 +228,8 @@ layouts! {
         let quads = joined(block.nibbles(8, k), block.flags(4, k), 4);
         Quants { quads, zero: 0, scale: block.half(0), offset: block.half(2) }
     };
-    q8_0: Q8_0, 8 bits, |block, k| Quants::symmetric(block.words(2 + k), 0, block.half(0));
-    q8_1: Q8_1, 8 bits, |block, k| Quants::symmetric(block.words(4 + k), 0, block.half(0));
+    q8_0: Q8_0, 8 bits, |block, k| Quants::symmetric(block.quants(2 + k), 0, block.half(0));
+    q8_1: Q8_1, 8 bits, |block, k| Quants::symmetric(block.quants(4 + k), 0, block.half(0));
     q2_k: Q2K, 2 bits, |block, k| {
         let both = block.byte(k / 16);
         let (scale, minimum) = (block.half(80) * (both & 15) as f32, block.half(82) * (both >> 4) as f32);
@@ -224,7 +252,7 @@ layouts! {
         Quants::symmetric(joined(low, block.planes(128, k, 2), 4), 32, scale)
     };
     q8_k: Q8K, 8 bits, |block, k| {
-        Quants::symmetric(block.words(4 + k), 0, f32::from_bits(block.load(0, 4)[0]))
+        Quants::symmetric(block.quants(4 + k), 0, f32::from_bits(block.load(0, 4)[0]))
     };
 }
 

@@ -27,6 +27,48 @@ crate::catalog! {
     linear_tma::<f16, b16> { tile: [64, 64] }
     linear_tma::<bf16, b16> { tile: [64, 64] }
 
+    // Hopper, for blocks and more than a few tokens.
+    linear_blocks::<f16, q4_0> { tokens: 32 }
+    linear_blocks::<bf16, q4_0> { tokens: 32 }
+    linear_blocks::<f16, q8_0> { tokens: 32 }
+    linear_blocks::<bf16, q8_0> { tokens: 32 }
+    linear_blocks::<f16, q4_k> { tokens: 32 }
+    linear_blocks::<bf16, q4_k> { tokens: 32 }
+    linear_blocks::<f16, q5_k> { tokens: 32 }
+    linear_blocks::<bf16, q5_k> { tokens: 32 }
+    linear_blocks::<f16, q6_k> { tokens: 32 }
+    linear_blocks::<bf16, q6_k> { tokens: 32 }
+    linear_blocks::<f16, q4_0> { tokens: 64 }
+    linear_blocks::<bf16, q4_0> { tokens: 64 }
+    linear_blocks::<f16, q8_0> { tokens: 64 }
+    linear_blocks::<bf16, q8_0> { tokens: 64 }
+    linear_blocks::<f16, q4_k> { tokens: 64 }
+    linear_blocks::<bf16, q4_k> { tokens: 64 }
+    linear_blocks::<f16, q5_k> { tokens: 64 }
+    linear_blocks::<bf16, q5_k> { tokens: 64 }
+    linear_blocks::<f16, q6_k> { tokens: 64 }
+    linear_blocks::<bf16, q6_k> { tokens: 64 }
+    linear_blocks::<f16, q4_0> { tokens: 128 }
+    linear_blocks::<bf16, q4_0> { tokens: 128 }
+    linear_blocks::<f16, q8_0> { tokens: 128 }
+    linear_blocks::<bf16, q8_0> { tokens: 128 }
+    linear_blocks::<f16, q4_k> { tokens: 128 }
+    linear_blocks::<bf16, q4_k> { tokens: 128 }
+    linear_blocks::<f16, q5_k> { tokens: 128 }
+    linear_blocks::<bf16, q5_k> { tokens: 128 }
+    linear_blocks::<f16, q6_k> { tokens: 128 }
+    linear_blocks::<bf16, q6_k> { tokens: 128 }
+    linear_blocks::<f16, q4_0> { tokens: 256 }
+    linear_blocks::<bf16, q4_0> { tokens: 256 }
+    linear_blocks::<f16, q8_0> { tokens: 256 }
+    linear_blocks::<bf16, q8_0> { tokens: 256 }
+    linear_blocks::<f16, q4_k> { tokens: 256 }
+    linear_blocks::<bf16, q4_k> { tokens: 256 }
+    linear_blocks::<f16, q5_k> { tokens: 256 }
+    linear_blocks::<bf16, q5_k> { tokens: 256 }
+    linear_blocks::<f16, q6_k> { tokens: 256 }
+    linear_blocks::<bf16, q6_k> { tokens: 256 }
+
     // One or two tokens. Four waves divide K, so that the blocks are many and small.
     linear_mma::<f16, q4_0> { tile: [2, 16, 1024], threads: 128, resident: 7 }
     linear_mma::<bf16, q4_0> { tile: [2, 16, 1024], threads: 128, resident: 7 }
@@ -66,10 +108,10 @@ crate::catalog! {
     linear_mma::<bf16, q8_0> { tile: [32, 128, 128] }
     linear_mma::<f16, q4_k> { tile: [32, 128, 256] }
     linear_mma::<bf16, q4_k> { tile: [32, 128, 256] }
-    linear_mma::<f16, q5_k> { tile: [32, 128, 256] }
-    linear_mma::<bf16, q5_k> { tile: [32, 128, 256] }
-    linear_mma::<f16, q6_k> { tile: [32, 128, 256] }
-    linear_mma::<bf16, q6_k> { tile: [32, 128, 256] }
+    linear_mma::<f16, q5_k> { tile: [32, 128, 256], resident: 1 }
+    linear_mma::<bf16, q5_k> { tile: [32, 128, 256], resident: 1 }
+    linear_mma::<f16, q6_k> { tile: [32, 128, 256], resident: 1 }
+    linear_mma::<bf16, q6_k> { tile: [32, 128, 256], resident: 1 }
     linear_mma::<f16, b8> { tile: [32, 128, 128] }
     linear_mma::<bf16, b8> { tile: [32, 128, 128] }
     linear_mma::<f16, b16> { tile: [32, 128, 128] }

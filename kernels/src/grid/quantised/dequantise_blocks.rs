@@ -113,7 +113,7 @@ impl<T: Float, C: Tiled<Tiling>> Instance<T, C> {
             let address = args.address.wrapping_add_signed(
                 i64::from(matrix) * args.strides[0] + source * args.strides[1],
             );
-            let bytes = Bytes { gpu, space: Space::Output, address, alignment: 1 };
+            let bytes = Bytes::new(gpu, Space::Output, address);
             let inside = own.map(|k| if k < columns { k } else { 0 });
             let quants = with_layout!(args.format, |L| inside.map(|k| L::in_row::<W>(bytes, k)));
             values = quants.map(|quants| from_fn(|i| quants.value(i % Self::VECTOR)));

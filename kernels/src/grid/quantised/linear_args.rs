@@ -1,14 +1,15 @@
-//! The arguments that the kernels of a linear layer share, with their scales and their general epilogue.
+//! The arguments that the kernels of a linear layer share, with their work tiles, scales and general epilogue.
 
 use core::marker::PhantomData;
 use core::num::Wrapping;
+use core::ops::Range;
 
-use super::row_groups::RowGroups;
+use super::row_groups::{Cursor, RowGroups};
 pub use super::weight_runs::Encoding;
 use crate::arch::Gpu;
 use crate::element::{Element, Float, cast};
 use crate::epilogue::{EpilogueArgs, Finisher, Linear, OUTPUT, RESIDUAL};
-use crate::layout::{Descriptor, I32, Index, Strided};
+use crate::layout::{Descriptor, Divisor, I32, Index, Strided};
 use crate::view::{Awaited, Destination, Output, Source, View};
 
 /// The columns of a block that has one scale, and the rows of the weights' blocks.
@@ -31,7 +32,11 @@ pub enum ScaleKind {
 #[repr(C)]
 pub struct LinearArgs<T, I> {
     pub groups: RowGroups,
+    /// The tiles along the weights' rows. A row of work tiles has that many for each split of K.
+    pub columns: Divisor<I32>,
     pub k: i32,
+    /// A multiple of the K of a stage.
+    pub split_length: i32,
     /// Those of the activations and of the weights, as `[group, row, block of K]`. For blocks, the weights' rows count in
     /// blocks too.
     pub scales: [View<f32, Awaited, Strided<I32, 3>>; 2],
@@ -42,6 +47,26 @@ pub struct LinearArgs<T, I> {
 }
 
 impl<T: Float<Sum = f32>, I: Index> LinearArgs<T, I> {
+    /// As [`RowGroups::find`], for work tiles of that many rows of the activations and of the weights.
+    #[inline]
+    pub(super) fn find(
+        &self,
+        gpu: impl Gpu,
+        cursor: &mut Cursor,
+        number: u32,
+        [height, width]: [u32; 2],
+    ) -> Option<WorkTile> {
+        let found = self.groups.find(gpu, cursor, number, height)?;
+        let (Wrapping(split), Wrapping(column)) =
+            self.columns.divide(Wrapping(found.column as i32));
+        let (corner, k) = ([found.rows.start, column * width as i32], split * self.split_length);
+        Some(WorkTile {
+            group: found.group,
+            place: Subtile { split, corner, end: found.rows.end.min(corner[0] + height as i32) },
+            k_range: k..self.k.min(k + self.split_length),
+        })
+    }
+
     /// A scale of the activations (0) or the weights (1), or 0 if it is out of bounds.
     #[inline]
     pub(super) fn scale(&self, gpu: impl Gpu, ab: usize, at: [i32; 3]) -> f32 {
@@ -99,12 +124,19 @@ impl<T: Float<Sum = f32>, I: Index> LinearArgs<T, I> {
     }
 }
 
+/// One product of a block.
+pub(super) struct WorkTile {
+    pub group: i32,
+    pub place: Subtile,
+    pub k_range: Range<i32>,
+}
+
 /// Some of the output, or of one split's partial sums.
 #[derive(Clone, Copy)]
 pub(super) struct Subtile {
     pub split: i32,
     pub corner: [i32; 2],
-    /// The row past its group.
+    /// The row past its work tile, or past its group if that ends first.
     pub end: i32,
 }
 

@@ -6,16 +6,17 @@
 use core::marker::PhantomData;
 use core::num::Wrapping;
 
-use super::linear_args::{LinearArgs, SCALE_BLOCK, ScaleKind, Subtile};
+use super::linear_args::{LinearArgs, SCALE_BLOCK, ScaleKind, Subtile, WorkTile};
 use super::linear_stage::{Stage, stage_bytes};
 use super::linear_wave::{Sums, Wave};
+use super::operand_rows::RowsOf;
 use super::row_groups::Cursor;
 use super::weight_runs::{Encoding, Weights};
 use crate::arch::{Arch, Gpu};
 use crate::element::DType;
 use crate::grid::Grid;
 use crate::instance::{Kernel, Math, Template, Tiled, tiling};
-use crate::layout::{Divisor, I32, I64, Index, Pitched};
+use crate::layout::{I32, I64, Index, Pitched};
 use crate::math::fma;
 use crate::mma::wave::{Half, WaveAtom, with_atom};
 use crate::view::{Destination, Shared, Source, View};
@@ -58,30 +59,6 @@ impl Tiling {
     }
 }
 
-/// Evenly spaced rows in global memory.
-#[derive(Clone, Copy)]
-#[repr(C)]
-#[doc(hidden)]
-pub struct RowsOf {
-    pub address: u64,
-    /// In bytes.
-    pub stride: i64,
-    pub count: i32,
-}
-
-impl RowsOf {
-    /// The address of one, which need not be in bounds.
-    #[inline]
-    pub(super) fn row(&self, nth: u32) -> u64 {
-        self.address.wrapping_add_signed(i64::from(nth).wrapping_mul(self.stride))
-    }
-
-    #[inline]
-    fn between(&self, first: i32, end: i32) -> Self {
-        Self { address: self.row(first as u32), count: end - first, ..*self }
-    }
-}
-
 /// The arguments.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -91,16 +68,11 @@ pub struct Args<T> {
     /// The activations, whose rows are whole, aligned vectors, and whether they are f32.
     pub x: RowsOf,
     pub is_wide: bool,
-    /// The first group's weights, which start at a multiple of 16 bytes. So does each row, unless its blocks would not.
+    /// The weights, which start at a multiple of 16 bytes. So does each row, unless its blocks would not.
     pub w: RowsOf,
-    /// These two are in bytes.
-    pub group_stride: i64,
+    /// The size of such a row.
     pub row_bytes: i32,
     pub encoding: Encoding,
-    /// The tiles along the weights' rows. A row of work tiles has that many for each split of K.
-    pub columns: Divisor<I32>,
-    /// A multiple of the stage's K.
-    pub split_length: i32,
     pub layer: LinearArgs<T, I64>,
 }
 
@@ -129,24 +101,19 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Kernel for Instance<T, W, C> {
     const STARTS_EARLY: bool = true;
 
     fn run(gpu: impl Gpu, args: &Args<T>) {
-        gpu.admit_next_launch();
         gpu.await_earlier_launches();
-        let number = gpu.block()[1] * args.grid.width + gpu.block()[0];
-        let height = C::TILING.tile[0] as u32;
-        let Some(work) = args.layer.groups.find(gpu, &mut Cursor::default(), number, height) else {
+        // Any sooner, and several launches would queue on the SMs, each crowding onto those that happen to have room.
+        gpu.admit_next_launch();
+        let (number, [tokens, rows, _]) =
+            (gpu.block()[1] * args.grid.width + gpu.block()[0], C::TILING.tile.map(|it| it as u32));
+        let Some(work) = args.layer.find(gpu, &mut Cursor::default(), number, [tokens, rows])
+        else {
             return;
         };
-        let (split, column) = args.columns.divide(Wrapping(work.column as i32));
-        let place = Subtile {
-            split: split.0,
-            corner: [work.rows.start, column.0 * C::TILING.tile[1] as i32],
-            end: work.rows.end.min(work.rows.start + height as i32),
-        };
-        let waves_k = with_atom!(gpu, Arch::ALL, |Atom| Self::multiply::<Atom, _>(
-            gpu, args, work.group, place
-        ));
+        let waves_k =
+            with_atom!(gpu, Arch::ALL, |Atom| Self::multiply::<Atom, _>(gpu, args, &work));
         gpu.barrier();
-        Self::write(gpu, args, (work.group, place), waves_k);
+        Self::write(gpu, args, (work.group, work.place), waves_k);
     }
 }
 
@@ -159,13 +126,12 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
 
     /// The main loop, which leaves its sums in shared memory. It gives the number of waves that divide K.
     #[inline]
-    fn multiply<A: WaveAtom, G: Gpu>(gpu: G, args: &Args<T>, group: i32, place: Subtile) -> usize {
+    fn multiply<A: WaveAtom, G: Gpu>(gpu: G, args: &Args<T>, work: &WorkTile) -> usize {
         let ([tokens, _, depth], wave) = (C::TILING.tile, Wave::<G, A, T, W, C>::new(gpu));
-        let address = args.w.address.wrapping_add_signed(i64::from(group) * args.group_stride);
-        let x = args.x.between(place.corner[0], place.end);
-        let w = RowsOf { address, ..args.w }.between(place.corner[1], args.w.count);
-        let mut k = place.split * args.split_length;
-        let stage = Stage::new(gpu, args, [x, w], args.layer.k.min(k + args.split_length));
+        let (&WorkTile { group, place, .. }, mut k) = (work, work.k_range.start);
+        let rows =
+            [args.x.between(place.corner[0], place.end), args.w.of_group(group, place.corner[1])];
+        let stage = Stage::new(gpu, args, rows, work.k_range.end);
 
         let (zeros, mut weights) = (Sums::default(), stage.fetch_weights(k));
         let mut acc = zeros;

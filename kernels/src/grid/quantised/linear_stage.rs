@@ -8,7 +8,8 @@ use core::array::from_fn;
 use core::marker::PhantomData;
 
 use super::block_layouts::Bytes;
-use super::linear_mma::{Args, RowsOf, Tiling};
+use super::linear_mma::{Args, Tiling};
+use super::operand_rows::RowsOf;
 use super::weight_runs::{Pairs, RUN, Weights, rounded};
 use crate::arch::{Access, Gpu, Space, WIDEST_ACCESS, Words};
 use crate::instance::Tiled;
@@ -145,12 +146,7 @@ impl<'a, G: Gpu, T: Half, W: Weights, C: Tiled<Tiling>> Stage<'a, G, T, W, C> {
     pub fn weights(&self, k: i32, row: u32, (part, within): (u32, u32)) -> Pairs {
         let phase = if W::IS_ALIGNED { 0 } else { self.start_of_weights(k, row) as u32 % VECTOR };
         let address = self.row_of_weights(row) + phase + part * self.part_bytes();
-        let part = Bytes {
-            gpu: self.gpu,
-            space: Space::Shared,
-            address: address.into(),
-            alignment: WIDEST_ACCESS,
-        };
+        let part = Bytes::new(self.gpu, Space::Shared, address.into());
         W::run::<T>(part, within, &self.args.encoding)
     }
 

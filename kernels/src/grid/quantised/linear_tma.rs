@@ -1,12 +1,14 @@
 //! A linear layer on Hopper whose operands are both fp8, i8 or 16-bit, on the persistent, warp-specialised pipeline of
 //! [`gemm_tma`](crate::grid::gemm_tma). It adds groups of rows, scales, and the promotion of fp8's sums to f32.
 
-use core::array::from_fn;
 use core::marker::PhantomData;
+use core::num::Wrapping;
+use core::ops::Range;
 
-use super::linear_args::{LinearArgs, SCALE_BLOCK, ScaleKind, Subtile};
+use super::linear_args::{LinearArgs, SCALE_BLOCK, ScaleKind, Subtile, WorkTile};
+use super::linear_scales::Scales;
 use super::row_groups::Cursor;
-use crate::arch::{Arch, Format, Gpu, TensorMap};
+use crate::arch::{Arch, Format, Gpu, TensorMap, WARPGROUP};
 use crate::element::{DType, Element};
 use crate::epilogue::OUTPUT;
 use crate::instance::{Kernel, Math, Template, Tiled, tiling};
@@ -106,23 +108,18 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
     };
     const K_TILE: usize = KTile::ROW_BYTES / size_of::<W>();
 
-    /// Calls `work` with the group of each of this block's tiles, and its place.
+    /// Calls `work` with each of this block's tiles.
     #[inline]
-    fn each_tile(gpu: impl Gpu, args: &Args<T>, mut work: impl FnMut(i32, Subtile)) {
+    fn each_tile(gpu: impl Gpu, args: &Args<T>, mut work: impl FnMut(WorkTile)) {
         let (cluster, tile) = (C::TILING.cluster as u32, C::TILING.tile.map(|rows| rows as u32));
         let (mut number, mut cursor) = (gpu.block()[0] / cluster, Cursor::default());
         let [down, across] = if args.divided == 0 { [cluster, 1] } else { [1, cluster] };
         let own = [gpu.block()[0] & (down - 1), gpu.block()[0] & (across - 1)];
         gpu.await_earlier_launches();
-        while let Some(found) = args.layer.groups.find(gpu, &mut cursor, number, down * tile[0]) {
-            let corner = [
-                found.rows.start as u32 + own[0] * tile[0],
-                (found.column * across + own[1]) * tile[1],
-            ];
-            work(
-                found.group,
-                Subtile { split: 0, corner: corner.map(|at| at as i32), end: found.rows.end },
-            );
+        let whole = [down * tile[0], across * tile[1]];
+        while let Some(mut found) = args.layer.find(gpu, &mut cursor, number, whole) {
+            (0..2).for_each(|ab| found.place.corner[ab] += (own[ab] * tile[ab]) as i32);
+            work(found);
             number += args.clusters;
         }
     }
@@ -141,9 +138,9 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
             true => Multicast { log2: 1, own: gpu.block()[0] % 2, mask: 3 },
             false => Multicast::ALONE,
         };
-        Self::each_tile(gpu, args, |group, Subtile { corner, .. }| {
+        Self::each_tile(gpu, args, |WorkTile { group, place: Subtile { corner, .. }, k_range }| {
             let (row, group) = if ab == 0 { (corner[0], 0) } else { (corner[1], group) };
-            for k in I32::of(args.layer.k.into()).steps_of(Self::K_TILE) {
+            for k in k_range.step_by(Self::K_TILE) {
                 let stage = pipeline.acquire(gpu);
                 gpu.wave_barrier();
                 stage.expect_bytes(gpu, k_tile.size());
@@ -151,7 +148,7 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
                     gpu,
                     (k_tile, offset),
                     (&args.maps[ab as usize], None),
-                    [row, k.0, group, 0, 0],
+                    [row, k, group, 0, 0],
                     multicast,
                 );
             }
@@ -161,16 +158,17 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
 
     #[inline]
     fn consume(gpu: impl Gpu, args: &Args<T>, mut pipeline: Pipeline, warpgroup: u32) {
-        let (layer, k_range) = (&args.layer, I32::ZERO..I32::of(args.layer.k.into()));
+        let layer = &args.layer;
         let map = args
             .has_output_map
             .then_some(StoreMap { map: &args.maps[2], unfolding: &args.unfolding });
         let mut store = EpilogueStore::new(gpu, layer.finisher(), map, pipeline.layout.epilogue);
         let (row, warp) = (64 * warpgroup, gpu.shuffle(gpu.thread() / 32, 0) as i32);
-        Self::each_tile(gpu, args, |group, tile| {
+        Self::each_tile(gpu, args, |WorkTile { group, place: tile, k_range }| {
+            let k_range = Wrapping(k_range.start)..Wrapping(k_range.end);
             if tile.corner[0] + row as i32 >= tile.end {
                 // It has no rows, and leaves the tensor cores to the other.
-                for _ in k_range.end.steps_of(Self::K_TILE) {
+                for _ in (k_range.end - k_range.start).steps_of(Self::K_TILE) {
                     let stage = pipeline.wait_full(gpu);
                     gpu.wave_barrier();
                     pipeline.release(gpu, stage);
@@ -180,6 +178,10 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
             let corner = [tile.corner[0] + warp * SUBTILE_ROWS as i32, tile.corner[1]];
             let lane = (gpu.thread() % 32) as i32;
             let own = Subtile { corner: [corner[0] + lane / 4, corner[1] + lane % 4 * 2], ..tile };
+            let scales = Scales { gpu, layer, group, corner: own.corner, width: C::TILING.tile[1] };
+            if const { size_of::<W>() == 1 } {
+                scales.prefetch(k_range.start.0 / SCALE_BLOCK as i32);
+            }
             let mut registers = C::Registers::<f32>::zeros();
             if k_range.is_empty() {
                 // Only the epilogue is left.
@@ -203,21 +205,27 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
                 );
                 warpgroup::drain(gpu, &pipeline, last, registers.as_mut());
             } else {
-                Self::multiply_fp8(
-                    gpu,
-                    layer,
-                    &mut pipeline,
-                    (row, group, own),
-                    registers.as_mut(),
-                );
+                let both_have_rows = C::TILING.tile[0] > 64 && tile.corner[0] + 64 < tile.end;
+                let (acc, own) = (registers.as_mut(), (row, both_have_rows));
+                Self::multiply_fp8(gpu, &mut pipeline, &k_range, own, &scales, acc);
             }
 
             let acc = registers.as_mut();
-            if const { size_of::<W>() == 1 } && !layer.is_integer {
-                Self::scale_rows(gpu, layer, (group, own), acc);
+            if const { matches!(Self::FORMAT, Format::I8) } && !layer.is_integer {
+                let [of_rows, [of_all, _]] = scales.factors(0);
+                let value = |bits: f32| bits.to_bits() as i32 as f32;
+                (0..acc.len()).for_each(|i| acc[i] = value(acc[i]) * of_rows[i / 2 % 2] * of_all);
+            }
+            if const { size_of::<W>() == 1 } {
+                scales.scale_columns(acc);
             }
             if !layer.is_integer && corner[0] + SUBTILE_ROWS as i32 <= tile.end {
-                store.write(gpu, [0; 4], corner.map(|at| I32::of(at.into())), acc);
+                store.write(
+                    gpu,
+                    [0, 0, 0, tile.split.into()],
+                    corner.map(|at| I32::of(at.into())),
+                    acc,
+                );
             } else if corner[0] < tile.end {
                 Self::write_from_registers(gpu, layer, own, acc);
             }
@@ -253,79 +261,59 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
     };
 
     /// The tensor cores keep only 14 bits of a sum of fp8 products. So each K tile has a sum of its own, which is added to `acc`
-    /// in f32, times its blocks' scales. The other warpgroup has the tensor cores meanwhile.
+    /// in f32, times all the scales but those of single columns.
+    ///
+    /// Two warpgroups take turns at starting their `wgmma`s. They would otherwise fall into step, and leave the tensor cores idle
+    /// while both add. That does not pay where each turn also loads scales.
     #[inline]
-    fn multiply_fp8(
-        gpu: impl Gpu,
-        layer: &LinearArgs<T, I32>,
+    fn multiply_fp8<G: Gpu>(
+        gpu: G,
         pipeline: &mut Pipeline,
-        (row, group, Subtile { corner, .. }): (u32, i32, Subtile),
+        k_range: &Range<I32>,
+        (row, both_have_rows): (u32, bool),
+        scales: &Scales<'_, G, T>,
         acc: &mut [f32],
     ) {
         let (registers, mut sums) = (Self::WIDTH / 2, [0.0; SCALE_BLOCK / 2]);
         let (sums, count) = (&mut sums[..registers], acc.len() / registers);
-        let scales_of = |block| match layer.scale_kind {
-            ScaleKind::Blocks => {
-                let first = (corner[1] as u32 / SCALE_BLOCK as u32) as i32;
-                let of_rows =
-                    [0, 8].map(|down| layer.scale(gpu, 0, [group, corner[0] + down, block]));
-                [
-                    of_rows,
-                    from_fn(|nth| {
-                        layer.scale(gpu, 1, [group, first + (nth % count) as i32, block])
-                    }),
-                ]
+        let [first, end] =
+            [k_range.start, k_range.end].map(|k| (k.0 as u32).div_ceil(SCALE_BLOCK as u32) as i32);
+        let (mut next, has_blocks) =
+            (scales.factors(first), scales.layer.scale_kind == ScaleKind::Blocks);
+        let take_turns = both_have_rows && (count > 1 || !has_blocks);
+        let meet = |is_wanted: bool| {
+            if take_turns && is_wanted {
+                gpu.named_barrier(1, 2 * WARPGROUP as u32);
             }
-            _ => [[1.0; 2]; 2],
         };
-        let mut next = scales_of(0);
-        for block in 0..(layer.k as u32).div_ceil(SCALE_BLOCK as u32) as i32 {
-            let (scales, stage) = (next, pipeline.wait_full(gpu));
+
+        meet(row > 0);
+        for block in first..end {
+            let stage = pipeline.wait_full(gpu);
+            let mut factors = [[0.0; 2]; 2];
             for nth in 0..count {
+                meet(true);
                 gpu.wgmma_fence();
                 Self::start(gpu, stage.address, [row, (nth * Self::WIDTH) as u32], sums);
                 gpu.wgmma_commit();
+                meet(true);
                 if nth == 0 {
-                    next = scales_of(block + 1);
+                    factors = next[1].map(|of_columns| next[0].map(|of_row| of_row * of_columns));
+                    gpu.pin(factors.as_flattened_mut());
+                    if has_blocks {
+                        next = scales.of_blocks(block + 1);
+                    }
                 }
                 gpu.wgmma_wait(0, sums);
                 if nth + 1 == count {
                     pipeline.release(gpu, stage);
                 }
                 let acc = &mut acc[nth * registers..][..registers];
-                let factors = scales[0].map(|of_row| of_row * scales[1][nth]);
-                (0..registers).for_each(|i| acc[i] = fma(sums[i], factors[i / 2 % 2], acc[i]));
+                (0..registers).for_each(|i| acc[i] = fma(sums[i], factors[nth][i / 2 % 2], acc[i]));
                 gpu.pin(acc);
             }
         }
-    }
-
-    /// Takes the sums of i8 to f32, and multiplies in any scales of rows.
-    #[inline]
-    fn scale_rows(
-        gpu: impl Gpu,
-        layer: &LinearArgs<T, I32>,
-        (group, Subtile { corner, .. }): (i32, Subtile),
-        acc: &mut [f32],
-    ) {
-        if Self::FORMAT == Format::I8 {
-            (0..acc.len()).for_each(|i| acc[i] = acc[i].to_bits() as i32 as f32);
-        }
-        if layer.scale_kind != ScaleKind::Rows {
-            return;
-        }
-        let scale =
-            |ab: usize, past: usize| layer.scale(gpu, ab, [group, corner[ab] + past as i32, 0]);
-        let of_rows = [scale(0, 0), scale(0, 8)];
-        if layer.scales[1].descriptor().strides[1] == I32::ZERO {
-            let of_all = scale(1, 0);
-            return (0..acc.len()).for_each(|i| acc[i] = acc[i] * of_rows[i / 2 % 2] * of_all);
-        }
-        for first in (0..acc.len() / 4).map(|nth| 4 * nth) {
-            let of_columns = [scale(1, 2 * first), scale(1, 2 * first + 1)];
-            (0..4)
-                .for_each(|i| acc[first + i] = acc[first + i] * of_rows[i / 2] * of_columns[i % 2]);
-        }
+        meet(row == 0);
     }
 
     /// For i32, and for a subtile in which its group ends.

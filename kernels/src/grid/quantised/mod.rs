@@ -1,18 +1,23 @@
 //! Linear layers whose weights are quantised or are those of several experts, and conversions to and from such types.
 //!
-//! Both products take their work tiles from `RowGroups`, and share their scales and their epilogue. `linear_tma`
-//! multiplies the weights as they lie, and `linear_mma` turns them into 16 bits in registers.
+//! The products take their work tiles from `RowGroups`, and share their scales and their epilogue. `linear_tma`
+//! multiplies the weights as they lie. `linear_mma` and `linear_blocks` turn them into 16 bits in registers.
 
 mod block_format;
 mod block_layouts;
+mod block_stage;
 mod catalog;
 pub mod dequantise_blocks;
 #[doc(hidden)]
 pub mod linear_args;
+pub mod linear_blocks;
 pub mod linear_mma;
+mod linear_scales;
 mod linear_stage;
 pub mod linear_tma;
 mod linear_wave;
+#[doc(hidden)]
+pub mod operand_rows;
 pub mod quantise_segments;
 #[doc(hidden)]
 pub mod row_groups;

@@ -142,10 +142,10 @@ pub fn rounded<T: Half>(gpu: impl Gpu, pair: [f32; 2]) -> u32 {
     gpu.permute_bytes(pair.map(|x| fma(power_of_two(x), 1.0 / 256.0, x).to_bits()), 0x7632)
 }
 
-impl Quants<4> {
+impl<const W: usize> Quants<W> {
     /// With the zero in the middle of the range of `q`, where the scale and the offset lose the least to rounding.
     #[inline]
-    fn centred(self, bits: u32) -> Self {
+    pub fn centred(self, bits: u32) -> Self {
         let zero = 1 << (bits - 1);
         match self.zero == 0 && bits < 8 {
             true => Self { zero, offset: fma(zero as f32, self.scale, self.offset), ..self },
@@ -153,6 +153,32 @@ impl Quants<4> {
         }
     }
 
+    /// The `nth` two as `T`, on a card that has pairs, with a `scale` and an `offset` that are pairs too. If a `q`
+    /// `may_be_negative`, the zero is 0.
+    #[inline]
+    pub fn pair<T: Half>(
+        &self,
+        gpu: impl Gpu,
+        nth: usize,
+        [scale, offset]: [u32; 2],
+        may_be_negative: bool,
+    ) -> u32 {
+        // Under this high byte, a low one counts in ones: from 1,024 in f16, and from 128 up to 256 in bf16.
+        let is_f16 = T::FORMAT == Format::F16;
+        let (high, minus_one) = if is_f16 { (0x64, 0xbc00_bc00) } else { (0x43, 0xbf80_bf80) };
+        let biased = |quad| gpu.permute_bytes([quad, high], [0x4140, 0x4342][nth % 2]);
+        let (quad, both) = (self.quads[nth / 2], |byte| (high << 8 | byte) * 0x1_0001);
+        let (q, zero) = match may_be_negative {
+            false => (biased(quad), both(self.zero)),
+            true if is_f16 => (biased(quad ^ (0x80 * EACH_BYTE)), both(0x80)),
+            // An i8 is its low seven bits less its top one.
+            true => (biased(quad) & 0xff7f_ff7f, biased(quad) & 0xff80_ff80),
+        };
+        gpu.fma_pairs(T::FORMAT, gpu.fma_pairs(T::FORMAT, zero, minus_one, q), scale, offset)
+    }
+}
+
+impl Quants<4> {
     /// With the zero taken from each `q`.
     #[inline]
     fn signed(self) -> Self {
@@ -161,27 +187,13 @@ impl Quants<4> {
         Self { quads: self.quads.map(less_zero), zero: 0, ..self }
     }
 
-    /// As `T`. If a `q` `may_be_negative`, the zero is 0.
+    /// All of them as `T`, on any card.
     #[inline]
     fn pairs<T: Half>(self, gpu: impl Gpu, may_be_negative: bool) -> Pairs {
         if !has_pairs::<T>(gpu) {
             return from_fn(|i| rounded::<T>(gpu, [self.value(2 * i), self.value(2 * i + 1)]));
         }
-        // Under this high byte, a low one counts in ones: from 1,024 in f16, and from 128 up to 256 in bf16.
-        let is_f16 = T::FORMAT == Format::F16;
-        let (high, minus_one) = if is_f16 { (0x64, 0xbc00_bc00) } else { (0x43, 0xbf80_bf80) };
-        let [scale, offset] = [self.scale, self.offset].map(|x| rounded::<T>(gpu, [x; 2]));
-        from_fn(|i| {
-            let biased =
-                |quad| gpu.permute_bytes([quad, high], if i % 2 == 0 { 0x4140 } else { 0x4342 });
-            let (quad, both) = (self.quads[i / 2], |byte| (high << 8 | byte) * 0x1_0001);
-            let (q, zero) = match may_be_negative {
-                false => (biased(quad), both(self.zero)),
-                true if is_f16 => (biased(quad ^ (0x80 * EACH_BYTE)), both(0x80)),
-                // An i8 is its low seven bits less its top one.
-                true => (biased(quad) & 0xff7f_ff7f, biased(quad) & 0xff80_ff80),
-            };
-            gpu.fma_pairs(T::FORMAT, gpu.fma_pairs(T::FORMAT, zero, minus_one, q), scale, offset)
-        })
+        let factors = [self.scale, self.offset].map(|x| rounded::<T>(gpu, [x; 2]));
+        from_fn(|nth| self.pair::<T>(gpu, nth, factors, may_be_negative))
     }
 }
