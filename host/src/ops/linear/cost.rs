@@ -1,4 +1,5 @@
-//! The time of a linear layer, in microseconds. The rates of the SMs are fitted to an H200, on seed 100 of `bench/products.py`.
+//! The time of a linear layer, in microseconds. The rates of the SMs are fitted to an H200, on seed 100 of `bench/products.py`,
+//! and adjusted on an H100.
 
 use tilekit_kernels::grid::linear_args::ScaleKind;
 use tilekit_kernels::layout::KTile;
@@ -12,6 +13,8 @@ use crate::plan::Card;
 const PRODUCTS: f64 = 3.3e6;
 /// The bytes that an SM gets from L2 in that time.
 const L2_BYTES: f64 = 1e5;
+/// The share of the lesser of loading and multiplying that a deep pipeline does not hide.
+const EXPOSED: f64 = 0.1;
 
 impl LinearProblem {
     /// The groups that have rows, at most.
@@ -37,14 +40,20 @@ impl LinearProblem {
     }
 
     /// With `work` on the SMs beside the reading of `weights` bytes, and then the reduction of any `splits`. The lesser of the
-    /// first two hides behind the greater, but for its ends.
-    fn beside_memory(&self, work: f64, weights: usize, splits: usize, card: &Card) -> f64 {
+    /// first two hides behind the greater, but for the share that is `exposed`.
+    fn beside_memory(
+        &self,
+        (work, exposed): (f64, f64),
+        weights: usize,
+        splits: usize,
+        card: &Card,
+    ) -> f64 {
         let bytes = weights / self.groups.max(1) * self.active_groups()
             + self.x.desc.bytes()
             + self.y.desc.bytes();
         let (reading, partials) = (moving(bytes, card), 4 * splits * self.y.desc.len());
         let reducing = if splits > 1 { 1.15 * LAUNCH + moving(partials, card) } else { 0.0 };
-        LAUNCH + work.max(reading) + 0.1 * work.min(reading) + reducing
+        LAUNCH + work.max(reading) + exposed * work.min(reading) + reducing
     }
 
     /// For `linear_tma` on elements of that `size`, with the `tile` of a block and the shape of a `cluster`.
@@ -65,7 +74,9 @@ impl LinearProblem {
             (k * size).div_ceil(KTile::ROW_BYTES * splits) as f64 * step + 0.3 + area / 1.5e4;
         let clusters = (card.multiprocessors / (cluster[0] * cluster[1])).max(1);
         let tiles = self.on_an_sm([tile[0] * cluster[0], tile[1] * cluster[1]], splits, clusters);
-        self.beside_memory(tiles * each, self.groups * n * k * size, splits, card)
+        // The widest tile leaves room for only four stages.
+        let exposed = if tile[1] == 256 { 2.0 * EXPOSED } else { EXPOSED };
+        self.beside_memory((tiles * each, exposed), self.groups * n * k * size, splits, card)
     }
 
     /// For `linear_mma`. `is_general` says that the instance takes any format.
@@ -83,7 +94,7 @@ impl LinearProblem {
         let step = blocks * (rows * depth) as f64 * picoseconds / 1e6
             + 0.5 * (blocks / tiling.resident as f64).ceil();
         let work = self.size[2].div_ceil(depth * splits) as f64 * step + 0.5;
-        self.beside_memory(work, self.w.desc.bytes(), splits, card)
+        self.beside_memory((work, EXPOSED), self.w.desc.bytes(), splits, card)
     }
 
     /// For `linear_blocks`, with tiles of that many `tokens`.
@@ -91,11 +102,11 @@ impl LinearProblem {
         use linear_blocks::{DEPTH, ROWS};
         let [m, _, k] = self.size;
         // Converting a stage's weights takes about a microsecond, beside their products.
-        let step = ((tokens * ROWS * DEPTH) as f64 / PRODUCTS).hypot(1.05);
+        let step = ((tokens * ROWS * DEPTH) as f64 / PRODUCTS).hypot(0.95);
         let writing = 0.3 + 0.015 * tokens.min(m.div_ceil(self.active_groups())) as f64;
         let each = k.div_ceil(DEPTH * splits) as f64 * step + writing;
         let tiles = self.on_an_sm([tokens, ROWS], splits, card.multiprocessors);
-        self.beside_memory(tiles * each, self.w.desc.bytes(), splits, card)
+        self.beside_memory((tiles * each + 1.2, EXPOSED), self.w.desc.bytes(), splits, card)
     }
 
     /// For dequantising all the weights, and then multiplying in 16 bits.
@@ -107,6 +118,6 @@ impl LinearProblem {
             self.row_tiles(64) * 64.0 * (n * k) as f64 / rate / card.multiprocessors as f64;
         LAUNCH
             + moving(self.w.desc.bytes().saturating_add(halves), card)
-            + self.beside_memory(multiplying, halves, 1, card)
+            + self.beside_memory((multiplying, EXPOSED), halves, 1, card)
     }
 }
