@@ -23,6 +23,7 @@ pub struct TensorDesc {
 
 impl TensorDesc {
     /// Row-major and fully aligned, as a new tensor is. The rank is at most 8.
+    #[inline]
     pub fn new(dtype: DType, shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = shape.as_ref();
         let rank_error = |_| Error::Rank { rank: shape.len(), limit: MAX_RANK };
@@ -40,6 +41,7 @@ impl TensorDesc {
     }
 
     /// With these strides, in elements. They may be negative, and 0 broadcasts an input.
+    #[inline]
     pub fn with_strides(mut self, strides: impl AsRef<[isize]>) -> Result<Self> {
         let strides = strides.as_ref();
         if strides.len() != self.shape.len() {
@@ -58,6 +60,7 @@ impl TensorDesc {
 
     /// With a first element whose address is only known to be a multiple of `bytes`.
     #[must_use]
+    #[inline]
     pub fn with_alignment(self, bytes: usize) -> Self {
         let alignment = 1 << (bytes | SECTOR_BYTES).trailing_zeros();
         Self { alignment: alignment.max(self.dtype.bytes()), ..self }

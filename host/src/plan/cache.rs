@@ -1,9 +1,10 @@
 //! The one-call form of any operation, and its cache of plans.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::sync::{Arc, PoisonError, RwLock};
+
+use foldhash::HashMap;
 
 use super::choice::arrange;
 use super::{Operation, Plan};

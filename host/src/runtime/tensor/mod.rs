@@ -51,6 +51,7 @@ impl Tensor {
     }
 
     /// Any view of the same buffer. `offset` counts elements from the buffer's start.
+    #[inline]
     pub fn strided(
         &self,
         shape: impl AsRef<[usize]>,
@@ -122,6 +123,7 @@ impl Tensor {
         self.view(desc, i128::from(self.offset) + distance)
     }
 
+    #[inline]
     fn view(&self, desc: TensorDesc, offset: i128) -> Result<Self> {
         let (span, size) = (desc.span(), self.dtype().bytes());
         let offset = if desc.is_empty() { 0 } else { offset };
