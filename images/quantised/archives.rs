@@ -35,6 +35,8 @@
     ("sm_80", "quantise_segments.sm_80", include_bytes!("sm_80/quantise_segments.sm_80.tar.xz")),
     ("sm_90a", "dequantise_blocks", include_bytes!("sm_90a/dequantise_blocks.tar.xz")),
     ("sm_90a", "dequantise_blocks.sm_90a", include_bytes!("sm_90a/dequantise_blocks.sm_90a.tar.xz")),
+    ("sm_90a", "linear_blocks", include_bytes!("sm_90a/linear_blocks.tar.xz")),
+    ("sm_90a", "linear_blocks.sm_90a", include_bytes!("sm_90a/linear_blocks.sm_90a.tar.xz")),
     ("sm_90a", "linear_mma", include_bytes!("sm_90a/linear_mma.tar.xz")),
     ("sm_90a", "linear_mma.sm_90a", include_bytes!("sm_90a/linear_mma.sm_90a.tar.xz")),
     ("sm_90a", "linear_tma", include_bytes!("sm_90a/linear_tma.tar.xz")),
