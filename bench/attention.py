@@ -1,4 +1,4 @@
-"""Prints a case file of seeded random prefills with odd lengths, and the heads of real models."""
+"""Prints a case file of seeded random prefills or decoding steps, with the heads of real models."""
 
 import argparse
 import math
@@ -24,7 +24,7 @@ HEADS = [
 ]
 
 
-def case(rng: random.Random) -> str:
+def prefill(rng: random.Random) -> str:
     heads, kv_heads, size, is_causal = rng.choice(HEADS)
     queries, keys = (int(2 ** rng.uniform(7.5, 13.5)) | 1 for _ in "qk")
     keys = keys if not is_causal and rng.random() < 0.25 else queries
@@ -33,14 +33,24 @@ def case(rng: random.Random) -> str:
     return f"{line}{' --causal' * is_causal} --dtype {rng.choice(['bf16', 'f16'])}"
 
 
+def decoding(rng: random.Random) -> str:
+    """One query for each sequence, and at most 2^18 keys in the batch."""
+    heads, kv_heads, size, _ = rng.choice([model for model in HEADS if model[3]])
+    keys = int(2 ** rng.uniform(8, 15))
+    batch = int(2 ** rng.uniform(0, min(7, 18 - math.log2(keys))))
+    line = f"attention --size {batch}x{heads}x1x{keys}x{size} --kv-heads {kv_heads}"
+    return f"{line} --dtype {rng.choice(['bf16', 'f16'])}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--decoding", action="store_true")
     args = parser.parse_args()
     rng = random.Random(args.seed)
     for _ in range(args.count):
-        print(case(rng))
+        print(decoding(rng) if args.decoding else prefill(rng))
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ pub struct Speed {
     latency: f64,
     /// The blocks that an SM runs together.
     resident: usize,
+    /// How much of the memory's bandwidth its loads in flight can use.
+    bandwidth: f64,
 }
 
 impl Speed {
@@ -53,6 +55,7 @@ impl Speed {
             per_work_tile,
             latency: 0.0,
             resident: 1,
+            bandwidth: 0.85,
         }
     }
 
@@ -73,6 +76,7 @@ impl Speed {
             per_work_tile: 2.5,
             latency: 0.55 + 1.1e-5 * (rows * keys * tiling.head) as f64,
             resident: fitting.min(2),
+            bandwidth: 1.0,
         }
     }
 
@@ -88,6 +92,7 @@ impl Speed {
             per_work_tile: 3.0,
             latency: 0.0,
             resident: 1,
+            bandwidth: 1.0,
         }
     }
 }
@@ -167,7 +172,7 @@ impl AttentionProblem {
                 + splits.div_ceil(TOGETHER) as f64 * LATENCY;
             LAUNCH
                 + speed.startup
-                + busiest.max(kv_bytes / (MEMORY_RATE * sms))
+                + busiest.max(kv_bytes / (speed.bandwidth * MEMORY_RATE * sms))
                 + if splits > 1 { join } else { 0.0 }
         };
         // Those that fill each SM a few times, and a few that only even out the last round.

@@ -69,13 +69,13 @@ impl Sequences {
         (mut batch, mut tile): (i32, i32),
         (rows, heads): (usize, i32),
     ) -> (Sequence, i32) {
-        if self.query_offsets.is_given() | self.key_offsets.is_given() | self.lengths.is_given() {
-            gpu.await_earlier_launches();
-        }
         // The shuffle tells the compiler that the wave agrees.
         let uniform = |index: i32| gpu.shuffle(index as u32, 0) as i32;
         let (mut queries, mut keys) = (0..self.queries, 0..self.keys);
+        // Each table is awaited as late as can be, and decoding, which has no offsets, takes no jump.
         if self.query_offsets.is_given() {
+            cold_path();
+            gpu.await_earlier_launches();
             // Packed sequences number their tiles together. One spare tile for each makes that a formula.
             let first_tile = |batch| {
                 let offset =
@@ -92,9 +92,12 @@ impl Sequences {
             tile -= first_tile(batch);
         }
         if self.key_offsets.is_given() {
+            cold_path();
+            gpu.await_earlier_launches();
             keys = self.between(gpu, &self.key_offsets, batch, self.keys);
         }
         if self.lengths.is_given() {
+            gpu.await_earlier_launches();
             let length =
                 self.checked(gpu, self.lengths.read(gpu, batch, 0), keys.end - keys.start + 1);
             keys.end = keys.start + length.unwrap_or(0);
