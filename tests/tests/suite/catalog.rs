@@ -92,6 +92,14 @@ fn layers(instance: &Instance, ragged: bool) -> Vec<Layer> {
     let layers = match (if is_direct { "conv_direct" } else { instance.kernel() }, ragged) {
         ("conv_1d", false) => vec![Layer::new(Window::new([8]), &[2, 4, 71], 4, 4)],
         ("conv_1d", true) => vec![Layer::new(same(11).pad_end([2]), &[3, 5, 37], 10, 5)],
+        ("conv_grouped", false) => {
+            let layer = |stride| Layer::new(same(3).stride([stride]), &[2, 32, 8, 8], 32, 2);
+            vec![layer(1), layer(2)]
+        }
+        ("conv_grouped", true) => {
+            let layer = |stride| Layer::new(same(3).stride([stride]), &[3, 20, 9, 5], 20, 5);
+            vec![layer(1), layer(2)]
+        }
         ("conv_direct", false) => vec![
             Layer::new(same(3), &[2, 8, 8, 8], 32, 8),
             Layer::new(same(3), &[2, 8, 8, 8], 8, 8),

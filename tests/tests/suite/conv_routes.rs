@@ -2,14 +2,15 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
+use tilekit::half::f16;
 use tilekit::{
-    Arch, Conv, ConvPass, DType, Device, Precision, Selector, Stream, TensorDesc, Window,
+    Arch, Conv, ConvPass, DType, Device, Epilogue, Precision, Selector, Stream, TensorDesc, Window,
 };
 
 use crate::support::command::explain;
 use crate::support::layers::Layer;
 use crate::support::products::Product;
-use crate::support::{device, for_all_on, on_gpu, stream, streams_with_hopper};
+use crate::support::{device, download, for_all_on, on_gpu, stream, streams_with_hopper, upload};
 
 const PASSES: [ConvPass; 3] = [ConvPass::Forward, ConvPass::Data, ConvPass::Weights];
 
@@ -165,6 +166,41 @@ fn depthwise_rows_of_any_alignment_are_exact() {
         };
         with_epilogue(layer.product(dtype)).run(stream, &on(instance, layer.op())).unwrap();
     });
+}
+
+#[test]
+fn narrow_groups_on_the_tensor_cores_are_exact() {
+    let window = (prop::array::uniform2(1..4usize), 1..3usize, 0..3usize);
+    let all = (window, select(&[4, 8, 16]), 1..7usize, select(&PASSES[..2]));
+    for_all_on(vec![hopper()], 24, all, |stream, ((filter, stride, pad), width, groups, pass)| {
+        // Each phase of a gradient has a stride of 1, and needs a tap.
+        let filter = filter.map(|taps| taps.max(stride));
+        let (window, channels) = (Window::new(filter).stride([stride]).pad([pad]), width * groups);
+        let layer = Layer::new(window, &[2, channels, 11, 7], channels, groups);
+        let (layer, ratio) = (layer.channels_last().pass(pass), [stride, 1][pass as usize]);
+        let instance = ["conv_grouped_bf16", "conv_grouped_bf16_r2_s2"][ratio - 1];
+        let op = on(instance, layer.op()).ample_workspace();
+        with_epilogue(layer.product(DType::Bf16)).run(stream, &op).unwrap();
+    });
+}
+
+/// Four groups share each MMA, in which the weights between them are 0.
+#[test]
+fn an_infinite_pixel_stays_in_its_group() {
+    let (stream, mut pixels) = (hopper(), vec![f16::ONE; 9 * 16]);
+    pixels[5] = f16::INFINITY;
+    let channels_last = |shape: &[usize], values: &[f16]| {
+        upload(&stream, shape, values).permute([0, 3, 1, 2]).unwrap()
+    };
+    let image = channels_last(&[1, 3, 3, 16], &pixels);
+    let weights = channels_last(&[16, 2, 2, 4], &[f16::ONE; 256]);
+    let mut output = channels_last(&[1, 2, 2, 16], &[f16::ZERO; 64]);
+    let op = on("conv_grouped_f16", Conv::new(Window::new([2, 2])).groups(4));
+    op.run(&stream, &image, &weights, &mut output, &Epilogue::new()).unwrap();
+    for (nth, value) in download::<f16>(&stream, &output).into_iter().enumerate() {
+        let meets_it = (4..8).contains(&(nth / 4)) && nth % 4 == 0;
+        assert_eq!(value.to_f32(), if meets_it { f32::INFINITY } else { 16.0 }, "{nth}");
+    }
 }
 
 #[test]

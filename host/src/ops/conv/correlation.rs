@@ -6,7 +6,7 @@
 
 use std::array::from_fn;
 
-use tilekit_kernels::layout::Strided;
+use tilekit_kernels::layout::{Slide, Strided};
 
 use crate::base::DType;
 use crate::ops::axes::{self, merge, vectorises, volume};
@@ -14,7 +14,8 @@ use crate::ops::cost::tiles;
 use crate::ops::epilogue::Placement;
 use crate::ops::gemm::product::BatchedMatrix;
 use crate::ops::gemm::size::GemmSize;
-use crate::plan::Index;
+use crate::plan::search::require;
+use crate::plan::{Index, Refusal};
 
 /// The numbers of its tensors. The bias and the residual follow.
 pub const IMAGE: usize = 0;
@@ -139,6 +140,24 @@ impl Correlation {
             strides: [stride, 0, 0, 0, 0],
             moves: [0; 3],
         })
+    }
+
+    /// The window along each spatial axis.
+    pub fn slides<I: Index>(&self) -> [Slide<I>; 3] {
+        from_fn(|i| {
+            let [stride, dilation] = [self.rows, self.k_axes].map(|it| I::of(it[1 + i].moves[i]));
+            Slide { stride, dilation, pad: I::of(self.pads[i]) }
+        })
+    }
+
+    /// The pixels from one input of a stencil to the next, along y (0) or x (1). The stencil has that
+    /// many outputs and taps there, and is built for a stride of `ratio` times the dilation.
+    pub fn unit(&self, axis: usize, [outputs, taps]: [usize; 2], ratio: usize) -> Result<i64, Refusal> {
+        let (rows, k) = (self.rows[2 + axis], self.k_axes[2 + axis]);
+        let (stride, dilation, ratio) = (rows.moves[1 + axis], k.moves[1 + axis], ratio as i64);
+        let unit = if taps > 1 && k.length > 1 { dilation } else { (stride / ratio).max(1) };
+        let fits = outputs == 1 || rows.length == 1 || stride == ratio * unit;
+        require(fits, "it is built for another ratio of stride to dilation").map(|()| unit)
     }
 
     /// The last coordinate that is read along each spatial axis.

@@ -1,11 +1,9 @@
 //! The direct kernel: its schedules, and its launches. The constants are fitted to an H100 on the cases
 //! in `bench/cases`.
 
-use std::array::from_fn;
-
 use tilekit_kernels::grid::Tiles;
 use tilekit_kernels::grid::conv_direct::{self, Args, Tiling};
-use tilekit_kernels::layout::{Divisor, Radix, Slide};
+use tilekit_kernels::layout::{Divisor, Radix};
 use tilekit_kernels::view::View;
 
 use super::correlation::{Axis, Correlation, FILTER, IMAGE, OUTPUT, stretches, strided};
@@ -55,7 +53,8 @@ impl<const RAGGED: bool> ConvKernel for conv_direct::Instance<(), (), RAGGED> {
             !all.is_wide() || tiling.sharers > 1 || tiling.spreads == 1,
             "it writes only its own type",
         )?;
-        let units = [unit(all, tiling, 0)?, unit(all, tiling, 1)?];
+        let unit = |axis| all.unit(axis, [tiling.tile[axis], tiling.taps[axis]], tiling.stride);
+        let units = [unit(0)?, unit(1)?];
         require(
             has_vectors(all, tiling, units[1]),
             "its vectors need elements that are contiguous and aligned, in whole vectors",
@@ -107,11 +106,6 @@ impl<const RAGGED: bool> ConvKernel for conv_direct::Instance<(), (), RAGGED> {
                 strided([channels, y, x, groups], tensor)
             });
             let [image, filter] = [IMAGE, FILTER].map(|tensor| all.placement(tensor));
-            let slide = |i: usize| {
-                let [stride, dilation] =
-                    [all.rows, all.k_axes].map(|axes| I::of(axes[1 + i].moves[i]));
-                Slide { stride, dilation, pad: I::of(all.pads[i]) }
-            };
             let args = Args::<(), I> {
                 blocks,
                 tiles: Radix::new(tiles),
@@ -120,7 +114,7 @@ impl<const RAGGED: bool> ConvKernel for conv_direct::Instance<(), (), RAGGED> {
                 taken: I::of(volume(&steps)),
                 leap: I::of(direct.splits * tiling.sharers as i64),
                 ahead: I::of(ahead(n, image.element_bytes)),
-                slides: from_fn(slide),
+                slides: all.slides(),
                 units: direct.units.map(I::of),
                 spreads: all.spreads.map(Divisor::new),
                 image: View::new(image.start, strided([n, c, d, h, w, groups], IMAGE)),
@@ -224,17 +218,6 @@ fn ahead(images: Axis, element_bytes: usize) -> i64 {
     const BYTES_IN_FLIGHT: i64 = 2 << 20;
     let each = (images.strides[IMAGE].abs() * element_bytes as i64).max(1);
     (BYTES_IN_FLIGHT / each).min(images.length / 4)
-}
-
-/// The pixels from one input of the stencil to the next, along y (0) or x (1).
-fn unit(all: &Correlation, tiling: &Tiling, axis: usize) -> Result<i64, Refusal> {
-    let (outputs, taps) = (all.rows[2 + axis], all.k_axes[2 + axis]);
-    let (stride, dilation, built) =
-        (outputs.moves[1 + axis], taps.moves[1 + axis], tiling.stride as i64);
-    let unit =
-        if tiling.taps[axis] > 1 && taps.length > 1 { dilation } else { (stride / built).max(1) };
-    let fits = tiling.tile[axis] == 1 || outputs.length == 1 || stride == built * unit;
-    require(fits, "it is built for another ratio of stride to dilation").map(|()| unit)
 }
 
 fn has_vectors(all: &Correlation, tiling: &Tiling, unit: i64) -> bool {

@@ -4,6 +4,7 @@ mod as_gemm;
 mod correlation;
 mod cost;
 mod direct;
+mod grouped;
 mod implicit;
 mod kernels;
 mod layer;

@@ -5,7 +5,7 @@ use tilekit_kernels::grid::conv::implicit::Windows;
 use tilekit_kernels::grid::gemm::persistent::Overlap;
 use tilekit_kernels::grid::gemm::tiled;
 use tilekit_kernels::grid::{
-    conv_1d, conv_async, conv_direct, conv_gather, conv_narrow, conv_ragged, conv_split,
+    conv_1d, conv_async, conv_direct, conv_gather, conv_grouped, conv_narrow, conv_ragged, conv_split,
     conv_vector, gemm_sum,
 };
 use tilekit_kernels::instance::Template;
@@ -94,6 +94,7 @@ impl ConvProblem {
             }
         }
         search.kernel::<conv_vector::Instance>(&KERNELS);
+        search.kernel::<conv_grouped::Instance>(&KERNELS);
         search.kernel::<conv_narrow::Instance>(&KERNELS);
         search.kernel::<buffered::Instance>(&KERNELS);
         search.kernel::<conv_split::Instance>(&KERNELS);

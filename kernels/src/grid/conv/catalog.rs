@@ -39,6 +39,10 @@ crate::catalog! {
     conv_narrow::<bf16> { tile: [256, 32] }
     conv_narrow::<bf16> { tile: [16, 256] }
     conv_narrow::<bf16> { tile: [32, 256] }
+    conv_grouped::<f16> {}
+    conv_grouped::<f16> { rows: 2, stride: 2 }
+    conv_grouped::<bf16> {}
+    conv_grouped::<bf16> { rows: 2, stride: 2 }
     conv_mma::<f32, tf32> { tile: [128, 64, 16], waves: [2, 2], resident: 2 }
     conv_fma::<f32> { tile: [128, 64, 8], waves: [2, 2], resident: 2 }
     conv_fma::<f64> { tile: [64, 32, 8], waves: [2, 2], resident: 2 }

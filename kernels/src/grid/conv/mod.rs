@@ -11,6 +11,7 @@ pub mod conv_buffered_rdna4;
 pub mod conv_direct;
 pub mod conv_fma;
 pub mod conv_gather;
+pub mod conv_grouped;
 pub mod conv_mfma;
 pub mod conv_mma;
 pub mod conv_narrow;
