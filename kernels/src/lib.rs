@@ -23,7 +23,7 @@
 //! tiling passed by value costs nothing and an array indexed by loop counters stays in registers.
 //!
 //! What these pages show stays compatible between releases. What they hide does not: the hardware's
-//! instructions, the main loops of GEMM, and most shipped kernels' arguments.
+//! instructions, the main loops of GEMM, most shipped kernels' arguments, and the kernels that have no page.
 
 #![no_std]
 // An array's by-value iterator keeps its counter in memory, where it stops a loop from unrolling.

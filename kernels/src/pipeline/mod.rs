@@ -14,4 +14,4 @@ pub use epilogue_store::{EPILOGUE_BYTES, EpilogueStore, SUBTILE_ROWS};
 pub use stages::{Multicast, Pipeline, PipelineLayout, Stage};
 pub use store_map::StoreMap;
 pub use unfolding::Unfolding;
-pub use warp_specialised::{Fill, WarpSpecialised};
+pub use warp_specialised::{Fill, MOST_BYTES, WarpSpecialised};

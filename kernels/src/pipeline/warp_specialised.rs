@@ -4,7 +4,7 @@ use super::{EPILOGUE_BYTES, Pipeline, PipelineLayout};
 use crate::arch::{Gpu, WARPGROUP};
 
 /// For stages and epilogue buffers: Hopper's 227 KB for a block, less 1 KB for the mbarriers.
-const MOST_BYTES: usize = 226 << 10;
+pub const MOST_BYTES: usize = 226 << 10;
 
 /// How the producers' threads fill a stage.
 #[derive(Clone, Copy)]

@@ -14,6 +14,17 @@ use crate::mma::{self, MmaInput, is_native};
 use crate::thread::Registers;
 use crate::view::Destination;
 
+/// Runs `body` with a `wgmma`'s N as a const generic, which stable Rust cannot compute from a tiling.
+macro_rules! with_width {
+    ($width:expr => $name:ident in [$($n:literal),*], $body:block) => {$(
+        if const { $n == $width } {
+            const $name: usize = $n;
+            $body
+        }
+    )*};
+}
+pub(crate) use with_width;
+
 /// The bf16 terms of an f32 that is split. Each has a K tile of its own.
 const TERMS: usize = 3;
 /// The elements that a thread splits together.
@@ -123,14 +134,9 @@ fn wgmma<M: MmaInput, R, const A_K_MAJOR: bool, const B_K_MAJOR: bool>(
     acc: &mut [f32],
     accumulates: bool,
 ) {
-    macro_rules! widths {
-        ($($n:literal)*) => {$(
-            if const { size_of::<R>() == size_of::<[f32; $n / 2]>() } {
-                mma::wgmma::<M, $n, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates);
-            }
-        )*};
-    }
-    widths!(64 96 128 160 192 224 256);
+    with_width!(size_of::<R>() / 2 => N in [64, 96, 128, 160, 192, 224, 256], {
+        mma::wgmma::<M, N, A_K_MAJOR, B_K_MAJOR>(gpu, k_tiles, row, acc, accumulates);
+    });
 }
 
 /// The K tiles of each operand in a stage, where elements `T` are multiplied as `M`.

@@ -14,7 +14,7 @@ use super::query_tile::{QueryTile, Specialisation};
 use crate::arch::{Arch, Gpu, TensorMap};
 use crate::instance::{Extents, Kernel, Math, Template, Tiled, tiling};
 use crate::layout::KTile;
-use crate::pipeline::{Multicast, Pipeline, PipelineLayout, WarpSpecialised};
+use crate::pipeline::{MOST_BYTES, Multicast, Pipeline, PipelineLayout, WarpSpecialised};
 use crate::tile::{Block, Fixed, Half, Runs, Tile};
 
 tiling! {
@@ -31,9 +31,6 @@ tiling! {
     }
     extents(keys.next_power_of_two(), head.next_power_of_two());
 }
-
-/// Hopper's 227 KB for a block, less 1 KB for the mbarriers.
-const MOST_BYTES: usize = 226 << 10;
 
 impl Tiling {
     const fn consumers(&self) -> usize {

@@ -7,11 +7,15 @@
 mod async_product;
 #[doc(hidden)]
 pub mod attention_args;
+#[doc(hidden)]
 pub mod attention_fma;
+#[doc(hidden)]
 pub mod attention_join;
+#[doc(hidden)]
 pub mod attention_mma;
 mod attention_scores;
 mod attention_store;
+#[doc(hidden)]
 pub mod attention_tma;
 mod catalog;
 mod kv_ring;

@@ -211,11 +211,7 @@ impl<T: Half, I: Index, C: Tiled<Tiling, Index = I>> Instance<T, C> {
 
     /// One vector of outputs, without the tensor cores.
     #[inline]
-    fn by_terms(
-        gpu: impl Gpu,
-        args: &Args<T, I>,
-        at @ [n, .., channel]: [I; 5],
-    ) -> [f32; VECTOR] {
+    fn by_terms(gpu: impl Gpu, args: &Args<T, I>, at @ [n, .., channel]: [I; 5]) -> [f32; VECTOR] {
         let ([d, h, w], [_, height, width, inputs]) =
             (Self::origin(args, at), args.filter.descriptor().lengths);
         let (group, mut sums) = (Self::group_of(args, channel), [0.0; VECTOR]);

@@ -4,13 +4,19 @@
 
 mod catalog;
 mod formulas;
+#[doc(hidden)]
 pub mod map_values;
 #[doc(hidden)]
 pub mod pixel_source;
+#[doc(hidden)]
 pub mod pool_windows;
+#[doc(hidden)]
 pub mod random_philox;
+#[doc(hidden)]
 pub mod resample_bilinear;
+#[doc(hidden)]
 pub mod resample_pixels;
+#[doc(hidden)]
 pub mod rope_pairs;
 #[doc(hidden)]
 pub mod thread_tile;

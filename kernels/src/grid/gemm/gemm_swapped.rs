@@ -19,6 +19,7 @@ use crate::pipeline::{Pipeline, Stage, WarpSpecialised, warpgroup};
 use crate::thread::Registers;
 
 /// A tile's rows are a multiple of this.
+#[doc(hidden)]
 pub const ROW_STEP: usize = 16;
 
 tiling! {

@@ -18,6 +18,7 @@ use crate::thread::Registers;
 use crate::view::{Destination, Shared, Source, View};
 
 /// The rows of A in a block's tile, and in a warp's.
+#[doc(hidden)]
 pub const ROWS: usize = 128;
 const WARP_ROWS: usize = 64;
 
@@ -53,6 +54,7 @@ impl Tiling {
 }
 
 /// A type that the elements can be multiplied as.
+#[doc(hidden)]
 pub trait Input: 'static {
     #[doc(hidden)]
     type Atom: Atom;

@@ -10,6 +10,7 @@ use crate::arch::Gpu;
 use crate::element::{Element, Float, cast};
 use crate::epilogue::{EpilogueArgs, Finisher, Linear, OUTPUT, RESIDUAL};
 use crate::layout::{Descriptor, Divisor, I32, Index, Strided};
+use crate::pipeline::shift;
 use crate::view::{Awaited, Destination, Output, Source, View};
 
 /// The columns of a block that has one scale, and the rows of the weights' blocks.
@@ -101,6 +102,25 @@ impl<T: Float<Sum = f32>, I: Index> LinearArgs<T, I> {
         match finisher.is_wide(OUTPUT) {
             true => (0..acc.len()).for_each(|i| wide.write(gpu, at(i), &[acc[i]])),
             false => (0..acc.len()).for_each(|i| narrow.write(gpu, at(i), &[cast(acc[i])])),
+        }
+    }
+
+    /// The same for a `wgmma`'s accumulator, whose first `length` columns run along `axis` of the output. They are shifted
+    /// through one copy of the code, 32 at a time.
+    #[inline]
+    pub(super) fn write_accumulator(
+        &self,
+        gpu: impl Gpu,
+        mut place: Subtile,
+        (axis, length): (usize, i32),
+        at: impl Fn(usize) -> [usize; 2],
+        acc: &mut [f32],
+    ) {
+        const REGISTERS: usize = 16;
+        for _ in I32::of(length.into()).steps_of(2 * REGISTERS) {
+            self.write_each(gpu, place, &at, &mut acc[..REGISTERS]);
+            shift(acc, REGISTERS);
+            place.corner[axis] += 2 * REGISTERS as i32;
         }
     }
 

@@ -15,15 +15,15 @@ use super::operand_rows::RowsOf;
 use super::row_groups::Cursor;
 use crate::arch::{Arch, Gpu, TensorMap, WARPGROUP, Words};
 use crate::instance::{Kernel, Math, Template, Tiled, tiling};
-use crate::layout::{I32, Index, KTile};
+use crate::layout::{I32, KTile};
 use crate::mma::wave::Half;
 use crate::pipeline::{
-    Multicast, Pipeline, PipelineLayout, Stage, WarpSpecialised, shift, warpgroup,
+    MOST_BYTES, Multicast, Pipeline, PipelineLayout, Stage, WarpSpecialised, warpgroup,
 };
 use crate::thread::Registers;
 
 /// The shared memory of the activations' stages at most, and that of all the stages.
-const STAGE_BYTES: [usize; 2] = [128 << 10, 226 << 10];
+const STAGE_BYTES: [usize; 2] = [128 << 10, MOST_BYTES];
 /// Those of the activations and of the weights. With more, the first one only comes later.
 const MOST_STAGES: [usize; 2] = [12, 3];
 
@@ -204,36 +204,22 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
         for step in 0..KTile::STEPS {
             let b = gpu.place_descriptor(Self::K_TILE.descriptor(address, 0, step));
             let operands = (a[step].map(f32::to_bits), b);
-            macro_rules! widths {
-                ($($n:literal)*) => {$(
-                    if const { $n == C::TILING.tokens } {
-                        // SAFETY: the stage is full, and the caller waits before it releases it or reads `acc`.
-                        unsafe { gpu.wgmma_from_registers::<$n, true>(T::FORMAT, operands, acc) }
-                    }
-                )*};
-            }
-            widths!(32 64 128 256);
+            warpgroup::with_width!(C::TILING.tokens => N in [32, 64, 128, 256], {
+                // SAFETY: the stage is full, and the caller waits before it releases it or reads `acc`.
+                unsafe { gpu.wgmma_from_registers::<N, true>(T::FORMAT, operands, acc) }
+            });
         }
         gpu.wgmma_commit();
     }
 
-    /// The accumulator is the output's transpose. A thread has two columns of it, and writes them 32 rows at a time.
+    /// The accumulator is the output's transpose. A thread has two columns of it.
     #[inline]
     fn write(gpu: impl Gpu, layer: &LinearArgs<T, I32>, mut own: Subtile, acc: &mut [f32]) {
-        const CHUNK: usize = 16;
         let (warp, lane) = (gpu.thread() as i32 / 32, gpu.thread() as i32 % 32);
-        let tokens = I32::of((own.end - own.corner[0]).into());
+        let tokens = own.end - own.corner[0];
         own.corner = [own.corner[0] + lane % 4 * 2, own.corner[1] + warp * 16 + lane / 4];
-        for _ in tokens.steps_of(2 * CHUNK) {
-            layer.write_each(
-                gpu,
-                own,
-                |nth| [nth / 4 * 8 + nth % 2, nth / 2 % 2 * 8],
-                &mut acc[..CHUNK],
-            );
-            shift(acc, CHUNK);
-            own.corner[0] += 2 * CHUNK as i32;
-        }
+        let at = |nth: usize| [nth / 4 * 8 + nth % 2, nth / 2 % 2 * 8];
+        layer.write_accumulator(gpu, own, (0, tokens), at, acc);
     }
 }
 

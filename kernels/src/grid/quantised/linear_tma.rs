@@ -17,7 +17,7 @@ use crate::math::fma;
 use crate::mma::MmaInput;
 use crate::mma::wave::Half;
 use crate::pipeline::{
-    EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS, StoreMap, Unfolding, WarpSpecialised, shift,
+    EpilogueStore, Multicast, Pipeline, SUBTILE_ROWS, StoreMap, Unfolding, WarpSpecialised,
     warpgroup,
 };
 use crate::thread::Registers;
@@ -242,15 +242,10 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
         for step in 0..KTile::STEPS {
             let at = starts.map(|start| gpu.place_descriptor(k_tile.descriptor(start, 0, step)));
             let accumulates = step > 0 || Self::FORMAT == Format::I8;
-            macro_rules! widths {
-                ($($n:literal)*) => {$(
-                    if const { $n == Self::WIDTH } {
-                        // SAFETY: the stage is full, and the caller waits before it releases it or reads `acc`.
-                        unsafe { gpu.wgmma_of_bytes::<$n>(Self::FORMAT, at, acc, accumulates) }
-                    }
-                )*};
-            }
-            widths!(64 128 256);
+            warpgroup::with_width!(Self::WIDTH => N in [64, 128, 256], {
+                // SAFETY: the stage is full, and the caller waits before it releases it or reads `acc`.
+                unsafe { gpu.wgmma_of_bytes::<N>(Self::FORMAT, at, acc, accumulates) }
+            });
         }
     }
 
@@ -321,10 +316,9 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
     fn write_from_registers(
         gpu: impl Gpu,
         layer: &LinearArgs<T, I32>,
-        mut own: Subtile,
+        own: Subtile,
         acc: &mut [f32],
     ) {
-        const CHUNK: usize = 16;
         let at = |nth: usize| [nth / 2 % 2 * 8, nth / 4 * 8 + nth % 2];
         if Self::FORMAT == Format::I8 && layer.is_integer && layer.epilogue.has_vectors {
             let output = layer.view::<f32>(OUTPUT, own);
@@ -335,10 +329,6 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
         }
         let columns =
             layer.finisher().lengths()[1].0 - own.corner[1] + (gpu.thread() % 4 * 2) as i32;
-        for _ in I32::of(columns.min(2 * acc.len() as i32).into()).steps_of(2 * CHUNK) {
-            layer.write_each(gpu, own, at, &mut acc[..CHUNK]);
-            shift(acc, CHUNK);
-            own.corner[1] += 2 * CHUNK as i32;
-        }
+        layer.write_accumulator(gpu, own, (1, columns.min(2 * acc.len() as i32)), at, acc);
     }
 }

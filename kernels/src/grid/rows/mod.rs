@@ -6,8 +6,11 @@
 mod catalog;
 #[doc(hidden)]
 pub mod chunks;
+#[doc(hidden)]
 pub mod norm_rows;
+#[doc(hidden)]
 pub mod reduce_rows;
+#[doc(hidden)]
 pub mod softmax_rows;
 
 pub use catalog::Catalog;
