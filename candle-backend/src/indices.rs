@@ -25,7 +25,7 @@ impl View<'_> {
         axis: usize,
     ) -> Result<Storage> {
         compute(Types::Numbers, [self, updates], (None, self.shape()), |stream, [x, updates], y| {
-            Scatter::new(axis as isize).padded(true).adding(true).run(
+            Scatter::new(axis as isize).padded(true).accumulate(true).run(
                 stream,
                 x,
                 &indices.tensor,
@@ -46,7 +46,7 @@ impl View<'_> {
         if adds && self.dtype() == DType::F8E4M3 {
             return self.index_add(indices, updates, axis)?.whole().copy_to(self);
         }
-        let scatter = Scatter::new(axis as isize).padded(true).adding(adds);
+        let scatter = Scatter::new(axis as isize).padded(true).accumulate(adds);
         scatter.run(
             self.device.stream(),
             &self.tensor,

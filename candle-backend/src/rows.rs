@@ -23,7 +23,7 @@ impl View<'_> {
         compute(
             Types::Numbers,
             [self],
-            (to, &reduce.result_shape(self.shape())?),
+            (to, &reduce.output_shape(self.shape())?),
             |stream, [x], y| reduce.run(stream, x, y),
         )
     }

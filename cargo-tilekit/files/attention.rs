@@ -65,8 +65,8 @@ impl CustomOp3 for Attend {
 impl Attend {
     /// With the arguments of `sdpa`, for which a soft cap of 1 is none.
     pub fn sdpa(scale: f32, softcap: f32, is_causal: bool, mask: Option<Tensor>) -> Self {
-        let options = Attention::new().scale(scale).causal(is_causal);
-        let options = if softcap == 1.0 { options } else { options.softcap(softcap) };
+        let options = Attention::new().scale(scale.into()).causal(is_causal);
+        let options = if softcap == 1.0 { options } else { options.softcap(softcap.into()) };
         let role: Role = |all, mask| all.mask(mask);
         Self {
             options,

@@ -37,10 +37,10 @@ impl FlashAttn {
     /// A soft cap of 0 is none.
     fn with(&self, mut more: Vec<(Role, Tensor)>) -> Attend {
         let options = Attention::new()
-            .scale(self.softmax_scale)
+            .scale(self.softmax_scale.into())
             .window(self.window_size_left, self.window_size_right);
         let options =
-            self.softcap.filter(|&cap| cap != 0.0).into_iter().fold(options, Attention::softcap);
+            self.softcap.filter(|&cap| cap != 0.0).map(f64::from).into_iter().fold(options, Attention::softcap);
         if let Some(slopes) = &self.alibi_slopes {
             more.push((|all, slopes| all.slopes(slopes), slopes.clone()));
         }

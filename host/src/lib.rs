@@ -30,6 +30,10 @@ mod runtime;
 mod transfer;
 mod tune;
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 pub use base::{Element, Error, ErrorKind, Result, TensorDesc};
 pub use ops::*;
 pub use plan::tuning::Tuning;
@@ -40,5 +44,7 @@ pub use runtime::{
 pub use tilekit_kernels::arch::Arch;
 pub use tilekit_kernels::element::{DType, Rounding};
 pub use transfer::PinnedBuffer;
-pub use tune::{Contest, Trial, bench};
+#[doc(hidden)]
+pub use tune::bench;
+pub use tune::{Contest, Trial};
 pub use {half, ndarray, tilekit_kernels as kernels};

@@ -1,5 +1,6 @@
 //! Choosing instances by measurement.
 
+#[doc(hidden)]
 pub mod bench;
 mod contest;
 

@@ -2,6 +2,8 @@
 //! project lacks: all of AMD's, and NVIDIA's with old drivers or no memory pool.
 #![cfg(target_os = "linux")]
 
+#[path = "../suite/support/calls.rs"]
+mod calls;
 #[path = "../suite/support/command.rs"]
 #[expect(dead_code, reason = "the suite uses the rest")]
 mod command;

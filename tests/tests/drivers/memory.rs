@@ -59,6 +59,11 @@ fn the_cache_is_given_back_when_an_allocation_fails() {
 }
 
 #[test]
+fn every_operation_survives_a_full_device() {
+    everywhere("", |device| crate::calls::survive_a_full_device(&device).unwrap());
+}
+
+#[test]
 fn nothing_on_another_stream_spoils_a_capture() {
     // The double aborts at a call that would.
     let all = everywhere("capturing", |device| {

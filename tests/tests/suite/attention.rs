@@ -369,7 +369,7 @@ fn bad_problems_are_refused_and_leave_the_output() -> Result<()> {
         run(Attention::new(), &zeros(&[1; 4]).broadcast([1, 1, 1 << 31, 4])?, none),
         "at most 1000000000",
     );
-    refused(run(Attention::new().scale(f32::NAN), &k, none), "finite");
+    refused(run(Attention::new().scale(f64::NAN), &k, none), "finite");
     refused(run(Attention::new().softcap(0.0), &k, none), "positive");
     let (floats, table) = (zeros(&[1]), upload(&stream, &[1, 1], &[0i32]));
     refused(run(Attention::new(), &k, none.mask(&q)), "mask");

@@ -25,7 +25,7 @@ fn a_bad_index_reads_zero_writes_nothing_and_is_reported_once() -> Result<()> {
         let mut y = upload(stream, &[2], &[1f32, 2.0]);
         for (adds, name, expected) in [(false, "scatter", 2.0), (true, "scatter-add", 22.0)] {
             let mut changed = stream.empty::<f32>([3])?;
-            Scatter::new(0).adding(adds).run(stream, &x, &indices, &y, &mut changed)?;
+            Scatter::new(0).accumulate(adds).run(stream, &x, &indices, &y, &mut changed)?;
             assert_reported(stream, name, bad);
             assert_eq!(download::<f32>(stream, &changed), [10.0, expected, 30.0]);
         }
@@ -82,7 +82,7 @@ fn repeated_indices_add_in_f32_or_put_the_last() -> Result<()> {
         updates[4999] = f16::from_f32(5.0);
         let (updates, mut y) = (upload(&stream, &[5000], &updates), stream.empty::<f16>([2])?);
         for (adds, expected) in [(true, 7052.0), (false, 5.0)] {
-            Scatter::new(0).adding(adds).run(&stream, &x, &indices, &updates, &mut y)?;
+            Scatter::new(0).accumulate(adds).run(&stream, &x, &indices, &updates, &mut y)?;
             assert_eq!(download::<f16>(&stream, &y), [2048.0, expected].map(f16::from_f32));
         }
     }

@@ -73,11 +73,11 @@ fn each_padding_has_its_pixels() -> Result<()> {
         (Padding::Replicate, [1, 1, 1, 1, 2, 3, 4, 4]),
         (Padding::Circular, [2, 3, 4, 1, 2, 3, 4, 1]),
     ] {
-        Pad::new(padding, [3]).end([1]).run(&stream, &x, &mut y)?;
+        Pad::new(padding, [3]).pad_end([1]).run(&stream, &x, &mut y)?;
         assert_eq!(download::<u8>(&stream, &y), expected);
     }
     refused(
-        Pad::new(Padding::Reflect, [4]).end([0]).run(&stream, &x, &mut y),
+        Pad::new(Padding::Reflect, [4]).pad_end([0]).run(&stream, &x, &mut y),
         "a reflection is shorter",
     );
     refused(Pad::new(Padding::Zero, [usize::MAX]).run(&stream, &x, &mut y), "output");

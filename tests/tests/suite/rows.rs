@@ -37,7 +37,7 @@ fn with_each_instance(kernel: &str, dtype: DType, test: impl Fn(&Stream, Tiling)
 }
 
 fn reduced(stream: &Stream, x: &Tensor, operation: &Reduce, dtype: DType) -> Result<Tensor> {
-    let mut y = stream.empty_of(dtype, operation.result_shape(x.shape())?)?;
+    let mut y = stream.empty_of(dtype, operation.output_shape(x.shape())?)?;
     operation.run(stream, x, &mut y).map(|()| y)
 }
 

@@ -29,10 +29,10 @@ pub struct AttentionArgs {
     window: Option<u64>,
     /// What the products are multiplied by [default: 1/sqrt(D)]
     #[arg(long, value_name = "S", allow_negative_numbers = true)]
-    scale: Option<f32>,
+    scale: Option<f64>,
     /// Take each scaled product s to C tanh(s/C)
     #[arg(long, value_name = "C", allow_negative_numbers = true)]
-    softcap: Option<f32>,
+    softcap: Option<f64>,
     /// Add a random mask of this shape, which broadcasts to BxHxQxK
     #[arg(long, value_name = "SHAPE", value_parser = list)]
     mask: Option<List>,

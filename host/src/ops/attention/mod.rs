@@ -65,16 +65,16 @@ impl Attention {
         Self { window: [before.into(), after.into()], ..self }
     }
 
-    /// What the products are multiplied by. It is finite.
+    /// What the products are multiplied by. It is rounded to f32, and must be finite.
     #[must_use]
-    pub fn scale(self, scale: f32) -> Self {
-        Self { scale_bits: Some(scale.to_bits()), ..self }
+    pub fn scale(self, scale: f64) -> Self {
+        Self { scale_bits: Some((scale as f32).to_bits()), ..self }
     }
 
     /// Takes each scaled product `s` to `cap * tanh(s / cap)`, before ALiBi and the mask are added. It is positive.
     #[must_use]
-    pub fn softcap(self, cap: f32) -> Self {
-        Self { softcap_bits: Some(cap.to_bits()), ..self }
+    pub fn softcap(self, cap: f64) -> Self {
+        Self { softcap_bits: Some((cap as f32).to_bits()), ..self }
     }
 
     /// Limits the choice of instance.

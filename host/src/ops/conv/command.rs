@@ -69,7 +69,9 @@ impl Commands for Command {
             0 | 1 if draw.instance.tiling().get("groups").is_some() => {
                 (many, [1, draw.rng.pick(&[1, 1, 1, 2])])
             }
-            _ if draw.instance.kernel() == "conv_grouped" => (many, [draw.rng.pick(&[4, 8, 16]); 2]),
+            _ if draw.instance.kernel() == "conv_grouped" => {
+                (many, [draw.rng.pick(&[4, 8, 16]); 2])
+            }
             0 => (2 + draw.rng.below(3), [draw.length(0.2), draw.length(0.3)]),
             _ => (1, [draw.length(0.3), draw.length(0.45)]),
         };

@@ -152,7 +152,12 @@ impl Correlation {
 
     /// The pixels from one input of a stencil to the next, along y (0) or x (1). The stencil has that
     /// many outputs and taps there, and is built for a stride of `ratio` times the dilation.
-    pub fn unit(&self, axis: usize, [outputs, taps]: [usize; 2], ratio: usize) -> Result<i64, Refusal> {
+    pub fn unit(
+        &self,
+        axis: usize,
+        [outputs, taps]: [usize; 2],
+        ratio: usize,
+    ) -> Result<i64, Refusal> {
         let (rows, k) = (self.rows[2 + axis], self.k_axes[2 + axis]);
         let (stride, dilation, ratio) = (rows.moves[1 + axis], k.moves[1 + axis], ratio as i64);
         let unit = if taps > 1 && k.length > 1 { dilation } else { (stride / ratio).max(1) };

@@ -44,7 +44,8 @@ fn channels(all: &Correlation) -> Result<[Axis; 2], Refusal> {
     )?;
     const UNALIGNED: Refusal = "its vectors need channels that are contiguous and aligned";
     let [inputs] = coalesced(&[*groups, *c], &[IMAGE]).ok_or(UNALIGNED)?;
-    let [outputs] = coalesced(&[*groups, *channels], &[FILTER, OUTPUT, OUTPUT + 1, OUTPUT + 2]).ok_or(UNALIGNED)?;
+    let [outputs] = coalesced(&[*groups, *channels], &[FILTER, OUTPUT, OUTPUT + 1, OUTPUT + 2])
+        .ok_or(UNALIGNED)?;
     let has_vectors = all.vectorises(IMAGE, &[inputs], all.pixel_axes().iter().chain(rows), VECTOR)
         && all.vectorises(FILTER, &[*c], [&outputs, down, across], VECTOR)
         && all.vectorises(OUTPUT, &[outputs], rows, VECTOR);

@@ -5,8 +5,8 @@ use tilekit_kernels::grid::conv::implicit::Windows;
 use tilekit_kernels::grid::gemm::persistent::Overlap;
 use tilekit_kernels::grid::gemm::tiled;
 use tilekit_kernels::grid::{
-    conv_1d, conv_async, conv_direct, conv_gather, conv_grouped, conv_narrow, conv_ragged, conv_split,
-    conv_vector, gemm_sum,
+    conv_1d, conv_async, conv_direct, conv_gather, conv_grouped, conv_narrow, conv_ragged,
+    conv_split, conv_vector, gemm_sum,
 };
 use tilekit_kernels::instance::Template;
 

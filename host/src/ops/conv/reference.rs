@@ -34,6 +34,7 @@ pub fn conv(
 /// Which elements of a pass's inputs meet in each element of its result, to check single elements
 /// of large results.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct ConvTerms {
     roles: [Role; 3],
     /// By role.

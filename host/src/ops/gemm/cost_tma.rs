@@ -183,7 +183,7 @@ impl TmaCost {
         add(L2, 0.0564, mean * (a + b));
         add(L2, 3.11, mean * (a * self.unaligned[0] + b * self.unaligned[1]));
         add(L2, 2.09, mean * (a + b) * (1.0 - in_cluster));
-        // Blocks with a ragged tile of B run at another pace than those that share their A.
+        // Blocks with a ragged tile of B run at another speed than those that share their A.
         add(L2, 0.712, mean * (a + b) * when(size.rows[1] % tile[1] as i64 > 0));
         // Over a long K the blocks of later waves drift apart, and share less.
         add(L2, 0.488, mean * (a + b) * when(waves > 1.0) * (k_tiles / 256.0).min(1.0));

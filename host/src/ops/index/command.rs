@@ -170,7 +170,7 @@ impl Task for Scattering {
     type Operation = Scatter;
 
     fn operation(&self, tiling: Tiling) -> Scatter {
-        Scatter::new(self.along.flag).adding(self.adds).tiling(tiling)
+        Scatter::new(self.along.flag).accumulate(self.adds).tiling(tiling)
     }
 }
 

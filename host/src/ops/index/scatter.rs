@@ -31,7 +31,7 @@ use crate::runtime::{Instance, Stream, Tensor, Tiling};
 /// let stream = Device::auto()?.stream()?;
 /// let (indices, updates) = (stream.upload(&array![2i64, 0, 2])?, stream.upload(&array![1f32, 2.0, 4.0])?);
 /// let mut y = stream.zeros::<f32>([3])?;
-/// Scatter::new(0).adding(true).run(&stream, &y.clone(), &indices, &updates, &mut y)?;
+/// Scatter::new(0).accumulate(true).run(&stream, &y.clone(), &indices, &updates, &mut y)?;
 /// assert_eq!(stream.download::<f32>(&y)?, array![2.0, 0.0, 5.0].into_dyn());
 /// # Ok::<(), tilekit::Error>(())
 /// ```
@@ -49,10 +49,10 @@ impl Scatter {
         Self { axis, adds: false, is_padded: false, tiling: Tiling::new() }
     }
 
-    /// Whether it adds. The type is then f16, bf16, f32, f64 or an integer, which wraps.
+    /// Whether to add the updates, and not put them. The type is then f16, bf16, f32, f64 or an integer, which wraps.
     #[must_use]
-    pub fn adding(self, adds: bool) -> Self {
-        Self { adds, ..self }
+    pub fn accumulate(self, accumulate: bool) -> Self {
+        Self { adds: accumulate, ..self }
     }
 
     /// Whether the largest value of the indices' type is padding, which writes nothing and is no error.

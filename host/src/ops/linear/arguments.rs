@@ -2,21 +2,18 @@
 
 use tilekit_kernels::arch::WIDEST_ACCESS;
 use tilekit_kernels::epilogue::EpilogueArgs;
-use tilekit_kernels::grid::index_list::Report;
 use tilekit_kernels::grid::linear_args::{LinearArgs, ScaleKind};
 use tilekit_kernels::grid::operand_rows::RowsOf;
 use tilekit_kernels::grid::row_groups::RowGroups;
-use tilekit_kernels::layout::{Divisor, Strided};
-use tilekit_kernels::view::View;
+use tilekit_kernels::layout::Strided;
 
 use super::*;
 use crate::base::TensorDesc;
 use crate::ops::epilogue::{FIRST_ADDEND, Placement, RESULT, Targets};
-use crate::ops::quantised::{Located, Repacking};
-use crate::ops::tables::{byte_strides, index_table};
+use crate::ops::quantised::Located;
+use crate::ops::tables::byte_strides;
 use crate::plan::fields::{dense, structures};
-use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
-use crate::plan::{Binding, Context, Index, Launch, Refusal};
+use crate::plan::{Binding, Index};
 
 dense!([] ScaleKind);
 structures! {
@@ -28,7 +25,7 @@ structures! {
 /// An epilogue, and the operands of its views.
 pub type Finish<I> = (EpilogueArgs<(), Strided<I, 2>>, Targets);
 
-fn strided<I: Index, const R: usize>(desc: &TensorDesc) -> Strided<I, R> {
+pub fn strided<I: Index, const R: usize>(desc: &TensorDesc) -> Strided<I, R> {
     let lengths = std::array::from_fn(|axis| desc.shape()[axis] as i64);
     Strided::new(
         lengths,
@@ -63,59 +60,6 @@ impl LinearProblem {
             .map(|which| self.addends[which].as_ref().map(|it| view(it, FIRST_ADDEND + which)));
         let has_vectors = self.addends.iter().flatten().chain([&self.y]).all(Located::has_vectors);
         epilogue::arguments(self.half, view(&self.y, RESULT), addends, has_vectors)
-    }
-
-    /// With no addresses, for that many `splits` of work tiles. It gives the most that there may be too, and one more, so that
-    /// every size is checked.
-    pub(super) fn arguments<I: Index>(
-        &self,
-        epilogue: EpilogueArgs<(), Strided<I, 2>>,
-        [height, width, depth]: [usize; 3],
-        splits: usize,
-    ) -> Result<(LinearArgs<(), I>, usize), Refusal> {
-        let [m, n, k] = self.size;
-        let columns = n.div_ceil(width) * splits;
-        let count = match self.sizes {
-            Some(_) => (m / height + self.groups).min(m).saturating_mul(columns).saturating_add(1),
-            None => m.div_ceil(height).saturating_mul(columns),
-        };
-        require(count.max(columns) <= INDEX_32_LIMIT as usize, TOO_MANY_BLOCKS)?;
-        let scales = |ab: usize| {
-            self.scales.as_ref().map_or(Strided::new([0; 3], [0; 3]), |both| strided(&both[ab]))
-        };
-        let args = LinearArgs {
-            groups: RowGroups {
-                sizes: index_table(self.sizes.as_ref().map(|sizes| &sizes.desc), 1),
-                count: self.groups as u32,
-                rows: m as u32,
-                columns: Divisor::new(columns as i64),
-                report: Report::default(),
-            },
-            columns: Divisor::new(n.div_ceil(width) as i64),
-            k: k as i32,
-            split_length: (k.div_ceil(depth * splits) * depth) as i32,
-            scales: [0, 1].map(|ab| View::new(0, scales(ab))),
-            scale_kind: self.scale_kind,
-            is_integer: self.y.desc.dtype() == DType::I32,
-            epilogue,
-        };
-        Ok((args, count))
-    }
-
-    /// The launch that multiplies, after the copies that it needs. With no groups at all, nothing is written.
-    pub(super) fn launches(
-        &self,
-        repacking: &Repacking,
-        own: Launch<EpilogueScalars>,
-        context: &Context,
-    ) -> Result<Vec<Launch<EpilogueScalars>>, Refusal> {
-        let own = own.narrow(true).workspace(repacking.bytes);
-        let own = if self.sizes.is_some() { own.reporting(Linear::NAME) } else { own };
-        Ok(repacking
-            .launches(context)?
-            .into_iter()
-            .chain((self.groups > 0).then_some(own))
-            .collect())
     }
 }
 

@@ -1,13 +1,19 @@
 //! Split-K for a linear layer. The partial sums go in the workspace, and GEMM's kernel adds them up.
 
+use tilekit_kernels::grid::index_list::Report;
 use tilekit_kernels::grid::linear_args::LinearArgs;
-use tilekit_kernels::layout::Strided;
+use tilekit_kernels::grid::row_groups::RowGroups;
+use tilekit_kernels::layout::{Divisor, Strided};
+use tilekit_kernels::view::View;
 
+use super::arguments::strided;
 use super::*;
 use crate::ops::epilogue::{Placement, Targets};
 use crate::ops::gemm::size::GemmSize;
 use crate::ops::gemm::split_k::Reduction;
 use crate::ops::quantised::Repacking;
+use crate::ops::tables::index_table;
+use crate::plan::search::{INDEX_32_LIMIT, TOO_MANY_BLOCKS, require};
 use crate::plan::{Candidate, Context, Index, Launch, Refusal};
 
 /// The most splits that a plan tries.
@@ -63,8 +69,34 @@ impl<'a> SplitK<'a> {
             true => problem.finish(),
             false => epilogue::arguments(problem.half, each(), [None; 2], n % 4 == 0),
         };
-        let (layer, tiles) = problem.arguments(epilogue, self.tile, self.splits)?;
-        Ok((layer, tiles, targets))
+        let ([m, n, k], [height, width, depth], splits) = (problem.size, self.tile, self.splits);
+        let columns = n.div_ceil(width) * splits;
+        // With groups there is one more, so that every size is checked.
+        let count = match problem.sizes {
+            Some(_) => (m / height + problem.groups).min(m).saturating_mul(columns).saturating_add(1),
+            None => m.div_ceil(height).saturating_mul(columns),
+        };
+        require(count.max(columns) <= INDEX_32_LIMIT as usize, TOO_MANY_BLOCKS)?;
+        let scales = |ab: usize| {
+            problem.scales.as_ref().map_or(Strided::new([0; 3], [0; 3]), |both| strided(&both[ab]))
+        };
+        let args = LinearArgs {
+            groups: RowGroups {
+                sizes: index_table(problem.sizes.as_ref().map(|sizes| &sizes.desc), 1),
+                count: problem.groups as u32,
+                rows: m as u32,
+                columns: Divisor::new(columns as i64),
+                report: Report::default(),
+            },
+            columns: Divisor::new(n.div_ceil(width) as i64),
+            k: k as i32,
+            split_length: (k.div_ceil(depth * splits) * depth) as i32,
+            scales: [0, 1].map(|ab| View::new(0, scales(ab))),
+            scale_kind: problem.scale_kind,
+            is_integer: problem.y.desc.dtype() == DType::I32,
+            epilogue,
+        };
+        Ok((args, count, targets))
     }
 
     /// The `product`'s launch, between the copies and the reduction.
@@ -74,7 +106,11 @@ impl<'a> SplitK<'a> {
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         let (problem, [m, n, k]) = (self.problem, self.problem.size.map(|length| length as i64));
-        let mut launches = problem.launches(&self.repacking, product, context)?;
+        let product = product.narrow(true).workspace(self.repacking.bytes);
+        let product = if problem.sizes.is_some() { product.reporting(Linear::NAME) } else { product };
+        let mut launches = self.repacking.launches(context)?;
+        // With no groups at all, nothing is written.
+        launches.extend((problem.groups > 0).then_some(product));
         if !self.is_whole() {
             let all = Strided::new([self.splits as i64, m, n], [m * n, n, 1]);
             let partials = self.partials().view([0; 4], all);

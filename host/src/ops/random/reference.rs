@@ -6,6 +6,7 @@ use super::{Kind, Random, RandomScalars};
 use crate::base::DType;
 
 /// The four words that Philox4x32-10 gives for a counter of four, the lowest first, under a key of two.
+#[doc(hidden)]
 pub fn philox(mut words: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     for _ in 0..10 {
         let (low, high) = words[0].carrying_mul(0xd251_1f53, 0);

@@ -51,7 +51,7 @@ impl Commands for Command {
         });
         let rows = Rows::new(x.shape(), |nth| axes.iter().any(|&axis| counted(axis, rank) == nth));
         let operation = Reduce::new(reduction, axes);
-        let y = TensorDesc::new(to, operation.result_shape(x.shape())?)?;
+        let y = TensorDesc::new(to, operation.output_shape(x.shape())?)?;
         given.unary(Reducing { operation, reduction, rows, result: y.clone() }, x, y)
     }
 

@@ -90,8 +90,9 @@ impl Reduce {
         Self { tiling, ..self }
     }
 
-    /// The shape of the result for an input of `shape`, with length 1 on the reduced axes.
-    pub fn result_shape(&self, shape: &[usize]) -> Result<Vec<usize>> {
+    /// The shape of the output for an input of `shape`, with length 1 on the reduced axes.
+    pub fn output_shape(&self, shape: impl AsRef<[usize]>) -> Result<Vec<usize>> {
+        let shape = shape.as_ref();
         let is_reduced = problem::reduced_axes(&self.axes, shape)?;
         Ok(shape
             .iter()
@@ -141,7 +142,7 @@ impl Stream {
         x: &Tensor,
         y: &mut Tensor,
         reduction: Reduction,
-        axes: &[isize],
+        axes: impl AsRef<[isize]>,
     ) -> Result<()> {
         Reduce::new(reduction, axes).run(self, x, y)
     }

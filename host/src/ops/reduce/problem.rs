@@ -45,7 +45,7 @@ impl ReduceProblem {
     pub(super) fn new(operation: &Reduce, [x, y]: [&TensorDesc; 2]) -> Result<Self> {
         let (reduction, dtype) = (operation.reduction, x.dtype());
         let (is_reduced, shape) =
-            (reduced_axes(&operation.axes, x.shape())?, operation.result_shape(x.shape())?);
+            (reduced_axes(&operation.axes, x.shape())?, operation.output_shape(x.shape())?);
         let kept = shape.iter().zip(is_reduced).filter(|axis| !axis.1).map(|axis| axis.0);
         if !kept.eq(y.shape()) {
             Error::check_shape("output", &shape, y.shape())?;

@@ -7,7 +7,7 @@ use crate::base::Result;
 
 /// The `reduction` of `x` over `axes`, which stay with length 1. A maximum of nothing is NaN.
 pub fn reduce(x: ArrayViewD<'_, f64>, reduction: Reduction, axes: &[isize]) -> Result<ArrayD<f64>> {
-    let shape = Reduce::new(reduction, axes).result_shape(x.shape())?;
+    let shape = Reduce::new(reduction, axes).output_shape(x.shape())?;
     Ok(ArrayD::from_shape_fn(&*shape, |index| {
         let row =
             x.slice_each_axis(|axis| match (shape[axis.axis.0], index.slice()[axis.axis.0]) {

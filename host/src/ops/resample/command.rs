@@ -82,7 +82,7 @@ impl Commands for Command {
                 given.unary(Resizing { op, method, shape }, image, output)
             }
             Self::Pad { padding, pad, pad_end, .. } => {
-                let op = Pad::new(*padding, pad).end(pad_end.as_ref().unwrap_or(pad));
+                let op = Pad::new(*padding, pad).pad_end(pad_end.as_ref().unwrap_or(pad));
                 let output = given.laid_out(&op.output_shape(image.shape())?)?;
                 given.unary(Padded(op), image, output)
             }

@@ -174,7 +174,7 @@ pub enum Padding {
 /// use tilekit::{Device, Pad, Padding, ndarray::array};
 ///
 /// let stream = Device::auto()?.stream()?;
-/// let (image, pad) = (stream.upload(&array![[[1, 2, 3]]])?, Pad::new(Padding::Reflect, [2]).end([1]));
+/// let (image, pad) = (stream.upload(&array![[[1, 2, 3]]])?, Pad::new(Padding::Reflect, [2]).pad_end([1]));
 /// let mut output = stream.empty::<i32>(pad.output_shape(image.shape())?)?;
 /// pad.run(&stream, &image, &mut output)?;
 /// assert_eq!(stream.download::<i32>(&output)?, array![[[3, 2, 1, 2, 3, 2]]].into_dyn());
@@ -196,7 +196,7 @@ impl Pad {
 
     /// With another pad at the end of each axis.
     #[must_use]
-    pub fn end(mut self, pad: impl AsRef<[usize]>) -> Self {
+    pub fn pad_end(mut self, pad: impl AsRef<[usize]>) -> Self {
         self.pads[1] = pad.as_ref().into();
         self
     }

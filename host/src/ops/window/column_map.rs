@@ -7,6 +7,7 @@ use crate::base::Result;
 
 /// Which entry of a column matrix touches which pixel, to check single elements of large results.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct ColumnMap {
     image: Vec<usize>,
     sweeps: Vec<Sweep>,

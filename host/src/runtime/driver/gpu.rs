@@ -48,7 +48,7 @@ impl Gpu {
         // PTX is a C string.
         let image = [image, &[0]].concat();
         let name = CString::new(instance.name()).expect("names are identifiers");
-        self.allocator.retrying(|| {
+        let loaded = self.allocator.retrying(|| {
             driver!(self.context, |table| {
                 let module = out(|module| table.load_module(module, image.as_ptr()))?;
                 let function = out(|function| table.function(function, module, name.as_ptr()));
@@ -62,7 +62,8 @@ impl Gpu {
                 });
                 function.inspect_err(|_| _ = table.unload_module(module))
             })
-        })
+        });
+        loaded.map_err(out_of_memory(self.name(), image.len()))
     }
 }
 
