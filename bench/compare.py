@@ -15,8 +15,10 @@ ROUNDS = 5
 GIB_OF_F32 = 1 << 28
 
 
-def measure(tilekit: Tilekit, line: str, peer: peers.Peer, compiled: bool) -> dict[str, Any]:
-    """Alternates, because a card's speed drifts. The first round checks tilekit's result."""
+def measure(
+    tilekit: Tilekit, line: str, peer: peers.Peer, compiled: bool = False, check: bool = False
+) -> dict[str, Any]:
+    """Alternates, because a card's speed drifts. The first round may check tilekit's result."""
     timers = {"torch": peers.Timer(peer)}
     for name, function in peer.others.items():
         timers[name] = peers.Timer(dataclasses.replace(peer, function=function))
@@ -24,7 +26,7 @@ def measure(tilekit: Tilekit, line: str, peer: peers.Peer, compiled: bool) -> di
         timers["compiled"] = peers.Timer(peer, compiled=True)
     rounds = []
     for number in range(ROUNDS):
-        ours = tilekit.run(line, check=number == 0)
+        ours = tilekit.run(line, check=check and number == 0)
         times = {name: timer.microseconds() for name, timer in timers.items()}
         rounds.append({"tilekit": ours["time_us"], **times})
     return {
@@ -46,16 +48,17 @@ def main() -> None:
     parser.add_argument("--tilekit", default="target/release/tilekit")
     parser.add_argument("--json", type=Path, required=True)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--no-check", action="store_true", help="if `tilekit run` has checked them")
     args = parser.parse_args()
 
     tilekit = Tilekit(args.tilekit)
-    stream = measure(tilekit, f"copy --shape {GIB_OF_F32}", peers.streaming(GIB_OF_F32), False)
+    stream = measure(tilekit, f"copy --shape {GIB_OF_F32}", peers.streaming(GIB_OF_F32))
     ceiling = stream["bytes"] / min(stream["us"].values())
     card, rows = torch.cuda.get_device_name(), []
     print(f"{card}, torch {torch.__version__}, ceiling {ceiling / 1e3:.0f} GB/s")
     for path in args.files:
         for line in cases(path):
-            row = measure(tilekit, line, peers.build(line), not args.no_compile)
+            row = measure(tilekit, line, peers.build(line), not args.no_compile, not args.no_check)
             rows.append(
                 {"file": path.name, "share": row["bytes"] / row["us"]["tilekit"] / ceiling, **row}
             )

@@ -110,6 +110,18 @@ def depthwise(rng: random.Random) -> Layer:
     return replace(layer, groups=layer.channels)
 
 
+def grouped(rng: random.Random) -> Layer:
+    """ResNeXt-50 and -101, which have 32 groups, and RegNet, whose groups have one width."""
+    side, stride = rng.choice([56, 64, 80]), rng.choice([1, 1, 1, 2])
+    resnext = staged([128, 256, 512, 1024], side, rng)
+    widths, group = rng.choice(
+        [([48, 104, 208, 440], 8), ([64, 128, 288, 672], 16), ([72, 168, 408, 912], 24)]
+    )
+    regnet = staged(widths, side, rng)
+    (c, side), groups = rng.choice([(resnext, 32), (regnet, regnet[0] // group)])
+    return Layer(c, c, (side * stride, side * stride), 3, stride, groups)
+
+
 HALVES = ["--dtype bf16", "--dtype f16"]
 LAST = [f"{half} --layout nhwc" for half in HALVES]
 FAMILIES: dict[str, tuple[Callable[[random.Random], Layer], list[str]]] = {
@@ -120,6 +132,7 @@ FAMILIES: dict[str, tuple[Callable[[random.Random], Layer], list[str]]] = {
     "1-d": (audio, HALVES),
     "3-d": (video, HALVES + LAST),
     "transposed": (transposed, HALVES + LAST),
+    "grouped": (grouped, HALVES + LAST),
     "depthwise": (depthwise, [*HALVES, *LAST, ""]),
     "data": (dense, [f"{flags} --pass data" for flags in HALVES + LAST]),
     "weights": (dense, [f"{flags} --pass weights" for flags in HALVES + LAST]),

@@ -28,7 +28,7 @@ def image(rng: random.Random, elements: float) -> str:
     )
 
 
-def case(rng: random.Random, elements: float) -> str:
+def operation(rng: random.Random, elements: float) -> str:
     lengths, width = shape(rng, elements), rng.choice([384, 768, 1536, 2560, 4096, 7168])
     whole, head = f"--shape {joined(lengths)}", rng.choice([64, 80, 96, 128, 256])
     broadcast = joined([rng.choice([1, length]) for length in lengths])
@@ -47,6 +47,11 @@ def case(rng: random.Random, elements: float) -> str:
     )
 
 
+def case(rng: random.Random) -> str:
+    dtype = rng.choice(list(BYTES))
+    return f"{operation(rng, rng.uniform(112e6, 300e6) / BYTES[dtype])} --dtype {dtype}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=24)
@@ -54,8 +59,7 @@ def main() -> None:
     args = parser.parse_args()
     rng = random.Random(args.seed)
     for _ in range(args.count):
-        dtype = rng.choice(list(BYTES))
-        print(f"{case(rng, rng.uniform(112e6, 300e6) / BYTES[dtype])} --dtype {dtype}")
+        print(case(rng))
 
 
 if __name__ == "__main__":

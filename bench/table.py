@@ -9,6 +9,7 @@ from typing import Any
 
 import chart
 from chart import Row
+from families import FAMILIES
 
 DATA = Path(__file__).with_name("results.tsv")
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -56,49 +57,42 @@ def table(title: str, heading: list[str], rows: list[list[str]]) -> str:
     return f"\n### {title}\n\n{''.join(lines)}"
 
 
-def summary(rows: list[Row], column: str, form: str = "{:.2f}x") -> str:
-    if not rows[0][column]:
-        return ""
-    figures = [float(row[column]) for row in rows]
+def summary(figures: list[float], form: str) -> str:
     return f"{form.format(statistics.geometric_mean(figures))} ({form.format(min(figures))})"
 
 
 def tables(rows: list[Row]) -> str:
-    moves, products = [], []
-    families: dict[tuple[str, str], list[Row]] = {}
-    for row in rows:
-        operation = "" if row["tflops"] else row["case"].split()[0]
-        families.setdefault((row["file"], operation), []).append(row)
-    for (file, operation), own in families.items():
-        if operation:
-            speeds = [summary(own, column) for column in ("over_torch", "over_compiled")]
-            share = summary(own, "share", "{:.0%}")
-            moves.append([f"{operation}, `{file}`", str(len(own)), share, *speeds])
-        else:
-            best = max(float(row["tflops"]) for row in own)
-            products.append([f"`{file}`", str(len(own)), summary(own, "over_torch"), f"{best:.0f}"])
-    losses = [
-        [f"`{row['case']}`", row["us"], f"{row['over_torch']}x"]
-        for row in sorted(rows, key=lambda row: float(row["over_torch"]))
-        if float(row["over_torch"]) < LOSS
+    families, losses = [], []
+    for family in FAMILIES:
+        own = [row for row in rows if row["file"] == family.file]
+        speedups = [chart.speedup(row, family) for row in own]
+        shares = summary([chart.share_of_limit(row) for row in own], "{:.0%}")
+        peer = f"`{family.peer}`" if family.peer.startswith("_") else family.peer
+        families.append([family.title, str(len(own)), peer, summary(speedups, "{:.2f}x"), shares])
+        losses += [(ratio, row) for ratio, row in zip(speedups, own, strict=True) if ratio < LOSS]
+    files = {family.file for family in FAMILIES}
+    common = [
+        [
+            f"`{row['case']}`",
+            row["us"],
+            row["tflops"],
+            f"{chart.share_of_limit(row):.0%}",
+            f"{row['over_torch']}x",
+        ]
+        for row in rows
+        if row["file"] not in files
     ]
-    setups: dict[str, dict[str, None]] = {}
-    for row in rows:
-        setups.setdefault(f"{row['card']} with PyTorch {row['torch']}", {})[row["file"]] = None
-    where = (f"On {setup}: `{'`, `'.join(files)}`.\n" for setup, files in setups.items())
+    losses.sort(key=lambda loss: loss[0])
+    setups = sorted({f"an {row['card']} with PyTorch {row['torch']}" for row in rows})
     return (
-        f"\n{''.join(where)}"
+        f"\nThese are from {' and '.join(setups)}.\n"
+        + table("Families", ["Family", "Cases", "Peer", "Speed-up", "Of the limit"], families)
         + table(
-            "Operations that memory limits",
-            ["Family", "Cases", "Of the ceiling", "Over PyTorch", "Over torch.compile"],
-            moves,
+            f"Their cases under {LOSS}x",
+            ["Case", "µs", "Speed-up"],
+            [[f"`{row['case']}`", row["us"], f"{ratio:.2f}x"] for ratio, row in losses],
         )
-        + table(
-            "GEMM, convolution and attention",
-            ["Family", "Cases", "Over cuBLAS or cuDNN", "Most TFLOP/s"],
-            products,
-        )
-        + table(f"Losses: every case under {LOSS}x", ["Case", "µs", "Speed-up"], losses)
+        + table("Common shapes", ["Case", "µs", "TFLOP/s", "Of the limit", "Speed-up"], common)
     )
 
 
