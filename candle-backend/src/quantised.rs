@@ -82,7 +82,7 @@ impl Weights<'_> {
         };
         let k = lengths[R - 1];
         Error::check_shape("input", &[batch, &[k]].concat(), x.shape())?;
-        Ok((lengths, matrix(x, [batch.iter().product(), k])?, batch))
+        Ok((lengths, x.reshaped(&[batch.iter().product(), k])?, batch))
     }
 
     /// `x` `[..., k]` times the transpose of a matrix.
@@ -124,7 +124,7 @@ impl Weights<'_> {
         let divisor = device.upload(DType::U32, &(*slots_per_row as u32).to_le_bytes())?;
         let sources = order.binary(&divisor.whole(), Elementwise::Div)?;
         let x = x.gather(&sources.whole(), 0)?;
-        let sizes = histogram(&matrix(experts, [slots, 1])?, count)?;
+        let sizes = histogram(&experts.reshaped(&[slots, 1])?, count)?;
         let y = device.produce(x.tensor().dtype(), &[slots, n], |stream, y| {
             let mut grouped = stream.empty_of(y.dtype(), y.shape())?;
             let more = LinearOperands::new().groups(&sizes);
@@ -140,16 +140,10 @@ impl Weights<'_> {
         })?;
         let Some(factors) = factors else { return Ok(y) };
         y.whole().binary(
-            &matrix(factors, [slots, 1])?.converted(y.tensor().dtype())?.whole(),
+            &factors.reshaped(&[slots, 1])?.converted(y.tensor().dtype())?.whole(),
             Elementwise::Mul,
         )
     }
-}
-
-/// With that `shape`, by a copy if its strides need one.
-fn matrix<'a>(view: &View<'a>, shape: [usize; 2]) -> Result<View<'a>> {
-    let copied = |_| view.converted(view.dtype())?.tensor().reshape(shape);
-    Ok(View { device: view.device, tensor: view.tensor.reshape(shape).or_else(copied)? })
 }
 
 /// How often each of `count` values is in a column of `indices`. A scatter that adds would take each value's in turn.

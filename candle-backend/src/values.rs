@@ -59,14 +59,8 @@ impl View<'_> {
         // A product has three batch axes, and more may not merge.
         if batch.len() > 3 {
             let count = batch.iter().product();
-            let flat = |x: &View<'_>, shape: [usize; 3]| {
-                let tensor = x
-                    .tensor
-                    .reshape(shape)
-                    .or_else(|_| x.converted(x.dtype())?.tensor().reshape(shape));
-                tensor.map(|tensor| View { device: self.device, tensor })
-            };
-            return flat(self, [count, m, k])?.matmul(&flat(other, [count, k, n])?, precision);
+            let (a, b) = (self.reshaped(&[count, m, k])?, other.reshaped(&[count, k, n])?);
+            return a.matmul(&b, precision);
         }
         self.device.produce(self.dtype(), &[batch, &[m, n]].concat(), |stream, y| {
             Gemm::new().precision(precision).run(
@@ -77,5 +71,11 @@ impl View<'_> {
                 &Epilogue::new(),
             )
         })
+    }
+
+    /// With that `shape`, by a copy if its strides need one.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        let copied = |_| self.converted(self.dtype())?.tensor().reshape(shape);
+        Ok(View { device: self.device, tensor: self.tensor.reshape(shape).or_else(copied)? })
     }
 }

@@ -39,8 +39,12 @@ impl FlashAttn {
         let options = Attention::new()
             .scale(self.softmax_scale.into())
             .window(self.window_size_left, self.window_size_right);
-        let options =
-            self.softcap.filter(|&cap| cap != 0.0).map(f64::from).into_iter().fold(options, Attention::softcap);
+        let options = self
+            .softcap
+            .filter(|&cap| cap != 0.0)
+            .map(f64::from)
+            .into_iter()
+            .fold(options, Attention::softcap);
         if let Some(slopes) = &self.alibi_slopes {
             more.push((|all, slopes| all.slopes(slopes), slopes.clone()));
         }

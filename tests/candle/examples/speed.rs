@@ -36,18 +36,20 @@ fn main() -> Result<()> {
     device.synchronize()?;
 
     let (mut times, mut size) = (Vec::new(), None);
+    let milliseconds = |start: Instant| start.elapsed().as_secs_f64() * 1e3;
     for _ in 0..=PASSES {
         let start = Instant::now();
         let output = pass()?;
+        let queued = milliseconds(start);
         device.synchronize()?;
-        times.push(start.elapsed().as_secs_f64() * 1e3);
+        times.push((milliseconds(start), queued));
         size.get_or_insert(output.to_dtype(DType::F32)?.abs()?.mean_all()?.to_scalar::<f32>()?);
     }
-    let (first, size) = (times.remove(0), size.context("there was a pass")?);
-    times.sort_by(f64::total_cmp);
+    let (first, size) = (times.remove(0).0, size.context("there was a pass")?);
+    times.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (median, queued) = times[PASSES / 2];
     println!(
-        "{name}: median {:.2} ms, first {first:.0} ms, mean magnitude {size:.4}",
-        times[PASSES / 2]
+        "{name}: median {median:.2} ms, queued in {queued:.2}, first {first:.0} ms, mean magnitude {size:.4}"
     );
     Ok(())
 }

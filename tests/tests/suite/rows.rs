@@ -240,7 +240,7 @@ fn the_references_agree_in_either_layout() {
         for &reduction in Reduction::ALL {
             let dtype = if reduction.name().starts_with("arg") { DType::U32 } else { DType::F64 };
             let mut y = stream.empty_of(dtype, [2, 5]).unwrap();
-            stream.reduce(&tensor, &mut y, reduction, &[-1, 1]).unwrap();
+            stream.reduce(&tensor, &mut y, reduction, [-1, 1]).unwrap();
             let expected = reference::reduce(x.view(), reduction, &[1, 3]).unwrap();
             assert_near(&stream, &y.reshape([2, 1, 5, 1]).unwrap(), expected.view(), 0.0);
         }
@@ -274,7 +274,7 @@ fn bad_problems_are_refused_with_their_cause() {
     refused(reduce(&x, Reduction::ArgMax, &[1], DType::F32), "i64");
     refused(reduce(&integers, Reduction::Mean, &[0], DType::I32), "a mean");
     refused(reduce(&fp8, Reduction::ArgMax, &[0], DType::I64), "f8e4m3");
-    refused(stream.reduce(&x, &mut short.clone(), Reduction::Sum, &[0]), "[1, 6]");
+    refused(stream.reduce(&x, &mut short.clone(), Reduction::Sum, [0]), "[1, 6]");
 }
 
 #[test]

@@ -318,7 +318,7 @@ impl ConvPlan {
     ///
     /// The tensors have the planned types, shapes and strides, and are at least as aligned. The
     /// result and the workspace share no element with the others. The workspace is contiguous, of
-    /// any type, and may hold anything. The epilogue's alpha, beta and ReLU may differ on each run.
+    /// any type, and may hold anything. The epilogue's alpha, beta and activation may differ on each run.
     pub fn run(
         &self,
         stream: &Stream,

@@ -1,6 +1,7 @@
 //! `tilekit gemm` with quantised operands, or with groups.
 
 use clap::{Args, Subcommand};
+use tilekit::kernels::grid::{linear_args::SCALE_BLOCK, linear_blocks};
 use tilekit::{
     BlockFormat, DType, EpilogueScalars, Granularity, Linear, TensorDesc, Tiling, reference,
 };
@@ -39,9 +40,6 @@ pub struct Layer {
     pub splits: Option<u32>,
 }
 
-/// The side of a block that has one scale.
-const BLOCK: usize = 128;
-
 impl Commands for Command {
     const CHECKS: &str = include_str!("check.txt");
     const OPTIONS: &[&str] = &[];
@@ -68,7 +66,7 @@ impl Commands for Command {
         let [m, n, k] = shares.map(|share| draw.length(share));
         let has_whole_stages = draw.instance.kernel() == "linear_blocks";
         let k = k.next_multiple_of(if has_whole_stages {
-            tilekit::kernels::grid::linear_blocks::DEPTH
+            linear_blocks::DEPTH
         } else {
             format.map_or(1, BlockFormat::weights)
         });
@@ -153,7 +151,7 @@ impl LinearArgs {
             Operand { blocks: self.weights, ..operand(stored, &[&groups, &[n, row]], t_b == 0)? };
         let mut inputs = vec![x, w.at(layer.offsets[1])?];
         if let Some(scales) = self.scales {
-            let rows = if scales == Granularity::Block { n.div_ceil(BLOCK) } else { n };
+            let rows = if scales == Granularity::Block { n.div_ceil(SCALE_BLOCK) } else { n };
             let of_x = operand(DType::F32, &[&scales.scales_shape([m, k])], false)?;
             let of_w = operand(DType::F32, &[&groups, &scales.scales_shape([rows, k])], false)?;
             inputs.push(Operand { name: Some("input's scale tensor"), ..of_x });
@@ -245,13 +243,18 @@ impl Multiplication {
         let scale = |p: usize| match self.scales {
             None => 1.0,
             Some(scales) => {
-                let own = if (ab, scales) == (1, Granularity::Block) { row / BLOCK } else { row };
-                inputs[2 + ab].number(inputs[2 + ab].broadcast_position(&[group, own, p / BLOCK]))
+                let own =
+                    if (ab, scales) == (1, Granularity::Block) { row / SCALE_BLOCK } else { row };
+                inputs[2 + ab].number(inputs[2 + ab].broadcast_position(&[
+                    group,
+                    own,
+                    p / SCALE_BLOCK,
+                ]))
             }
         };
-        let scales = Vec::from_iter((0..k).step_by(BLOCK).map(scale));
+        let scales = Vec::from_iter((0..k).step_by(SCALE_BLOCK).map(scale));
         (0..k)
-            .map(|p| data.number(group * rows * k + first + p * step) * scales[p / BLOCK])
+            .map(|p| data.number(group * rows * k + first + p * step) * scales[p / SCALE_BLOCK])
             .collect()
     }
 

@@ -73,7 +73,9 @@ impl<'a> SplitK<'a> {
         let columns = n.div_ceil(width) * splits;
         // With groups there is one more, so that every size is checked.
         let count = match problem.sizes {
-            Some(_) => (m / height + problem.groups).min(m).saturating_mul(columns).saturating_add(1),
+            Some(_) => {
+                (m / height + problem.groups).min(m).saturating_mul(columns).saturating_add(1)
+            }
             None => m.div_ceil(height).saturating_mul(columns),
         };
         require(count.max(columns) <= INDEX_32_LIMIT as usize, TOO_MANY_BLOCKS)?;
@@ -107,7 +109,8 @@ impl<'a> SplitK<'a> {
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         let (problem, [m, n, k]) = (self.problem, self.problem.size.map(|length| length as i64));
         let product = product.narrow(true).workspace(self.repacking.bytes);
-        let product = if problem.sizes.is_some() { product.reporting(Linear::NAME) } else { product };
+        let product =
+            if problem.sizes.is_some() { product.reporting(Linear::NAME) } else { product };
         let mut launches = self.repacking.launches(context)?;
         // With no groups at all, nothing is written.
         launches.extend((problem.groups > 0).then_some(product));

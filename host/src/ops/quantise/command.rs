@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use clap::Subcommand;
+use tilekit::kernels::grid::linear_args::SCALE_BLOCK;
 use tilekit::{DType, Granularity, Quantise, TensorDesc, Tiling, reference};
 
 use crate::case::*;
@@ -89,7 +90,7 @@ impl Reference for Quantising {
     fn expected(&self, index: &[usize], inputs: &Inputs<'_>) -> Expected {
         let (x, columns, [down, across]) =
             (&inputs.sources[0], self.shape[1], self.granularity.scales_shape(self.shape));
-        let width = if self.granularity == Granularity::Block { 128 } else { columns };
+        let width = if self.granularity == Granularity::Block { SCALE_BLOCK } else { columns };
         let scale = |nth: usize| {
             let (start, first) = (nth / across * columns, nth % across * width);
             let own = if self.granularity == Granularity::Tensor {
