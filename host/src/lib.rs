@@ -44,7 +44,5 @@ pub use runtime::{
 pub use tilekit_kernels::arch::Arch;
 pub use tilekit_kernels::element::{DType, Rounding};
 pub use transfer::PinnedBuffer;
-#[doc(hidden)]
-pub use tune::bench;
-pub use tune::{Contest, Trial};
+pub use tune::{Contest, Trial, bench};
 pub use {half, ndarray, tilekit_kernels as kernels};

@@ -10,6 +10,7 @@ use crate::runtime::{Device, Graph, Stream, Tensor};
 const REPLAYS: usize = 7;
 
 /// How many sets of operands of that size total four times the cache, if the device is real.
+#[doc(hidden)]
 pub fn operand_sets(device: &Device, bytes: usize) -> Option<usize> {
     let cache = device.backend.cache_bytes()?;
     // Small problems stop at a set for each MiB of cache, and are bound by their launch anyway.
@@ -17,6 +18,7 @@ pub fn operand_sets(device: &Device, bytes: usize) -> Option<usize> {
 }
 
 /// The launches of a timed graph over that many sets. Short ones need more to hide its start.
+#[doc(hidden)]
 pub fn launches(sets: usize, is_long: bool) -> u32 {
     (if is_long { 1u32 } else { 8 }).next_multiple_of(sets.max(1) as u32)
 }
@@ -34,6 +36,7 @@ pub fn medians(stream: &Stream, graphs: &[Graph]) -> Result<Vec<Option<Duration>
 
 /// A new buffer of zeros, and a view in it with the strides of `desc`, whose first element is
 /// `offset` elements past a multiple of 256 bytes. Some bytes lie before and after the view.
+#[doc(hidden)]
 pub fn allocate(stream: &Stream, desc: &TensorDesc, offset: usize) -> Result<(Tensor, Tensor)> {
     let (guard, span) = (256 / desc.dtype().bytes(), desc.span());
     let first = guard + (-span.start as usize).next_multiple_of(guard) + offset;
@@ -42,6 +45,7 @@ pub fn allocate(stream: &Stream, desc: &TensorDesc, offset: usize) -> Result<(Te
 }
 
 /// Fills `whole` with `block` over and over. Both have one axis, and `block` is not the longer.
+#[doc(hidden)]
 pub fn fill(stream: &Stream, block: &Tensor, whole: &Tensor) -> Result<()> {
     let (period, length) = (block.desc().len(), whole.desc().len());
     let shape = [length / period.max(1), period];

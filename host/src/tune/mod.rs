@@ -1,6 +1,5 @@
 //! Choosing instances by measurement.
 
-#[doc(hidden)]
 pub mod bench;
 mod contest;
 
