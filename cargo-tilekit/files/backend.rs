@@ -29,6 +29,19 @@ pub fn view<'a>(storage: &'a CudaStorage, layout: &Layout) -> Result<View<'a>> {
     Ok(storage.view(layout.dims(), layout.stride(), layout.start_offset())?)
 }
 
+/// The concatenation of `parts` along `axis` as one broadcast view, if they are all the same contiguous tensor on a GPU.
+/// Models repeat their KV heads that way, and a launch for each part would be a fifth of a token's.
+pub(crate) fn repeats(parts: &[impl AsRef<Tensor>], axis: usize) -> Option<Layout> {
+    let first = parts.first()?.as_ref();
+    let is_repeated = parts.iter().all(|part| part.as_ref().id() == first.id());
+    (is_repeated && first.device().is_cuda() && first.is_contiguous()).then(|| {
+        let (outer, inner) = first.dims().split_at(axis);
+        let [outer, inner] = [outer, inner].map(|lengths| lengths.iter().product());
+        let shape = Shape::from((outer, parts.len(), inner));
+        Layout::new(shape, vec![inner, 0, 1], first.layout().start_offset())
+    })
+}
+
 /// The `cuda_fwd` of a custom op, from a method of [`View`]: its other inputs, and then its options.
 #[macro_export]
 #[doc(hidden)]

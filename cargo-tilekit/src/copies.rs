@@ -24,6 +24,9 @@ const EDITS: &[(&str, &str, &str, usize, &str)] = &[
     ("candle-core", "conv.rs", "if groups == 1 {", 3,
         "if groups > 1 && self.device().is_cuda() { self.apply_op2(kernel, crate::cuda::Params::in_groups(&params, groups)) } else @"),
     ("candle-core", "sort.rs", "CustomOp1 for ArgSort {", 1, "@ crate::on_tilekit!(self, argsort[], self.asc);"),
+    ("candle-core", "tensor_cat.rs", "let mut dst_o = 0;", 1,
+        "if let Some(all) = crate::cuda::repeats(args, dim) { arg0.storage().copy_strided_src(&mut storage, 0, &all)?; \
+         return Ok(crate::tensor::from_storage(storage, shape, op, false)); } @"),
     ("candle-nn", "moe.rs", "_: &Option<Tensor>,\n    _: &Tensor,\n    _: &Tensor,\n    _: usize,", 2,
         "factors: &Option<Tensor>, order: &Tensor, experts: &Tensor, choices: usize,"),
     ("candle-nn", "moe.rs", "(\n    _: &Tensor,\n    _: &", 2, "(x: &Tensor, weights: &"),

@@ -230,3 +230,20 @@ fn what_cannot_run_says_why() -> Result<()> {
     assert!(bad.unwrap_err().to_string().contains("the index 2"));
     Ok(())
 }
+
+#[test]
+fn one_tensor_that_is_joined_to_itself_matches_the_cpu() -> Result<()> {
+    let joined = |device: &Device, axis: usize| {
+        let whole = Var::from_tensor(&Tensor::arange(1f32, 61.0, device)?.reshape((3, 4, 5))?)?;
+        let part = whole.narrow(0, 1, 2)?;
+        let all = Tensor::cat(&[&part; 3], axis)?;
+        let gradient = all.sqr()?.sum_all()?.backward()?.remove(&whole).unwrap();
+        Result::Ok([all, gradient])
+    };
+    for axis in 0..3 {
+        for (found, expected) in joined(&gpu(), axis)?.iter().zip(joined(&Device::Cpu, axis)?) {
+            assert_near(found, &expected, 0.0)?;
+        }
+    }
+    Ok(())
+}
