@@ -61,6 +61,15 @@ def summary(figures: list[float], form: str) -> str:
     return f"{form.format(statistics.geometric_mean(figures))} ({form.format(min(figures))})"
 
 
+def cases(file: str, rows: list[Row]) -> str:
+    def cells(row: Row) -> list[str]:
+        share = f"{chart.share_of_limit(row):.0%}"
+        return [f"`{row['case']}`", row["us"], row["tflops"], share, f"{row['over_torch']}x"]
+
+    heading = ["Case", "µs", "TFLOP/s", "Of the limit", "Over PyTorch"]
+    return table(f"`{file}`", heading, [cells(row) for row in rows if row["file"] == file])
+
+
 def tables(rows: list[Row]) -> str:
     families, losses = [], []
     for family in FAMILIES:
@@ -70,18 +79,7 @@ def tables(rows: list[Row]) -> str:
         peer = f"`{family.peer}`" if family.peer.startswith("_") else family.peer
         families.append([family.title, str(len(own)), peer, summary(speedups, "{:.2f}x"), shares])
         losses += [(ratio, row) for ratio, row in zip(speedups, own, strict=True) if ratio < LOSS]
-    files = {family.file for family in FAMILIES}
-    common = [
-        [
-            f"`{row['case']}`",
-            row["us"],
-            row["tflops"],
-            f"{chart.share_of_limit(row):.0%}",
-            f"{row['over_torch']}x",
-        ]
-        for row in rows
-        if row["file"] not in files
-    ]
+    files, drawn = dict.fromkeys(row["file"] for row in rows), {each.file for each in FAMILIES}
     losses.sort(key=lambda loss: loss[0])
     setups = sorted({f"an {row['card']} with PyTorch {row['torch']}" for row in rows})
     return (
@@ -92,7 +90,7 @@ def tables(rows: list[Row]) -> str:
             ["Case", "µs", "Speed-up"],
             [[f"`{row['case']}`", row["us"], f"{ratio:.2f}x"] for ratio, row in losses],
         )
-        + table("Common shapes", ["Case", "µs", "TFLOP/s", "Of the limit", "Speed-up"], common)
+        + "".join(cases(file, rows) for file in files if file not in drawn)
     )
 
 
