@@ -7,7 +7,7 @@ use tilekit::{
     Arch, Conv, ConvPass, DType, Device, Epilogue, Precision, Selector, Stream, TensorDesc, Window,
 };
 
-use crate::support::command::explain;
+use crate::support::command::{Folder, explain};
 use crate::support::layers::Layer;
 use crate::support::products::Product;
 use crate::support::{device, download, for_all_on, on_gpu, stream, streams_with_hopper, upload};
@@ -166,6 +166,20 @@ fn depthwise_rows_of_any_alignment_are_exact() {
         };
         with_epilogue(layer.product(dtype)).run(stream, &on(instance, layer.op())).unwrap();
     });
+}
+
+/// Its taps are columns, which a kernel that slides the window itself would misread.
+#[test]
+fn a_column_matrix_is_not_taken_for_an_image() {
+    let folder = Folder::new();
+    for case in [
+        "2x32x8x1 --out-channels 96 --stride 3 --views 913563",
+        "2x16x5x6 --out-channels 16 --groups 2",
+    ] {
+        let options = "--filter 3 --pad 1 --layout nhwc --dtype f16 --algorithm im2col";
+        let device = "--device emulator --arch sm_90a --tiling all";
+        folder.run(&format!("conv --image {case} {options} {device}")).passes();
+    }
 }
 
 #[test]

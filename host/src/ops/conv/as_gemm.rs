@@ -308,6 +308,7 @@ impl Correlation {
             length == 1 || (length > 1 && stride > 0 && stride % vector == 0)
         };
         let is_reached = self.fits_32_bits()
+            && self.has_window()
             && (c.strides[IMAGE], placement.alignment % WIDEST_ACCESS) == (1, 0)
             && (groups.length == 1
                 || (groups.strides[IMAGE] == c.length && c.length % vector == 0))

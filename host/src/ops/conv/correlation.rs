@@ -142,6 +142,13 @@ impl Correlation {
         })
     }
 
+    /// Whether its spatial axes move over the image's pixels. In a column matrix they only have strides.
+    pub fn has_window(&self) -> bool {
+        let moves =
+            |axes: &[Axis; 4], i: usize| axes[1 + i].length <= 1 || axes[1 + i].moves[i] > 0;
+        (0..3).all(|i| moves(&self.rows, i) && moves(&self.k_axes, i))
+    }
+
     /// The window along each spatial axis.
     pub fn slides<I: Index>(&self) -> [Slide<I>; 3] {
         from_fn(|i| {
@@ -161,6 +168,7 @@ impl Correlation {
         let (rows, k) = (self.rows[2 + axis], self.k_axes[2 + axis]);
         let (stride, dilation, ratio) = (rows.moves[1 + axis], k.moves[1 + axis], ratio as i64);
         let unit = if taps > 1 && k.length > 1 { dilation } else { (stride / ratio).max(1) };
+        require(self.has_window(), "it reads an image, and not a column matrix")?;
         let fits = outputs == 1 || rows.length == 1 || stride == ratio * unit;
         require(fits, "it is built for another ratio of stride to dilation").map(|()| unit)
     }
