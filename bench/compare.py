@@ -11,7 +11,7 @@ import peers
 import torch
 from command import Tilekit, cases
 
-ROUNDS = 5
+ROUNDS = 3
 GIB_OF_F32 = 1 << 28
 
 
