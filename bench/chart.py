@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from families import COMPILE, FAMILIES, Family
+from families import FAMILIES
 
 Row = dict[str, str]
 """A line of results.tsv."""
@@ -27,16 +27,12 @@ def share_of_limit(row: Row) -> float:
     return max(float(row["share"]), float(row["tflops"] or 0) / peak)
 
 
-def speedup(row: Row, family: Family) -> float:
-    return float(row["over_compiled" if family.peer == COMPILE else "over_torch"])
-
-
 def draw(rows: list[Row], card: str, path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tilekit", "font.size": 10})
     figure, axes = plt.subplots(figsize=(10, 10), layout="constrained")
     for place, family in enumerate(FAMILIES):
         own = [row for row in rows if row["file"] == family.file]
-        speedups = [speedup(row, family) for row in own]
+        speedups = [float(row["over_torch"]) for row in own]
         ours = [100 * share_of_limit(row) for row in own]
         theirs = [percent / ratio for percent, ratio in zip(ours, speedups, strict=True)]
         for y, shares, colour, name in [

@@ -66,13 +66,12 @@ def permutation(rng: random.Random) -> str:
     return permutations.case(rng, rng.choice(["f32", "f16"]))
 
 
-COMPILE = "torch.compile"
 FAMILIES = [
     Family("col2im", "col2im", "PyTorch", 20, partial(columns.case, "col2im")),
     Family("im2col", "im2col", "PyTorch", 20, partial(columns.case, "im2col")),
     Family("permutations", "Copies that permute", "PyTorch", 24, permutation),
-    Family("rows", "Softmax, norms and reductions", COMPILE, 24, rows.case),
-    Family("maps", "Maps, indexing and images", COMPILE, 24, maps.case),
+    Family("rows", "Softmax, norms and reductions", "PyTorch", 24, rows.case),
+    Family("maps", "Maps, indexing and images", "PyTorch", 24, maps.case),
     Family(
         "gemm-few", "GEMM, 16 bits, up to 96 rows", "cuBLAS", 24, products.linear,
         lambda case: sizes(case)[0] <= 96,

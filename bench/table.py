@@ -27,7 +27,6 @@ def rows_of(run: dict[str, Any]) -> list[Row]:
             "tflops": f"{row['flops'] / row['us']['tilekit'] / 1e6:.1f}" if row["flops"] else "",
             "share": f"{row['share']:.3f}",
             "over_torch": f"{row['speedup']['torch']:.2f}",
-            "over_compiled": f"{ratio:.2f}" if (ratio := row["speedup"].get("compiled")) else "",
             "card": run["card"],
             "torch": run["torch"],
         }
@@ -66,7 +65,7 @@ def cases(file: str, rows: list[Row]) -> str:
         share = f"{chart.share_of_limit(row):.0%}"
         return [f"`{row['case']}`", row["us"], row["tflops"], share, f"{row['over_torch']}x"]
 
-    heading = ["Case", "µs", "TFLOP/s", "Of the limit", "Over PyTorch"]
+    heading = ["Case", "µs", "TFLOP/s", "Of the limit", "Speed-up"]
     return table(f"`{file}`", heading, [cells(row) for row in rows if row["file"] == file])
 
 
@@ -74,7 +73,7 @@ def tables(rows: list[Row]) -> str:
     families, losses = [], []
     for family in FAMILIES:
         own = [row for row in rows if row["file"] == family.file]
-        speedups = [chart.speedup(row, family) for row in own]
+        speedups = [float(row["over_torch"]) for row in own]
         shares = summary([chart.share_of_limit(row) for row in own], "{:.0%}")
         peer = f"`{family.peer}`" if family.peer.startswith("_") else family.peer
         families.append([family.title, str(len(own)), peer, summary(speedups, "{:.2f}x"), shares])
