@@ -15,7 +15,6 @@ use crate::pipeline::{Fill, Pipeline, WarpSpecialised};
 use crate::thread::{self, Walk};
 
 /// The rows of each operand in a block's tile.
-#[doc(hidden)]
 pub const ROWS: usize = 128;
 
 tiling! {
