@@ -84,7 +84,7 @@ impl Commands for Command {
         if pass == "weights" && draw.dtype.bytes() == 2 {
             draw.sometimes(3, "to", "f32");
         }
-        draw.sometimes(12, "algorithm", "im2col");
+        draw.sometimes(6, "algorithm", "im2col");
         if is_transposed {
             let pad: Vec<_> = stride.iter().map(|&stride| draw.rng.below(stride)).collect();
             draw.option("output-pad", joined(&pad));

@@ -100,8 +100,7 @@ impl Commands for Command {
     fn draw(draw: &mut Draw<'_>) {
         // Convolutions run on these kernels too.
         if draw.rng.one_in(8) {
-            super::super::conv::command::Command::draw(draw);
-            return draw.sometimes(2, "algorithm", "im2col");
+            return super::super::conv::command::Command::draw(draw);
         }
         let dtype = draw.dtype;
         let shares = draw.rng.pick(&[
