@@ -161,7 +161,8 @@ pub fn launch<I: Index, F: Fields, O: Fields>(
     let mut launch = context.launch_listed(grid, args, move |args, binding| {
         sources.bind(&mut args.product, binding);
         for (map, operand) in args.maps.iter_mut().zip(operands) {
-            map.address += binding.address(operand);
+            // It holds an offset, which may be negative.
+            map.address = map.address.wrapping_add(binding.address(operand));
         }
     });
     let offset = |nth| offset_of!(Persistent<(), I, F, O>, maps) + nth * size_of::<TensorMap>();
