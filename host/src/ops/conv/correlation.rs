@@ -168,7 +168,6 @@ impl Correlation {
         let (rows, k) = (self.rows[2 + axis], self.k_axes[2 + axis]);
         let (stride, dilation, ratio) = (rows.moves[1 + axis], k.moves[1 + axis], ratio as i64);
         let unit = if taps > 1 && k.length > 1 { dilation } else { (stride / ratio).max(1) };
-        require(self.has_window(), "it reads an image, and not a column matrix")?;
         let fits = outputs == 1 || rows.length == 1 || stride == ratio * unit;
         require(fits, "it is built for another ratio of stride to dilation").map(|()| unit)
     }

@@ -62,6 +62,7 @@ impl ConvKernel for conv_grouped::Instance {
         Context { card, limit, .. }: &Context,
     ) -> Result<(f64, Grouped), Refusal> {
         let (channels, [height, width, _]) = (channels(all)?, tiling.tile());
+        require(all.has_window(), "it reads an image, and not a column matrix")?;
         require(all.spreads == [1; 3], "the stride has too many phases")?;
         require(!all.is_wide(), "it writes only its own type")?;
         let unit = |axis, length| all.unit(axis, [length, TAPS], tiling.stride);
