@@ -102,9 +102,9 @@ impl<const HAS_BF16: bool> WaveAtom for Nvidia<HAS_BF16> {
         for half in 0..2 {
             let place = |i: usize| i / 2 * 4 + half * 2 + i % 2;
             let (a, b) = ([a[0], a[2], a[1], a[3]], [b[2 * half], b[2 * half + 1], 0, 0]);
-            let sums = gpu.mma(format, a, b, from_fn(|i| Element::to_bits(acc[place(i)])));
+            let bits = gpu.mma(format, a, b, from_fn(|i| Element::to_bits(acc[place(i)])));
             for i in 0..4 {
-                acc[place(i)] = Element::from_bits(sums[i]);
+                acc[place(i)] = Element::from_bits(bits[i]);
             }
         }
         acc
@@ -153,9 +153,9 @@ impl WaveAtom for Cdna {
         b: [u32; 8],
         acc: [f32; 8],
     ) -> [f32; 8] {
-        let sums = from_fn(|i| Element::to_bits(acc[i]));
-        let sums = gpu.mfma(format, [b[0], b[1]], [a[0], a[1]], sums);
-        from_fn(|i| Element::from_bits(sums[i % 4]))
+        let bits = from_fn(|i| Element::to_bits(acc[i]));
+        let bits = gpu.mfma(format, [b[0], b[1]], [a[0], a[1]], bits);
+        from_fn(|i| Element::from_bits(bits[i % 4]))
     }
 }
 

@@ -5,9 +5,9 @@
 
 use core::marker::PhantomData;
 
-use super::{Block, Setup};
+use super::{Block, Config, Setup};
 use crate::arch::Gpu;
-use crate::instance::{Const, Extent, Max, Over, Times};
+use crate::instance::{Const, Extent, Extents, Max, Over, Times};
 use crate::mma::wave::WaveAtom;
 
 /// An axis of a tile or a view: an [`Extent`], or `()` for one that is absent and so broadcasts.
@@ -294,6 +294,25 @@ pub(crate) struct Arranged<S: Setup, R, C, RunR, RunC> {
     block: Block<S>,
     spreads: [Spread; 2],
     marker: PhantomData<(R, C, RunR, RunC)>,
+}
+
+/// That of a tiling whose extents are its threads, its slice's rows and columns, and its vectors along each.
+pub(crate) type Slices<G, C> = Arranged<
+    Config<G, <C as Extents>::E0>,
+    <C as Extents>::E1,
+    <C as Extents>::E2,
+    <C as Extents>::E3,
+    <C as Extents>::E4,
+>;
+
+/// Panics, with the reason, if such a tiling cannot work.
+pub(crate) const fn check_slice(threads: usize, slice: [usize; 2], vectors: [usize; 2]) {
+    assert!(vectors[0] == 1 || vectors[1] == 1, "only one axis can be contiguous");
+    assert!(
+        vectors[0] <= slice[0] && vectors[1] <= slice[1],
+        "the vector width does not divide the slice"
+    );
+    assert!(64 <= threads && threads <= 1024, "a block has from 64 to 1024 threads");
 }
 
 impl<S: Setup, R, C, RunR: Extent, RunC: Extent> Arranged<S, R, C, RunR, RunC> {

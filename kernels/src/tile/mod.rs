@@ -46,15 +46,15 @@ mod distribution;
 mod product;
 mod registers;
 mod shared;
-mod stash;
+mod slots;
 mod tensor;
 mod transfer;
 mod view;
 
 pub(crate) use block::Config;
 pub use block::{Block, Setup};
-pub(crate) use distribution::Arranged;
 pub use distribution::{Accumulator, Axis, Blocked, Distribution, Fixed, PerColumn, PerRow};
+pub(crate) use distribution::{Arranged, Slices, check_slice};
 pub use product::OperandA;
 pub use registers::{Operand, Tile};
 pub(crate) use shared::SharedLayout;

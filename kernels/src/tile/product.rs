@@ -137,13 +137,13 @@ impl<S: Setup, M: Extent, N: Extent> Tile<f32, Accumulator<S, M, N>> {
                 let of_b = S::Atom::operand(gpu, of_b, true);
                 for m in 0..M::LENGTH / WavesM::<S>::LENGTH / 16 {
                     let place = |i: usize| (m * rows + i / columns, n * columns + i % columns);
-                    let mut sums = [0.0; 8];
+                    let mut acc = [0.0; 8];
                     for i in 0..rows * columns {
-                        sums[i] = self.values[place(i).0][place(i).1];
+                        acc[i] = self.values[place(i).0][place(i).1];
                     }
-                    sums = S::Atom::multiply(gpu, T::FORMAT, of_a[m], of_b, sums);
+                    acc = S::Atom::multiply(gpu, T::FORMAT, of_a[m], of_b, acc);
                     for i in 0..rows * columns {
-                        self.values[place(i).0][place(i).1] = sums[i];
+                        self.values[place(i).0][place(i).1] = acc[i];
                     }
                 }
                 // On AMD, LLVM would load all of B first, and run out of registers.

@@ -66,9 +66,9 @@ structures! {
     [I: Index] copy_box::Args<(), (), I> { source, destination, staged, tiles, last, conversion }
     [I: Index] copy_box::Runs<I> { boxes, splits, starts, stride, sizes, sharers }
     [I: Index] copy_gather::Args<(), (), I> { source, destination, tiles, conversion, inner, carry }
-    [I: Index] copy_realigned::Args<(), I> { source, destination, matrix, span, tiles, band, width, vectors }
+    [I: Index] copy_realigned::Args<(), I> { source, destination, matrix, span, tiles, group_columns, width, vectors }
     [I: Index] copy_join::Args<(), (), I> { source, destination, tiles, conversion }
-    [I: Index] copy_skewed::Args<(), (), I> { source, destination, rows, tiles, band, conversion }
+    [I: Index] copy_skewed::Args<(), (), I> { source, destination, rows, tiles, group_columns, conversion }
     [I: Index] copy_split::Args<(), (), I> { source, destination, tiles, conversion }
     [I: Index] copy_transpose::Args<(), (), I> { source, destination, tiles, conversion }
     [I: Index] copy_vector::Args<(), (), I> { source, destination, tiles, conversion }

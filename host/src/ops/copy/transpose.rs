@@ -12,7 +12,7 @@ use crate::plan::search::{TOO_MANY_BLOCKS, require};
 use crate::plan::{Candidate, Context, Index, Refusal};
 
 /// The most of a source row that the skewed kernel reads before it moves down.
-const BAND_BYTES: usize = 8192;
+const RASTER_GROUP_BYTES: usize = 8192;
 
 const SAME_AXIS: &str = "both sides run along the same axis";
 
@@ -71,14 +71,14 @@ impl Transfer {
         let cost = self.cost(memory + self.short_tile_rows(tile[0]), 27.0 * work);
         context.within(cost)?;
 
-        let band = self.band(lengths[0], tile[0]);
-        let banded = [tiles(lengths[0], band), lengths[1], band as i64];
+        let group = self.group_columns(lengths[0], tile[0]);
+        let counts = [tiles(lengths[0], group), lengths[1], group as i64];
         let args = skewed::Args::<(), (), I> {
             source: self.source.view([self.reads(&rows), self.reads(&columns)]),
             destination: self.destination.view(self.writes(&columns)),
             rows: I::of(volume(&rows)),
-            tiles: Tiles::new(banded, [1, tile[1], tile[0]]).ok_or(TOO_MANY_BLOCKS)?,
-            band: I::of(band as i64),
+            tiles: Tiles::new(counts, [1, tile[1], tile[0]]).ok_or(TOO_MANY_BLOCKS)?,
+            group_columns: I::of(group as i64),
             conversion: self.conversion,
         };
         let launch = launch!(context, args.tiles, args: source, destination);
@@ -113,25 +113,25 @@ impl Transfer {
         let cost = self.cost(memory, instructions);
         context.within(cost)?;
 
-        let band = self.band(column.length, width as usize);
-        let counts = [volume(&others), tiles(column.length, band), slid, band as i64];
+        let group = self.group_columns(column.length, width as usize);
+        let counts = [volume(&others), tiles(column.length, group), slid, group as i64];
         let args = realigned::Args::<(), I> {
             source: self.source.view(self.reads(&others)),
             destination: self.destination.view(self.writes(&others)),
             matrix: Strided::new([row.length, column.length], [row.source, column.destination]),
             span: I::of(self.reach(|axis| axis.source) + 1),
             tiles: Tiles::new(counts, [1, 1, height, width as usize]).ok_or(TOO_MANY_BLOCKS)?,
-            band: I::of(band as i64),
+            group_columns: I::of(group as i64),
             width: I::of(width),
             vectors: Divisor::new(vectors),
         };
         Ok(Candidate::new(cost, [launch!(context, args.tiles, args: source, destination)]))
     }
 
-    /// The columns of a band, in whole tiles of that `width`.
-    fn band(&self, columns: i64, width: usize) -> usize {
-        let bands = (columns as usize * self.source.dtype.bytes()).div_ceil(BAND_BYTES);
-        (columns as usize).div_ceil(bands).next_multiple_of(width)
+    /// The columns of a raster group, in whole tiles of that `width`.
+    fn group_columns(&self, columns: i64, width: usize) -> usize {
+        let groups = (columns as usize * self.source.dtype.bytes()).div_ceil(RASTER_GROUP_BYTES);
+        (columns as usize).div_ceil(groups).next_multiple_of(width)
     }
 
     /// The cost of accesses in pieces as short as a tile's `columns`.

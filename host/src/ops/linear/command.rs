@@ -66,7 +66,7 @@ impl Commands for Command {
         let [m, n, k] = shares.map(|share| draw.length(share));
         let has_whole_stages = draw.instance.kernel() == "linear_blocks";
         let k = k.next_multiple_of(if has_whole_stages {
-            linear_blocks::DEPTH
+            linear_blocks::TILE_K
         } else {
             format.map_or(1, BlockFormat::weights)
         });

@@ -99,12 +99,12 @@ impl LinearProblem {
 
     /// For `linear_blocks`, with tiles of that many `tokens`.
     pub(super) fn on_blocks(&self, tokens: usize, splits: usize, card: &Card) -> f64 {
-        use linear_blocks::{DEPTH, ROWS};
+        use linear_blocks::{ROWS, TILE_K};
         let [m, _, k] = self.size;
         // Converting a stage's weights takes about a microsecond, beside their products.
-        let step = ((tokens * ROWS * DEPTH) as f64 / PRODUCTS).hypot(0.95);
+        let step = ((tokens * ROWS * TILE_K) as f64 / PRODUCTS).hypot(0.95);
         let writing = 0.3 + 0.015 * tokens.min(m.div_ceil(self.active_groups())) as f64;
-        let each = k.div_ceil(DEPTH * splits) as f64 * step + writing;
+        let each = k.div_ceil(TILE_K * splits) as f64 * step + writing;
         let tiles = self.on_an_sm([tokens, ROWS], splits, card.multiprocessors);
         self.beside_memory((tiles * each + 1.2, EXPOSED), self.w.desc.bytes(), splits, card)
     }

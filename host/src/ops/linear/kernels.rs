@@ -187,7 +187,7 @@ unsafe impl Implements<Linear> for linear_blocks::Instance {
         context: &Context,
     ) -> Result<Candidate<EpilogueScalars>, Refusal> {
         let (LinearProblem { x, w, size: [.., k], .. }, card) = (problem, &context.card);
-        require(k.is_multiple_of(linear_blocks::DEPTH), "K is not a multiple of 256")?;
+        require(k.is_multiple_of(linear_blocks::TILE_K), "K is not a multiple of 256")?;
         require(problem.has_small_output(), TOO_LARGE)?;
         let is_packed = w.has_rows(2)
             && w.desc.span() == (0..w.desc.len() as i64)
@@ -203,7 +203,7 @@ unsafe impl Implements<Linear> for linear_blocks::Instance {
             Some(_) if x.desc.dtype() == problem.half => x.clone(),
             _ => repacking.copy(x, problem.half, *k, card)?,
         };
-        let tile = [tiling.tokens, linear_blocks::ROWS, linear_blocks::DEPTH];
+        let tile = [tiling.tokens, linear_blocks::ROWS, linear_blocks::TILE_K];
         let cost = |splits| problem.on_blocks(tiling.tokens, splits, card);
         let split = SplitK::cheapest(problem, repacking, tile, cost, context)?;
 

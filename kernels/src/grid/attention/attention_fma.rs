@@ -151,9 +151,9 @@ impl Row {
     }
 }
 
-/// `acc + a b`, between two barriers. From `depth` on, the rows of `b` are zeros.
+/// `acc + a b`, between two barriers. From `valid_k` on, the rows of `b` are zeros.
 #[inline]
-fn multiply<G: Gpu>(mut acc: Square<G>, [a, b]: [Shared<G>; 2], depth: i32) -> Square<G> {
+fn multiply<G: Gpu>(mut acc: Square<G>, [a, b]: [Shared<G>; 2], valid_k: i32) -> Square<G> {
     let (distribution, gpu) = (acc.distribution(), acc.distribution().block().gpu);
     let vector = |address: u32| {
         let access = Access {
@@ -166,7 +166,7 @@ fn multiply<G: Gpu>(mut acc: Square<G>, [a, b]: [Shared<G>; 2], depth: i32) -> S
         unsafe { gpu.load(access) }.map(f32::from_bits)
     };
     gpu.barrier();
-    for step in 0..(depth.min(SIDE as i32) as u32).div_ceil(4) {
+    for step in 0..(valid_k.min(SIDE as i32) as u32).div_ceil(4) {
         let rows: [_; 4] =
             core::array::from_fn(|i| vector(a.address(distribution.coordinate(0, i), 4 * step)));
         for k in 0..4 {

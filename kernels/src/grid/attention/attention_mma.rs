@@ -6,7 +6,7 @@
 use core::marker::PhantomData;
 
 use super::attention_args::AttentionArgs;
-use super::kv_ring::{K, Ring, V, VECTOR};
+use super::kv_pipeline::{K, KvPipeline, V, VECTOR};
 use super::online_softmax::{OnlineSoftmax, corrected, like};
 use super::query_tile::{QueryTile, Specialisation};
 use crate::arch::{Arch, Format, Gpu};
@@ -159,13 +159,13 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         let ([height, width], across) = (C::TILING.wave_tile(), C::TILING.waves_n as u32);
         let (row, column) = (number / across * height as u32, number % across * width as u32);
         let tile = QueryTile { first_row: whole.first_row + row as i32, ..*whole };
-        let (mut ring, keys) = Ring::<_, C>::open(gpu, whole);
+        let (mut pipeline, keys) = KvPipeline::<_, C>::open(gpu, whole);
         let below = |layout, rows: u32| rows * C::TILING.bytes(layout, 1) as u32;
-        // SAFETY: these are parts of the ring's tiles, which it has filled before it gives a stage.
+        // SAFETY: these are parts of the pipeline's tiles, which it has filled before it gives a stage.
         let (q, own) = unsafe {
             let q = SharedTile::<S, T, Queries<C>, Head<C>>::at(
                 wave,
-                ring.queries() + below(Padded, row),
+                pipeline.queries() + below(Padded, row),
                 Padded,
             );
             let layout = C::TILING.layout();
@@ -185,12 +185,12 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
         let is_idle = C::TILING.plain == 0 && across == 1 && !tile.query(0).is_inside;
         let mut key = keys.start;
         while is_idle && key < keys.end {
-            ring.with_next(key, K, |_| ());
-            ring.with_next(key, V, |_| ());
+            pipeline.with_next(key, K, |_| ());
+            pipeline.with_next(key, V, |_| ());
             key += C::TILING.keys as i32;
         }
         while key < keys.end {
-            let (weights, correction) = ring.with_next(key, K, |k| {
+            let (weights, correction) = pipeline.with_next(key, K, |k| {
                 let scores = tile.scores::<T, _>(
                     zeros.mma(q, own(k).transposed()),
                     (key + column as i32, width),
@@ -199,10 +199,10 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
                 (softmax.weigh(scores).cast::<T>(), correction)
             });
             o = corrected(o, correction);
-            o = ring.with_next(key, V, |v| o.mma(weights, own(v)));
+            o = pipeline.with_next(key, V, |v| o.mma(weights, own(v)));
             key += C::TILING.keys as i32;
         }
-        ring.close();
+        pipeline.close();
         if across > 1 {
             o = Self::merged(wave, number, &mut softmax, o);
         }

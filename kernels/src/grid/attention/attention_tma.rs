@@ -249,12 +249,12 @@ impl<T: Half, C: Tiled<Tiling> + Extents> Instance<T, C> {
             let (mut key, mut next) = (keys.start + width, kv.wait_full(gpu));
             while key < keys.end {
                 let products = q_times_k(gpu, q, next);
-                let sums = plus_p_times_v(gpu, o, p, kv.wait_full(gpu));
+                let pending = plus_p_times_v(gpu, o, p, kv.wait_full(gpu));
                 let (weights, correction) = weigh(products.wait(&kv, 1), key);
                 let weights = pinned::<Keys<C>, G>(gpu, weights);
                 // This wait is a loop, which keeps ptxas from moving the wait for `P V` ahead of the softmax.
                 next = kv.wait_full(gpu);
-                o = pinned::<Head<C>, G>(gpu, corrected(sums.wait(&kv, 0), correction));
+                o = pinned::<Head<C>, G>(gpu, corrected(pending.wait(&kv, 0), correction));
                 (p, key) = (weights.cast(), key + width);
             }
             queries.release(gpu, stage);

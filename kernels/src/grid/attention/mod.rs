@@ -18,7 +18,7 @@ mod attention_store;
 #[doc(hidden)]
 pub mod attention_tma;
 mod catalog;
-mod kv_ring;
+mod kv_pipeline;
 #[doc(hidden)]
 pub mod kv_sequence;
 mod online_softmax;

@@ -10,7 +10,7 @@ use crate::grid::Tiles;
 use crate::instance::{Extent, Extents, tiling};
 use crate::layout::{Index, Radix};
 use crate::math::Number;
-use crate::tile::{Arranged, Block, Config, Distribution, PerColumn, Tile};
+use crate::tile::{Arranged, Block, Distribution, PerColumn, Slices, Tile, check_slice};
 
 tiling! {
     /// A thread's tile.
@@ -39,23 +39,10 @@ impl Tiling {
 
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
-        assert!(self.vector == 1 || self.cross_vector == 1, "only one axis can be contiguous");
-        assert!(
-            self.vector <= self.slice_columns && self.cross_vector <= self.slice_rows,
-            "the vector width does not divide the slice"
-        );
-        assert!(64 <= self.threads && self.threads <= 1024, "a block has from 64 to 1024 threads");
+        let slice = [self.slice_rows, self.slice_columns];
+        check_slice(self.threads, slice, [self.cross_vector, self.vector]);
     }
 }
-
-/// The distribution of tiling `C`.
-pub(crate) type Slice<G, C> = Arranged<
-    Config<G, <C as Extents>::E0>,
-    <C as Extents>::E1,
-    <C as Extents>::E2,
-    <C as Extents>::E3,
-    <C as Extents>::E4,
->;
 
 /// A type that is stored, with the one that its arithmetic is done in.
 pub trait Computed: Element {
@@ -97,7 +84,7 @@ pub(crate) struct ThreadTile<'a, I, D> {
 impl<I: Index> ThreadTiles<I> {
     /// This thread's, once the launches before have ended. A spare thread's is past the last row.
     #[inline]
-    pub(crate) fn own<C: Extents, G: Gpu>(&self, gpu: G) -> ThreadTile<'_, I, Slice<G, C>> {
+    pub(crate) fn own<C: Extents, G: Gpu>(&self, gpu: G) -> ThreadTile<'_, I, Slices<G, C>> {
         let number = self.blocks.number(gpu) * I::count(C::E0::LENGTH) + I::of(gpu.thread().into());
         let digits = self.threads.split(number);
         let first =

@@ -77,10 +77,10 @@ pub struct Args<T, I> {
     pub matrix: Strided<I, 2>,
     /// The source's elements, which have no gap between them.
     pub span: I,
-    /// The tiles of `[matrix, band, row, column in the band]`, with the rows lengthened by the skew.
+    /// The tiles of `[matrix, raster group, row, column in the group]`, with the rows lengthened by the skew.
     pub tiles: Tiles<I, 4>,
-    /// The columns of a band.
-    pub band: I,
+    /// The columns of a raster group.
+    pub group_columns: I,
     /// And of a tile.
     pub width: I,
     /// The vectors that cover that many, however they are aligned.
@@ -105,9 +105,9 @@ impl<T: Element, I: Index, C: Tiled<Tiling, Index = I>> Kernel for Instance<T, C
 
     fn run(gpu: impl Gpu, args: &Self::Args) {
         let Tiling { threads, tile: [height, _], vector, .. } = C::TILING;
-        let [matrix, band, row, nth] = args.tiles.origin(gpu, [1, 1, height, 1]);
+        let [matrix, group, row, nth] = args.tiles.origin(gpu, [1, 1, height, 1]);
         let (column, Strided { lengths, strides }) =
-            (band * args.band + nth * args.width, args.matrix);
+            (group * args.group_columns + nth * args.width, args.matrix);
         let width = args.width.min(lengths[1] - column);
         let start = args.source.descriptor().place([matrix]).offset + column;
         let (lead, pitch) = Self::stage(gpu, args, start, row - I::count(C::TILING.skew()));

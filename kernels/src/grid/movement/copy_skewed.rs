@@ -85,11 +85,11 @@ pub struct Args<S, D, I> {
     pub destination: View<D, Output, Axes<I>>,
     /// The length of a column.
     pub rows: I,
-    /// The tiles of `[band, row, column in the band]`, with the rows lengthened by the skew. Tiles
-    /// share cache lines with their neighbours both ways, and bands keep those close in time.
+    /// The tiles of `[raster group, row, column in the group]`, with the rows lengthened by the skew. Tiles
+    /// share cache lines with their neighbours both ways, and the groups keep those close in time.
     pub tiles: Tiles<I, 3>,
-    /// Columns in a band.
-    pub band: I,
+    /// The columns of a raster group.
+    pub group_columns: I,
     /// How elements are converted.
     pub conversion: Conversion,
 }
@@ -107,8 +107,8 @@ impl<S: Element, D: Element, C: Tiled<Tiling>> Kernel for Instance<S, D, C> {
     fn run(gpu: impl Gpu, args: &Self::Args) {
         const { assert!(C::TILING.skew() * size_of::<D>() == SECTOR_BYTES, "a vector is 16 bytes") };
         let [rows, columns] = C::TILING.tile;
-        let [band, row, column] = args.tiles.origin(gpu, [1, rows, columns]);
-        let column = band * args.band + column;
+        let [group, row, column] = args.tiles.origin(gpu, [1, rows, columns]);
+        let column = group * args.group_columns + column;
         let shared = View::<S, Shared, _>::new(0, Pitched(Self::PITCH));
         Self::stage(gpu, args, [row - Index::count(C::TILING.skew()), column], &shared);
         gpu.barrier();

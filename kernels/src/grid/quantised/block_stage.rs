@@ -14,7 +14,7 @@ use crate::mma::wave::Half;
 /// The rows of the weights in a stage.
 pub const ROWS: usize = 128;
 /// Its K.
-pub const DEPTH: usize = 256;
+pub const TILE_K: usize = 256;
 /// The threads that fill it.
 pub const LOADERS: usize = 96;
 const VECTOR: u32 = WIDEST_ACCESS as u32;
@@ -29,7 +29,7 @@ pub struct BlockStage<L> {
 }
 
 impl<L: BlockLayout> BlockStage<L> {
-    const ROW_BYTES: u32 = (DEPTH / L::FORMAT.weights() * L::FORMAT.bytes()) as u32;
+    const ROW_BYTES: u32 = (TILE_K / L::FORMAT.weights() * L::FORMAT.bytes()) as u32;
     const VECTORS: u32 = Self::ROW_BYTES.div_ceil(VECTOR);
     /// An odd number of vectors puts eight rows on different banks.
     const PITCH: u32 = (Self::VECTORS | 1) * VECTOR;
@@ -38,7 +38,7 @@ impl<L: BlockLayout> BlockStage<L> {
     /// The one at `address`, for those `rows` from `k` on.
     #[inline]
     pub fn new(address: u32, rows: RowsOf, k: i32) -> Self {
-        let first = rows.address + u64::from(k as u32 / DEPTH as u32 * Self::ROW_BYTES);
+        let first = rows.address + u64::from(k as u32 / TILE_K as u32 * Self::ROW_BYTES);
         Self { address, rows: RowsOf { address: first, ..rows }, layout: PhantomData }
     }
 
@@ -79,14 +79,14 @@ impl<L: BlockLayout> BlockStage<L> {
         // The four lanes of a row need the same scales and offsets, so each works out every fourth. Where sub-blocks have 32
         // weights, the last two repeat the first, and are not used.
         let factors = rows.map(|row| {
-            from_fn::<_, { DEPTH / RUN / 4 }, _>(|nth| {
-                let k = (4 * nth as u32 + quarter) * L::SUB_BLOCK as u32 % DEPTH as u32;
+            from_fn::<_, { TILE_K / RUN / 4 }, _>(|nth| {
+                let k = (4 * nth as u32 + quarter) * L::SUB_BLOCK as u32 % TILE_K as u32;
                 let quants = L::in_row::<0>(row, k).centred(L::BITS);
                 rounded::<T>(gpu, [quants.scale, quants.offset])
             })
         });
         let quants = rows.map(|row| {
-            from_fn::<_, { DEPTH / RUN }, _>(|nth| {
+            from_fn::<_, { TILE_K / RUN }, _>(|nth| {
                 L::in_row::<1>(row, (nth * RUN) as u32).centred(L::BITS)
             })
         });

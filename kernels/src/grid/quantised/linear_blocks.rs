@@ -9,7 +9,7 @@ use core::ops::Range;
 
 use super::block_layouts::BlockLayout;
 use super::block_stage::{BlockStage, LOADERS};
-pub use super::block_stage::{DEPTH, ROWS};
+pub use super::block_stage::{ROWS, TILE_K};
 use super::linear_args::{LinearArgs, Subtile, WorkTile};
 use super::operand_rows::RowsOf;
 use super::row_groups::Cursor;
@@ -143,7 +143,7 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
         let nth = gpu.thread() % WARPGROUP as u32 - (WARPGROUP - LOADERS) as u32;
         Self::each_tile(gpu, args, |WorkTile { group, place, k_range }| {
             let rows = args.w.of_group(group, place.corner[1]);
-            for k in k_range.step_by(DEPTH) {
+            for k in k_range.step_by(TILE_K) {
                 let stage = pipeline.acquire(gpu);
                 BlockStage::<L>::new(stage.address + Self::WEIGHTS as u32, rows, k).fill(gpu, nth);
                 stage.arrive_after_copies(gpu);
@@ -179,7 +179,7 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
                 .operands::<T, _>(gpu);
             gpu.wave_barrier();
             weights.release(gpu, blocks);
-            for nth in 0..DEPTH / Self::K_TILE.k() {
+            for nth in 0..TILE_K / Self::K_TILE.k() {
                 let (a, stage) = (operands(nth), activations.wait_full(gpu));
                 Self::start(gpu, a, stage.address, acc);
                 gpu.wgmma_wait(1, &mut []);
@@ -188,7 +188,7 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
                 }
                 last = stage;
             }
-            k += DEPTH as i32;
+            k += TILE_K as i32;
             if k >= k_range.end {
                 return warpgroup::drain(gpu, activations, last, acc);
             }

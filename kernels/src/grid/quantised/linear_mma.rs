@@ -8,7 +8,7 @@ use core::num::Wrapping;
 
 use super::linear_args::{LinearArgs, SCALE_BLOCK, ScaleKind, Subtile, WorkTile};
 use super::linear_stage::{Stage, stage_bytes};
-use super::linear_wave::{Sums, Wave};
+use super::linear_wave::{Accumulator, Wave};
 use super::operand_rows::RowsOf;
 use super::row_groups::Cursor;
 use super::weight_runs::{Encoding, Weights};
@@ -35,7 +35,7 @@ tiling! {
 }
 
 impl Tiling {
-    /// The shared memory in which that many waves along K add up their sums.
+    /// The shared memory in which that many waves along K add up their accumulators.
     const fn sum_bytes(&self, waves_k: usize) -> usize {
         4 * waves_k * self.tile[0] * self.sum_pitch()
     }
@@ -84,17 +84,17 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Kernel for Instance<T, W, C> {
     const TEMPLATE: Template = Template::of::<Instance>();
     const MATH: Math = Math::TensorCores(T::FORMAT);
     const THREADS: usize = {
-        let Tiling { tile: [_, rows, depth], threads, .. } = C::TILING;
+        let Tiling { tile: [_, rows, tile_k], threads, .. } = C::TILING;
         assert!(
-            rows / 16 * depth == threads / 32 * W::PART,
+            rows / 16 * tile_k == threads / 32 * W::PART,
             "each 32 threads do not have one part of 16 rows"
         );
         threads
     };
     const SHARED_BYTES: usize = {
-        let (stage, sums) =
+        let (stage, reduction) =
             (stage_bytes::<W>(&C::TILING), C::TILING.sum_bytes(C::TILING.tile[2] / W::PART));
-        if stage > sums { stage } else { sums }
+        if stage > reduction { stage } else { reduction }
     };
     const RESIDENT: Option<usize> = Some(C::TILING.resident);
     const RESIDENT_ARCHS: &'static [Arch] = &[Arch::Sm90a];
@@ -118,22 +118,22 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Kernel for Instance<T, W, C> {
 }
 
 impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
-    /// The sums of each wave along K, as `[wave and token, row]`.
+    /// The accumulator of each wave along K, as `[wave and token, row]`.
     #[inline]
-    fn shared_sums() -> View<f32, Shared, Pitched> {
+    fn shared_accumulators() -> View<f32, Shared, Pitched> {
         View::new(0, Pitched(C::TILING.sum_pitch()))
     }
 
-    /// The main loop, which leaves its sums in shared memory. It gives the number of waves that divide K.
+    /// The main loop, which leaves its accumulators in shared memory. It gives the number of waves that divide K.
     #[inline]
     fn multiply<A: WaveAtom, G: Gpu>(gpu: G, args: &Args<T>, work: &WorkTile) -> usize {
-        let ([tokens, _, depth], wave) = (C::TILING.tile, Wave::<G, A, T, W, C>::new(gpu));
+        let ([tokens, _, tile_k], wave) = (C::TILING.tile, Wave::<G, A, T, W, C>::new(gpu));
         let (&WorkTile { group, place, .. }, mut k) = (work, work.k_range.start);
         let rows =
             [args.x.between(place.corner[0], place.end), args.w.of_group(group, place.corner[1])];
         let stage = Stage::new(gpu, args, rows, work.k_range.end);
 
-        let (zeros, mut weights) = (Sums::default(), stage.fetch_weights(k));
+        let (zeros, mut weights) = (Accumulator::default(), stage.fetch_weights(k));
         let mut acc = zeros;
         while k < stage.end {
             // These come from the cache, so they need no registers for longer.
@@ -141,7 +141,7 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
             gpu.barrier();
             stage.deposit(k, weights, activations);
             // After the barrier, ptxas would move these loads far down.
-            weights = stage.fetch_weights(k + depth as i32);
+            weights = stage.fetch_weights(k + tile_k as i32);
             gpu.barrier();
             for part in wave.parts() {
                 if const { W::IS_PROMOTED } {
@@ -151,19 +151,19 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
                         (group, place),
                         k / SCALE_BLOCK as i32 + part as i32,
                     );
-                    wave.each_sum(&mut acc, wave.multiply(&stage, k, part, zeros), promote);
+                    wave.each_register(&mut acc, wave.multiply(&stage, k, part, zeros), promote);
                 } else {
                     acc = wave.multiply(&stage, k, part, acc);
                 }
             }
-            k += depth as i32;
+            k += tile_k as i32;
         }
 
         gpu.barrier();
-        wave.each_sum(&mut acc, zeros, |&mut sum, _, [token, row]| {
+        wave.each_register(&mut acc, zeros, |&mut sum, _, [token, row]| {
             if token < tokens as u32 {
                 let at = [wave.along_k * tokens as u32 + token, row];
-                Self::shared_sums().write(gpu, at.map(|at| I32::of(at.into())), &[sum]);
+                Self::shared_accumulators().write(gpu, at.map(|at| I32::of(at.into())), &[sum]);
             }
         });
         Wave::<G, A, T, W, C>::WAVES_K
@@ -190,7 +190,7 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
         }
     }
 
-    /// The sums of i8 are the bits of i32s.
+    /// With i8, an accumulator holds the bits of i32s.
     #[inline]
     fn has_integers(args: &Args<T>) -> bool {
         W::IS_PROMOTED && args.encoding.dtype == DType::I8
@@ -205,7 +205,7 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
         }
     }
 
-    /// Adds up the waves' sums in order, and runs the epilogue. A thread takes a column of the output, in a few rows at a time.
+    /// Adds up the waves' accumulators in order, and runs the epilogue. A thread takes a column of the output, in a few rows at a time.
     #[inline]
     fn write(gpu: impl Gpu, args: &Args<T>, (group, place): (i32, Subtile), waves_k: usize) {
         let ([tokens, rows, _], layer) = (C::TILING.tile, &args.layer);
@@ -217,7 +217,7 @@ impl<T: Half, W: Weights, C: Tiled<Tiling>> Instance<T, W, C> {
             for i in 0..together {
                 for wave in 0..waves_k {
                     let (at, mut sum) = ([token + (wave * tokens + i) as i32, column], [0.0]);
-                    Self::shared_sums().read(gpu, at.map(Wrapping), &mut sum);
+                    Self::shared_accumulators().read(gpu, at.map(Wrapping), &mut sum);
                     acc[i] = Self::plus(args, acc[i], sum[0]);
                 }
                 if Self::has_integers(args) && !layer.is_integer {

@@ -32,12 +32,12 @@ impl<G: Gpu, T: Float<Sum = f32>> Scales<'_, G, T> {
             // The four lanes of a row each take a cache line.
             ScaleKind::Blocks => (self.column_block(lane as usize / 4), block + lane % 4 * 32),
         };
-        let warm = |ab: usize, row| {
+        let prefetch = |ab: usize, row| {
             self.layer.scales[ab].warm(self.gpu, [self.group, row, block].map(|at| at as usize));
         };
-        warm(0, row);
-        warm(0, row + 8);
-        warm(1, column);
+        prefetch(0, row);
+        prefetch(0, row + 8);
+        prefetch(1, column);
     }
 
     /// All but those of single columns, for one `block` of K.

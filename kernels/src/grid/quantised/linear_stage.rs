@@ -51,9 +51,9 @@ pub const fn stage_bytes<W: Weights>(tiling: &Tiling) -> usize {
 
 impl<'a, G: Gpu, T: Half, W: Weights, C: Tiled<Tiling>> Stage<'a, G, T, W, C> {
     const WINDOW: u32 = window::<W>(&C::TILING) as u32;
-    const DEPTH: u32 = C::TILING.tile[2] as u32;
+    const TILE_K: u32 = C::TILING.tile[2] as u32;
     /// The threads that share a row of the weights, and one of the activations.
-    const ACROSS: [u32; 2] = [(C::TILING.threads / C::TILING.tile[1]) as u32, Self::DEPTH / 8];
+    const ACROSS: [u32; 2] = [(C::TILING.threads / C::TILING.tile[1]) as u32, Self::TILE_K / 8];
     /// The tokens from one of a thread's vectors to the next.
     const DOWN: u32 = C::TILING.threads as u32 / Self::ACROSS[1];
     /// The vectors that a thread has of each.
@@ -203,7 +203,7 @@ impl<'a, G: Gpu, T: Half, W: Weights, C: Tiled<Tiling>> Stage<'a, G, T, W, C> {
         let start = self.start_of_weights(k, row);
         let phase = if W::IS_ALIGNED { 0 } else { start as u32 % VECTOR };
         let in_window =
-            (phase + self.bytes_before(Self::DEPTH as i32)).next_multiple_of(VECTOR) as i32;
+            (phase + self.bytes_before(Self::TILE_K as i32)).next_multiple_of(VECTOR) as i32;
         let in_row = self.args.row_bytes - self.bytes_before(k) as i32 + phase as i32;
         let bytes =
             if k < self.end && (row as i32) < self.w.count { in_window.min(in_row) } else { 0 };

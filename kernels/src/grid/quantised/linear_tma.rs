@@ -269,8 +269,8 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
         scales: &Scales<'_, G, T>,
         acc: &mut [f32],
     ) {
-        let (registers, mut sums) = (Self::WIDTH / 2, [0.0; SCALE_BLOCK / 2]);
-        let (sums, count) = (&mut sums[..registers], acc.len() / registers);
+        let (registers, mut partial) = (Self::WIDTH / 2, [0.0; SCALE_BLOCK / 2]);
+        let (partial, count) = (&mut partial[..registers], acc.len() / registers);
         let [first, end] =
             [k_range.start, k_range.end].map(|k| (k.0 as u32).div_ceil(SCALE_BLOCK as u32) as i32);
         let (mut next, has_blocks) =
@@ -289,7 +289,7 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
             for nth in 0..count {
                 meet(true);
                 gpu.wgmma_fence();
-                Self::start(gpu, stage.address, [row, (nth * Self::WIDTH) as u32], sums);
+                Self::start(gpu, stage.address, [row, (nth * Self::WIDTH) as u32], partial);
                 gpu.wgmma_commit();
                 meet(true);
                 if nth == 0 {
@@ -299,12 +299,13 @@ impl<T: Half + MmaInput, W: Element, C: Tiled<Tiling>> Instance<T, W, C> {
                         next = scales.of_blocks(block + 1);
                     }
                 }
-                gpu.wgmma_wait(0, sums);
+                gpu.wgmma_wait(0, partial);
                 if nth + 1 == count {
                     pipeline.release(gpu, stage);
                 }
                 let acc = &mut acc[nth * registers..][..registers];
-                (0..registers).for_each(|i| acc[i] = fma(sums[i], factors[nth][i / 2 % 2], acc[i]));
+                (0..registers)
+                    .for_each(|i| acc[i] = fma(partial[i], factors[nth][i / 2 % 2], acc[i]));
                 gpu.pin(acc);
             }
         }

@@ -10,8 +10,8 @@ use crate::arch::{Arch, Gpu};
 use crate::instance::{Extent, Tiled};
 use crate::mma::wave::{Half, WaveAtom};
 
-/// A lane's sums, for each 16 rows of the weights and each 16 tokens.
-pub type Sums = [[[f32; 8]; 2]; 2];
+/// A lane's registers, for each 16 rows of the weights and each 16 tokens.
+pub type Accumulator = [[[f32; 8]; 2]; 2];
 
 /// A lane of a wave that multiplies weights `W` as `T` with atom `A`, in tiling `C`.
 pub struct Wave<G, A, T, W, C> {
@@ -56,15 +56,15 @@ impl<G: Gpu, A: WaveAtom, T: Half, W: Weights, C: Tiled<Tiling>> Wave<G, A, T, W
         (0..Self::PARTS / Self::WAVES_K).map(|nth| self.along_k + (nth * Self::WAVES_K) as u32)
     }
 
-    /// `sums` plus the product of a `part` of the K tile from `k` on.
+    /// `acc` plus the product of a `part` of the K tile from `k` on.
     #[inline]
     pub fn multiply(
         &self,
         stage: &Stage<'_, G, T, W, C>,
         k: i32,
         part: u32,
-        mut sums: Sums,
-    ) -> Sums {
+        mut acc: Accumulator,
+    ) -> Accumulator {
         // A block has at least 32 weights, which the compiler does not know.
         let count = if W::IS_ANY_FORMAT { stage.end.min(W::RUNS as i32) } else { W::RUNS as i32 };
         for nth in 0..count as u32 {
@@ -74,15 +74,20 @@ impl<G: Gpu, A: WaveAtom, T: Half, W: Weights, C: Tiled<Tiling>> Wave<G, A, T, W
                         [W::run_of(quarter, 0), W::run_of(0, nth)].map(|run| run * RUN as u32);
                     stage.weights(k, self.first_row + 16 * down as u32 + row, (part, own | past))
                 });
-                self.multiply_runs(stage, (part, nth), runs, &mut sums[down]);
+                self.multiply_runs(stage, (part, nth), runs, &mut acc[down]);
             }
         }
-        sums
+        acc
     }
 
-    /// Calls `update` with each of the lane's sums in `acc`, the same one of `other`, and its token and its row of the weights.
+    /// Calls `update` with each register of `acc`, the same one of `other`, and its token and its row of the weights.
     #[inline]
-    pub fn each_sum(&self, acc: &mut Sums, other: Sums, update: impl Fn(&mut f32, f32, [u32; 2])) {
+    pub fn each_register(
+        &self,
+        acc: &mut Accumulator,
+        other: Accumulator,
+        update: impl Fn(&mut f32, f32, [u32; 2]),
+    ) {
         let (run, columns) = (A::Run::LENGTH, 16 / A::ColumnLanes::LENGTH);
         for nth in 0..Self::DOWN * Self::ACROSS {
             let (down, across) = (nth / Self::ACROSS, nth % Self::ACROSS);
@@ -99,14 +104,14 @@ impl<G: Gpu, A: WaveAtom, T: Half, W: Weights, C: Tiled<Tiling>> Wave<G, A, T, W
         }
     }
 
-    /// Adds the products of the weights' `nth` `runs` in a `part` to the `sums` of each 16 tokens.
+    /// Adds the products of the weights' `nth` `runs` in a `part` to the `acc` of each 16 tokens.
     #[inline]
     fn multiply_runs(
         &self,
         stage: &Stage<'_, G, T, W, C>,
         (part, nth): (u32, u32),
         runs: [Pairs; 2],
-        sums: &mut [[f32; 8]; 2],
+        acc: &mut [[f32; 8]; 2],
     ) {
         let gpu = self.gpu;
         for half in 0..2 {
@@ -122,7 +127,7 @@ impl<G: Gpu, A: WaveAtom, T: Half, W: Weights, C: Tiled<Tiling>> Wave<G, A, T, W
             for step in 0..2 {
                 for across in 0..Self::ACROSS {
                     let b = self.operand(vectors[across], step, true);
-                    sums[across] = A::multiply(gpu, T::FORMAT, a[step], b, sums[across]);
+                    acc[across] = A::multiply(gpu, T::FORMAT, a[step], b, acc[across]);
                 }
             }
             if gpu.arch() == Arch::Gfx942 { gpu.end_mfmas() } else { gpu.scheduling_barrier() }

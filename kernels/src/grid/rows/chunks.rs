@@ -12,7 +12,7 @@ use crate::element::Element;
 use crate::grid::Tiles;
 use crate::instance::{Extent, Extents, Tiled, tiling};
 use crate::layout::{Divisor, I32, Index, Strided};
-use crate::tile::{Arranged, Block, Config, Distribution, PerRow, Rows, Tensor, Tile};
+use crate::tile::{Arranged, Block, Distribution, PerRow, Rows, Slices, Tensor, Tile, check_slice};
 use crate::view::{Destination, Output, Source, View};
 
 tiling! {
@@ -65,23 +65,10 @@ impl Tiling {
 
     /// Panics, with the reason, if it cannot work.
     pub const fn check(&self) {
-        assert!(self.vector == 1 || self.cross_vector == 1, "only one axis can be contiguous");
-        assert!(
-            self.vector <= self.slice_columns && self.cross_vector <= self.slice_rows,
-            "the vector width does not divide the slice"
-        );
-        assert!(64 <= self.threads && self.threads <= 1024, "a block has from 64 to 1024 threads");
+        let slice = [self.slice_rows, self.slice_columns];
+        check_slice(self.threads, slice, [self.cross_vector, self.vector]);
     }
 }
-
-/// The distribution of tiling `C`.
-pub(super) type Slices<G, C> = Arranged<
-    Config<G, <C as Extents>::E0>,
-    <C as Extents>::E1,
-    <C as Extents>::E2,
-    <C as Extents>::E3,
-    <C as Extents>::E4,
->;
 
 /// A launch's share-out.
 #[derive(Clone, Copy)]
@@ -277,7 +264,7 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     pub fn load(&self, at: I, fill: X) -> Tile<X, D> {
         let tile = self.x.load(at, fill);
         if self.slot(at) < self.kept && self.tiles > 1 {
-            tile.stash(self.slot(at));
+            tile.store_to_slot(self.slot(at));
         }
         tile
     }
@@ -287,7 +274,7 @@ impl<X: Element, I: Index, D: Distribution> Chunk<'_, X, I, D> {
     #[track_caller]
     pub fn load_again(&self, at: I, fill: X) -> Tile<X, D> {
         match self.slot(at) < self.kept && self.tiles > 1 && self.holds_a_tile() {
-            true => Tile::unstash(self.distribution, self.slot(at)),
+            true => Tile::load_from_slot(self.distribution, self.slot(at)),
             false => self.x.load(at, fill),
         }
     }

@@ -11,15 +11,15 @@ use crate::instance::Extent;
 impl<T: Element, D: Distribution> Tile<T, D> {
     #[inline]
     #[track_caller]
-    pub(crate) fn stash(self, slot: u32) {
+    pub(crate) fn store_to_slot(self, slot: u32) {
         // SAFETY: the launch vouches for the slot, and the places are whole vectors.
         unsafe { self.write(&Self::slot(self.distribution, slot)) }
     }
 
     #[inline]
     #[track_caller]
-    pub(crate) fn unstash(distribution: D, slot: u32) -> Self {
-        // SAFETY: as in `stash`.
+    pub(crate) fn load_from_slot(distribution: D, slot: u32) -> Self {
+        // SAFETY: as in `store_to_slot`.
         unsafe { Self::read(distribution, &Self::slot(distribution, slot), T::zero()) }
     }
 

@@ -1,4 +1,4 @@
-//! The ring of shared memory in which tiles of K and V take turns. `cp.async` fills it if it has more than two stages.
+//! The stages of shared memory in which tiles of K and V take turns. `cp.async` fills them if there are more than two.
 //! Otherwise a tile goes through registers.
 
 use core::marker::PhantomData;
@@ -17,7 +17,7 @@ pub const K: usize = 0;
 pub const V: usize = 1;
 
 /// The stages of tiling `C`, which Q's tile follows.
-pub struct Ring<'a, G, C> {
+pub struct KvPipeline<'a, G, C> {
     gpu: G,
     tile: &'a QueryTile<'a>,
     /// The address of the stage to read next.
@@ -34,7 +34,7 @@ type Vectors<C, R> = Over<Times<R, <C as Extents>::E2>, Times<<C as Extents>::E3
 /// Those vectors, on their way through registers.
 type Held<C, R> = <Vectors<C, R> as Extent>::Array<Words>;
 
-impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
+impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> KvPipeline<'a, G, C> {
     const STAGES: usize = C::TILING.stages;
     const STAGE_BYTES: u32 = C::TILING.bytes(C::TILING.layout(), C::TILING.keys) as u32;
     const END: u32 = Self::STAGES as u32 * Self::STAGE_BYTES;
@@ -44,23 +44,23 @@ impl<'a, G: Gpu, C: Tiled<Tiling> + Extents> Ring<'a, G, C> {
     #[inline]
     pub fn open(gpu: G, tile: &'a QueryTile<'a>) -> (Self, Range<i32>) {
         let (args, keys) = (tile.args, tile.key_tiles());
-        let ring = Self { gpu, tile, next: 0, end: keys.end, marker: PhantomData };
-        let (q, [row, column]) = ((Self::END, SharedLayout::Padded), ring.corner::<C::E0>());
+        let pipeline = Self { gpu, tile, next: 0, end: keys.end, marker: PhantomData };
+        let (q, [row, column]) = ((Self::END, SharedLayout::Padded), pipeline.corner::<C::E0>());
         gpu.await_earlier_launches();
-        let held = ring.fetch::<C::E0>(q, |nth| {
+        let held = pipeline.fetch::<C::E0>(q, |nth| {
             let query = tile.query(row + nth as u32);
             let address = tile.row_of(&args.q, query).wrapping_add(2 * u64::from(column));
             (address, query.is_inside & ((column as i32) < args.head_size))
         });
-        ring.deposit::<C::E0>(q, held);
+        pipeline.deposit::<C::E0>(q, held);
         for nth in 0..Self::STAGES - 1 {
             let stage = (nth as u32 * Self::STAGE_BYTES, C::TILING.layout());
             if nth > 0 {
-                ring.await_copies(Self::STAGES - 2);
+                pipeline.await_copies(Self::STAGES - 2);
             }
-            ring.deposit::<C::E1>(stage, ring.fetch_keys(stage, keys.start, nth));
+            pipeline.deposit::<C::E1>(stage, pipeline.fetch_keys(stage, keys.start, nth));
         }
-        (ring, keys)
+        (pipeline, keys)
     }
 
     /// The address of Q's tile, which has come by the time that the first stage has.
