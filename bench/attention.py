@@ -1,8 +1,9 @@
 """Prints a case file of seeded random prefills or decoding steps, with the heads of real models."""
 
-import argparse
 import math
 import random
+
+from seeded import print_cases
 
 HEADS = [
     # Query heads, KV heads, head size, and whether it is causal.
@@ -42,16 +43,5 @@ def decoding(rng: random.Random) -> str:
     return f"{line} --dtype {rng.choice(['bf16', 'f16'])}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--decoding", action="store_true")
-    args = parser.parse_args()
-    rng = random.Random(args.seed)
-    for _ in range(args.count):
-        print(decoding(rng) if args.decoding else prefill(rng))
-
-
 if __name__ == "__main__":
-    main()
+    print_cases(__doc__, 30, {"prefill": prefill, "decoding": decoding})

@@ -1,12 +1,13 @@
 """Prints a case file of seeded random col2ims or im2cols, on the layers of public models."""
 
-import argparse
 import math
 import random
+from functools import partial
 
 import layers
 from layers import Layer
 from rows import BYTES
+from seeded import print_cases
 
 
 def layer(rng: random.Random) -> Layer:
@@ -36,16 +37,5 @@ def case(command: str, rng: random.Random) -> str:
     return f"{command} --image {image} {window} {order} --dtype {dtype}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["col2im", "im2col"])
-    parser.add_argument("--count", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    rng = random.Random(args.seed)
-    for _ in range(args.count):
-        print(case(args.command, rng))
-
-
 if __name__ == "__main__":
-    main()
+    print_cases(__doc__, 20, {name: partial(case, name) for name in ("col2im", "im2col")})

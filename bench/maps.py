@@ -1,10 +1,10 @@
 """Prints a case file of seeded random maps, selections, RoPEs and image operations."""
 
-import argparse
 import math
 import random
 
 from rows import BYTES, shape
+from seeded import print_cases
 
 UNARY = "exp log sqrt tanh relu sigmoid silu gelu gelu-tanh affine".split()
 BINARY = "add sub mul div max swiglu".split()
@@ -52,15 +52,5 @@ def case(rng: random.Random) -> str:
     return f"{operation(rng, rng.uniform(112e6, 300e6) / BYTES[dtype])} --dtype {dtype}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=24)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    rng = random.Random(args.seed)
-    for _ in range(args.count):
-        print(case(rng))
-
-
 if __name__ == "__main__":
-    main()
+    print_cases(__doc__, 24, {"any": case})

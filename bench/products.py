@@ -1,10 +1,11 @@
 """Prints a case file of seeded random products, from the widths of public models."""
 
-import argparse
 import collections
 import functools
 import random
 from collections.abc import Callable
+
+from seeded import print_cases
 
 # The hidden width, that of the feed-forward layer, and that of the keys.
 MODELS = {
@@ -98,14 +99,7 @@ def main() -> None:
         "experts": experts,
         "uneven-experts": functools.partial(experts, is_uneven=True),
     }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", nargs="?", choices=kinds, default="linear")
-    parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    rng = random.Random(args.seed)
-    for _ in range(args.count):
-        print(kinds[args.kind](rng))
+    print_cases(__doc__, 100, kinds)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Prints a case file of seeded random softmaxes, norms and reductions of 100 to 300 MB."""
 
-import argparse
 import math
 import random
+
+from seeded import print_cases
 
 BYTES = {"bf16": 2, "f16": 2, "f32": 4}
 
@@ -35,15 +36,5 @@ def case(rng: random.Random) -> str:
     return f"norm {'rms' if kind == 'rms' else 'layer'} {common} --axis {rng.randrange(1, rank)}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=60)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    rng = random.Random(args.seed)
-    for _ in range(args.count):
-        print(case(rng))
-
-
 if __name__ == "__main__":
-    main()
+    print_cases(__doc__, 60, {"any": case})
