@@ -87,13 +87,13 @@ impl LinearProblem {
         splits: usize,
         card: &Card,
     ) -> f64 {
-        let [tokens, rows, depth] = tiling.tile;
+        let [tokens, rows, tile_k] = tiling.tile;
         let blocks = self.on_an_sm([tokens, rows], splits, card.multiprocessors);
         // For each weight: turning it into 16 bits, and reading the tokens from shared memory.
         let picoseconds = if is_general { 45.0 } else { 21.0 } + 0.62 * tokens as f64;
-        let step = blocks * (rows * depth) as f64 * picoseconds / 1e6
+        let step = blocks * (rows * tile_k) as f64 * picoseconds / 1e6
             + 0.5 * (blocks / tiling.resident as f64).ceil();
-        let work = self.size[2].div_ceil(depth * splits) as f64 * step + 0.5;
+        let work = self.size[2].div_ceil(tile_k * splits) as f64 * step + 0.5;
         self.beside_memory((work, EXPOSED), self.w.desc.bytes(), splits, card)
     }
 

@@ -69,8 +69,8 @@ unsafe impl Implements<Linear> for linear_tma::Instance {
             |cluster, splits| problem.on_tma(dtype.bytes(), tiling.tile, cluster, splits, card);
         let shapes = [[tiling.cluster, 1], [1, tiling.cluster]];
         let divided = usize::from(cost(shapes[1], 1) < cost(shapes[0], 1));
-        let (cluster, depth) = (shapes[divided], KTile::ROW_BYTES / dtype.bytes());
-        let tile = [tiling.tile[0] * cluster[0], tiling.tile[1] * cluster[1], depth];
+        let (cluster, tile_k) = (shapes[divided], KTile::ROW_BYTES / dtype.bytes());
+        let tile = [tiling.tile[0] * cluster[0], tiling.tile[1] * cluster[1], tile_k];
         let split =
             SplitK::cheapest(problem, repacking, tile, |splits| cost(cluster, splits), context)?;
 

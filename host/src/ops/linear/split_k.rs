@@ -38,18 +38,18 @@ impl<'a> SplitK<'a> {
         cost: impl Fn(usize) -> f64,
         context: &Context,
     ) -> Result<Self, Refusal> {
-        let ([m, n, k], asked, depth) = (problem.size, problem.splits, tile[2]);
+        let ([m, n, k], asked, tile_k) = (problem.size, problem.splits, tile[2]);
         let can_split = problem.sizes.is_none()
             && problem.y.desc.dtype() != DType::I32
             && problem.has_small_output();
         let most = match can_split {
-            true => k.div_ceil(depth).min(Stream::WORKSPACE_BYTES / 4 / (m * n)).max(1),
+            true => k.div_ceil(tile_k).min(Stream::WORKSPACE_BYTES / 4 / (m * n)).max(1),
             false => 1,
         };
         let all =
             if asked > 0 { asked.min(most)..=asked.min(most) } else { 1..=most.min(MOST_SPLITS) };
         // No split is empty.
-        let all = all.map(|splits| k.div_ceil(k.div_ceil(depth * splits).max(1) * depth).max(1));
+        let all = all.map(|splits| k.div_ceil(k.div_ceil(tile_k * splits).max(1) * tile_k).max(1));
         let costs = all.map(|splits| (cost(splits) + repacking.cost, splits));
         let (cost, splits) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a choice");
         context.within(cost)?;
@@ -69,7 +69,7 @@ impl<'a> SplitK<'a> {
             true => problem.finish(),
             false => epilogue::arguments(problem.half, each(), [None; 2], n % 4 == 0),
         };
-        let ([m, n, k], [height, width, depth], splits) = (problem.size, self.tile, self.splits);
+        let ([m, n, k], [height, width, tile_k], splits) = (problem.size, self.tile, self.splits);
         let columns = n.div_ceil(width) * splits;
         // With groups there is one more, so that every size is checked.
         let count = match problem.sizes {
@@ -92,7 +92,7 @@ impl<'a> SplitK<'a> {
             },
             columns: Divisor::new(n.div_ceil(width) as i64),
             k: k as i32,
-            split_length: (k.div_ceil(depth * splits) * depth) as i32,
+            split_length: (k.div_ceil(tile_k * splits) * tile_k) as i32,
             scales: [0, 1].map(|ab| View::new(0, scales(ab))),
             scale_kind: problem.scale_kind,
             is_integer: problem.y.desc.dtype() == DType::I32,
