@@ -63,6 +63,9 @@ macro_rules! operations {
 
         /// Plain versions of the operations on host arrays, to check results against. They are slow,
         /// and share no index or rounding code with the kernels.
+        ///
+        /// Those of attention, indexing, pooling, resizing, padding, RoPE and random numbers work an element
+        /// at a time, and are for the `tilekit` command, which checks any operation on your tensor files.
         pub mod reference {
             $(pub use super::$name::reference::*;)*
         }

@@ -6,6 +6,7 @@ use super::Attention;
 ///
 /// `products` are its dot products with the keys, of heads of `head_size`. It is at `position` among the keys, and has
 /// that ALiBi `slope`. `mask` gives what is added for each key.
+#[doc(hidden)]
 pub fn attention_weights(
     attention: &Attention,
     (products, head_size): (&[f64], usize),

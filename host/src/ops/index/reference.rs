@@ -2,6 +2,7 @@
 
 /// The place in `x` that an index names, for the element at `at` of a gather's output or of a scatter's
 /// updates. The indices have that `shape`, and `index` gives each. It is `None` if that is not under `length`.
+#[doc(hidden)]
 pub fn indexed_place(
     at: &[usize],
     (axis, length): (usize, usize),

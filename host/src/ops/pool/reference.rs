@@ -7,6 +7,7 @@ use crate::base::Result;
 
 /// The element of the output at `index`, for an image of that shape whose elements `pixel` gives. A maximum
 /// comes with its index.
+#[doc(hidden)]
 pub fn pool(
     op: &Pool,
     image: &[usize],

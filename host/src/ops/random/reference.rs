@@ -18,6 +18,7 @@ pub fn philox(mut words: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
 }
 
 /// The element at a row-major `position` of a tensor of `dtype`, before it is rounded to that.
+#[doc(hidden)]
 pub fn random(op: &Random, scalars: RandomScalars, dtype: DType, position: u64) -> f64 {
     let (RandomScalars { seed, counter, parameters: [first, second] }, each) =
         (scalars, if dtype == DType::F64 { 2 } else { 4 });

@@ -4,6 +4,7 @@ use super::{MOST_SCALED, Pad, Padding, Resize, UNIT};
 
 /// The elements of an image that make the one at `index` of the output, each with its weight. The two
 /// have those shapes.
+#[doc(hidden)]
 pub fn resize_sources(
     op: &Resize,
     image: &[usize],
@@ -45,6 +46,7 @@ pub fn resize_sources(
 }
 
 /// The element of an image of that shape that is at `index` of the output, unless that is a zero.
+#[doc(hidden)]
 pub fn pad_source(op: &Pad, image: &[usize], index: &[usize]) -> Option<Vec<usize>> {
     let along = |axis: usize| {
         let (at, size) = (index[axis] as i64 - op.start(axis - 2) as i64, image[axis] as i64);

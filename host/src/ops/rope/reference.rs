@@ -2,6 +2,7 @@
 
 /// The two terms of element `at` of a head whose first `pairs` pairs turn. `x` gives the head's elements, and
 /// `angle` the cosine and the sine of a pair.
+#[doc(hidden)]
 pub fn rope_terms(
     at: usize,
     pairs: usize,
