@@ -5,9 +5,7 @@ mod catalog;
 use tilekit::ndarray::Array3;
 use tilekit::{Col2Im, Device, Kernels, Window, reference};
 
-// SAFETY: the build script has just made them from this catalog.
-static KERNELS: Kernels =
-    unsafe { Kernels::new::<catalog::Catalog>(include!(concat!(env!("OUT_DIR"), "/archives.rs"))) };
+static KERNELS: Kernels = tilekit::include_kernels!(catalog::Catalog);
 
 fn main() -> tilekit::Result<()> {
     let device = Device::auto()?.with_kernels(&KERNELS);
