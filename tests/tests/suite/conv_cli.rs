@@ -48,6 +48,23 @@ fn json_counts_the_operations_and_the_columns() {
 }
 
 #[test]
+fn a_limit_on_workspace_changes_the_route_and_not_the_result() {
+    let folder = Folder::new();
+    let split_k = "gemm --size 8x8x4096";
+    let by_col2im = "conv-transpose --image 1x64x40 --out-channels 1 --filter 64 --stride 16";
+    for case in [split_k, by_col2im] {
+        let taken = |flags: &str| {
+            let results = folder.run(&format!("{case} {flags} --json")).json();
+            assert!(results[0]["ok"] == true && results[0]["max_error"].is_f64());
+            results[0]["workspace_bytes"].as_u64().unwrap()
+        };
+        let most = taken("");
+        assert!(most > 0 && taken(&format!("--workspace {}", most - 1)) < most, "{case}");
+        assert_eq!(taken("--workspace 0"), 0);
+    }
+}
+
+#[test]
 fn bad_cases_are_refused_in_one_line() {
     let folder = Folder::new();
     for (flags, text) in [

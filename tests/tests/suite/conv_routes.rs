@@ -60,6 +60,25 @@ fn tma_slides_the_window_in_every_pass_and_layout() {
     }
 }
 
+/// Its tensor map starts before its first element.
+#[test]
+fn tma_reads_a_flipped_filter_in_place() {
+    let stream = hopper();
+    // Every channel has the same values.
+    let channels_last = |count: usize, values: &[f32]| {
+        let one = values.iter().flat_map(|&value| [f16::from_f32(value); 8]);
+        let all = Vec::from_iter(one).repeat(count);
+        upload(&stream, &[count, values.len(), 8], &all).permute([0, 2, 1]).unwrap()
+    };
+    let (image, mut output) = (channels_last(1, &[1.0, 2.0, 3.0]), channels_last(1, &[0.0; 2]));
+    let weights = channels_last(8, &[1.0, 10.0]).flip(2).unwrap();
+    let op = on("gemm_tma_f16_f16_t64x64", Conv::new(Window::new([2])));
+    let plan = op.plan(stream.device(), image.desc(), weights.desc(), output.desc()).unwrap();
+    plan.run(&stream, &image, &weights, &mut output, &Epilogue::new(), None).unwrap();
+    let expected = [8.0 * 12.0, 8.0 * 23.0].map(f16::from_f32).repeat(8);
+    assert_eq!(download::<f16>(&stream, &output), expected);
+}
+
 #[test]
 fn any_layer_that_a_special_kernel_takes_is_exact() {
     let kernels = [

@@ -55,6 +55,8 @@ fn bad_flags_are_refused() {
             "it is not built for this architecture",
         ),
         ("copy --shape 4 --relu".into(), "--relu is only for gemm and conv"),
+        ("copy --shape 4 --workspace 0".into(), "--workspace is only for gemm and conv"),
+        ("gemm --size 32 --weights q4_0 --workspace 0".into(), "--gated or --workspace"),
         ("run x.txt --threads 0".into(), "--threads"),
     ] {
         let flags: String = flags;

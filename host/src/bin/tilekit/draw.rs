@@ -51,6 +51,13 @@ impl<'a> Draw<'a> {
         }
     }
 
+    /// Sometimes no workspace, or so little that only some routes and splits fit.
+    pub fn workspace(&mut self) {
+        let little = 1 << self.rng.below(self.size as usize + 4);
+        let bytes = self.rng.pick(&[0, 0, little]);
+        self.sometimes(3, "workspace", bytes);
+    }
+
     /// A type that the instance's last stands for.
     pub fn result_type(&mut self) -> DType {
         dtype_for(self.rng, self.instance.types()[self.instance.types().len() - 1])

@@ -47,6 +47,9 @@ pub struct Options {
     /// For products: short for --activation relu
     #[arg(long, global = true, conflicts_with = "activation")]
     relu: bool,
+    /// For products: the most workspace that a plan may ask for [default: what the one-call form has]
+    #[arg(long, global = true, value_name = "BYTES")]
+    pub workspace: Option<usize>,
     /// A name from `tilings`, parameters such as tile=128x128,vector=1, or `all` for each that
     /// applies
     #[arg(long, global = true, value_parser = tilings)]
@@ -93,6 +96,7 @@ impl Options {
             residual: self.residual.or_else(|| common.residual.clone()),
             activation: self.activation.or(common.activation).filter(|_| !self.relu),
             relu: self.relu || (common.relu && self.activation.is_none()),
+            workspace: self.workspace.or(common.workspace),
             check: self.check.or(common.check),
             repeat: self.repeat.or(common.repeat),
             seed: self.seed.or(common.seed),
@@ -128,6 +132,7 @@ impl Options {
             ("residual", self.residual.is_some()),
             ("activation", self.activation.is_some()),
             ("relu", self.relu),
+            ("workspace", self.workspace.is_some()),
         ];
         match given.into_iter().find(|(name, is_given)| *is_given && !options.contains(name)) {
             Some((name, _)) => refuse(name, &|entry| entry.options.contains(&name)),

@@ -46,8 +46,16 @@ fn pass(text: &str) -> Result<ConvPass, String> {
 
 impl Commands for Command {
     const CHECKS: &str = include_str!("check.txt");
-    const OPTIONS: &[&str] =
-        &["precision", "bias", "residual", "activation", "relu", "layout", "algorithm"];
+    const OPTIONS: &[&str] = &[
+        "precision",
+        "bias",
+        "residual",
+        "activation",
+        "relu",
+        "workspace",
+        "layout",
+        "algorithm",
+    ];
     const ALGORITHMS: &[&str] = &["direct", "implicit", "im2col"];
 
     fn most_inputs(&self) -> usize {
@@ -89,6 +97,7 @@ impl Commands for Command {
             let pad: Vec<_> = stride.iter().map(|&stride| draw.rng.below(stride)).collect();
             draw.option("output-pad", joined(&pad));
         }
+        draw.workspace();
         Fusion::draw(draw);
     }
 }
@@ -156,6 +165,7 @@ impl ConvArgs {
 
         let terms = ConvTerms::new(&op, shapes)?;
         let op = op.precision(options.precision.unwrap_or_default()).ample_workspace();
+        let op = options.workspace.into_iter().fold(op, Conv::workspace);
         let task = Box::new(Convolution { op, fusion, terms, products });
         Ok(Job { task, inputs, output })
     }

@@ -64,7 +64,7 @@ fn triple(text: &str) -> Result<[usize; 3], String> {
 
 impl Commands for Command {
     const CHECKS: &str = include_str!("check.txt");
-    const OPTIONS: &[&str] = &["precision", "bias", "residual", "activation", "relu"];
+    const OPTIONS: &[&str] = &["precision", "bias", "residual", "activation", "relu", "workspace"];
 
     fn most_inputs(&self) -> usize {
         let Self::Gemm(args) = self;
@@ -76,9 +76,13 @@ impl Commands for Command {
         if !args.linear.applies(given.dtype) {
             return args.job(given);
         }
-        if args.geometry.is_some() || args.batch.is_some() || args.gated {
+        if args.geometry.is_some()
+            || args.batch.is_some()
+            || args.gated
+            || given.options.workspace.is_some()
+        {
             return Err(Failure::input(
-                "a quantised or grouped product takes no geometry, --batch or --gated",
+                "a quantised or grouped product takes no geometry, --batch, --gated or --workspace",
             ));
         }
         let &GemmArgs { size, transpose_a, transpose_b, alpha, beta, offsets, to, splits, .. } =
@@ -99,7 +103,7 @@ impl Commands for Command {
 
     fn draw(draw: &mut Draw<'_>) {
         // Convolutions run on these kernels too.
-        if draw.rng.one_in(8) {
+        if draw.rng.one_in(3) {
             return super::super::conv::command::Command::draw(draw);
         }
         let dtype = draw.dtype;
@@ -131,6 +135,7 @@ impl Commands for Command {
             draw.sometimes(4, "to", "f32");
         }
         draw.sometimes(6, "gated", "");
+        draw.workspace();
         Fusion::draw(draw);
     }
 }
@@ -184,8 +189,9 @@ impl GemmArgs {
         fusion.activation = fusion.activation.or(self.gated.then_some(Activation::Silu));
         let op = Gemm::new().precision(options.precision.unwrap_or_default());
         let op = op.activation(fusion.activation);
+        let op = op.workspace(options.workspace.unwrap_or(Stream::WORKSPACE_BYTES));
         let task = Box::new(Multiplication {
-            op: op.splits(self.splits.unwrap_or(0) as usize).workspace(Stream::WORKSPACE_BYTES),
+            op: op.splits(self.splits.unwrap_or(0) as usize),
             size: [m, n, k],
             flags,
             dtype: geometry.a().dtype(),
