@@ -72,7 +72,10 @@ impl Commands for Command {
 
     fn draw(draw: &mut Draw<'_>) {
         let (is_transposed, many) = (draw.rng.one_in(6), draw.length(0.3).max(1));
+        // TMA takes few of the other layers, and some of its routes need a stride.
+        let is_usual = draw.instance.kernel().starts_with("gemm") && draw.rng.one_in(2);
         let (groups, [channels, out_channels]) = match draw.rng.below(4) {
+            _ if is_usual => (1, [0.4, 0.3].map(|share| draw.length(share).next_multiple_of(8))),
             // An instance that tiles the groups is for depthwise layers.
             0 | 1 if draw.instance.tiling().get("groups").is_some() => {
                 (many, [1, draw.rng.pick(&[1, 1, 1, 2])])
@@ -84,7 +87,8 @@ impl Commands for Command {
             _ => (1, [draw.length(0.3), draw.length(0.45)]),
         };
         draw.word(if is_transposed { "conv-transpose" } else { "conv" });
-        let stride = draw.window(groups * channels);
+        let stride =
+            if is_usual { usual_window(draw, channels) } else { draw.window(groups * channels) };
         draw.option("out-channels", groups * out_channels);
         draw.option("groups", groups);
         let pass = draw.rng.pick(&["forward", "forward", "data", "weights"]);
@@ -100,6 +104,18 @@ impl Commands for Command {
         draw.workspace();
         Fusion::draw(draw);
     }
+}
+
+/// Gives a channels-last image and a window that is common in models, and returns the strides.
+fn usual_window(draw: &mut Draw<'_>, channels: usize) -> Vec<usize> {
+    let [filter, stride] = draw.rng.pick(&[[3, 1], [3, 2], [3, 2], [4, 2], [5, 2]]);
+    let (images, [height, width]) = (1 + draw.rng.below(3), [(); 2].map(|()| 2 + draw.length(0.2)));
+    let image = joined(&[images, channels, height, width]);
+    let pad = (filter - 1) / 2;
+    draw.word(format!(
+        "--image {image} --filter {filter} --stride {stride} --pad {pad} --layout nhwc"
+    ));
+    vec![stride; 2]
 }
 
 /// A pass whose inputs are its two tensors, and then the bias and the residual if it has them.
