@@ -1,10 +1,12 @@
 """Checks tilekit against PyTorch on seeded random problems, through --input and --output."""
 
 import argparse
+import json
 import math
 import random
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import elementwise
@@ -43,18 +45,21 @@ def windowed(rng: random.Random) -> list[Problem]:
 
 
 def convolution(rng: random.Random) -> Problem:
-    """Any pass of a plain or a transposed one, on small integers too."""
-    dtype, rank, transposed = (
-        TYPES[rng.choice(FLOATS)],
-        rng.choice([1, 2, 2, 3]),
-        rng.random() < 0.3,
-    )
+    """Any pass of a plain or a transposed one, on small integers too. Half have the windows and
+    the channels of real models, which the special kernels need."""
+    is_usual, rank, transposed = rng.random() < 0.5, rng.choice([1, 2, 2, 3]), rng.random() < 0.3
+    dtype = TYPES[rng.choice(["f16", "bf16", "f16", "bf16", "f32"] if is_usual else FLOATS)]
     limits = [(1, 5), (1, 3), (1, 2), (0, 3), (0, 3), (9, [200, 40, 12][rank - 1])]
     taps, stride, dilation, pad, end, size = (
         [rng.randint(*each) for _ in range(rank)] for each in limits
     )
     groups = rng.choice([1, 1, 1, 2, 3, 16])
     c, k = (rng.choice([1, 1, 3, 4, 8] if groups > 3 else [1, 3, 8, 20, 32, 72]) for _ in "ck")
+    if is_usual:
+        window = rng.choice([(3, 1, 1), (3, 1, 1), (3, 2, 1), (1, 1, 0), (4, 2, 1), (2, 2, 0)])
+        taps, stride, pad, end, dilation = ([each] * rank for each in (*window, window[2], 1))
+        groups, c = rng.choice([(1, 16), (1, 64), (1, 128), (32, 1), (32, 4), (16, 8), (8, 16)])
+        k = c if groups > 1 else rng.choice([16, 64, 96])
     shapes = [[rng.randint(1, 4), groups * c, *size], [groups * k, c, *taps]]
     if transposed:
         shapes[1][:2] = groups * c, k
@@ -63,6 +68,7 @@ def convolution(rng: random.Random) -> Problem:
     flags += f" --dilation {joined(dilation)} --pad {joined(pad)} --pad-end {joined(end)}"
     flags += f" --groups {groups} --layout {rng.choice(['nchw', 'nhwc'])}"
     flags += f" --precision {rng.choice(['full', 'split', 'tf32'])}"
+    flags += rng.choice(["", "", " --workspace 0"])
     pads = [each for axis in reversed(range(rank)) for each in (pad[axis], end[axis])]
     if transposed:
         extra = [rng.randrange(max(each)) for each in zip(stride, dilation, strict=True)]
@@ -228,6 +234,10 @@ def load(path: Path) -> torch.Tensor:
     return torch.from_numpy(np.load(path)) if path.suffix == ".npy" else load_file(path)["out"]
 
 
+def kernel_of(instance: str) -> str:
+    return "_".join(instance.split("_")[:2])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tilekit", default="target/release/tilekit")
@@ -235,7 +245,7 @@ def main() -> None:
     args, rng = parser.parse_args(), random.Random(0)
     torch.manual_seed(0)
     problems = [each for _ in range(args.count) for each in [*windowed(rng), copy(rng)]]
-    problems += [convolution(rng) for _ in range(2 * args.count)]
+    problems += [convolution(rng) for _ in range(6 * args.count)]
     problems += [rows(rng) for _ in range(2 * args.count)]
     torch.set_num_threads(1)
     problems += [thread_tiles(rng) for _ in range(5 * args.count)]
@@ -247,13 +257,16 @@ def main() -> None:
             paths = [save(x, Path(folder, f"in{number}-{i}"), rng) for i, x in enumerate(inputs)]
             given = " ".join(f"--input {path}" for path in paths)
             lines.append(f"{line} {given} --output {outputs[-1]}\n")
-        command = [args.tilekit, "run", "-"]
-        table = subprocess.check_output(command, input="".join(lines), text=True)
+        command = [args.tilekit, "run", "-", "--json", "--repeat", "1"]
+        report = subprocess.check_output(command, input="".join(lines), text=True)
         each = zip(problems, outputs, strict=True)
         wrong = [line for (line, _, expected), at in each if not agrees(line, load(at), expected)]
     if wrong:
         raise SystemExit("\n".join(["tilekit and PyTorch differ on:", *wrong]))
-    print(f"{len(problems)} results agree with PyTorch's; {table.splitlines()[0]}")
+    results = [json.loads(line) for line in report.splitlines()]
+    kernels = Counter(kernel_of(result["instance"]) for result in results)
+    print(f"{len(problems)} results agree with PyTorch's, on {results[0]['device']}. They ran on:")
+    print(", ".join(f"{kernel} ({count})" for kernel, count in sorted(kernels.items())))
 
 
 if __name__ == "__main__":
