@@ -49,17 +49,18 @@ def convolution(rng: random.Random) -> Problem:
     the channels of real models, which the special kernels need."""
     is_usual, rank, transposed = rng.random() < 0.5, rng.choice([1, 2, 2, 3]), rng.random() < 0.3
     dtype = TYPES[rng.choice(["f16", "bf16", "f16", "bf16", "f32"] if is_usual else FLOATS)]
-    limits = [(1, 5), (1, 3), (1, 2), (0, 3), (0, 3), (9, [200, 40, 12][rank - 1])]
-    taps, stride, dilation, pad, end, size = (
-        [rng.randint(*each) for _ in range(rank)] for each in limits
-    )
-    groups = rng.choice([1, 1, 1, 2, 3, 16])
-    c, k = (rng.choice([1, 1, 3, 4, 8] if groups > 3 else [1, 3, 8, 20, 32, 72]) for _ in "ck")
+    size = [rng.randint(9, [200, 40, 12][rank - 1]) for _ in range(rank)]
     if is_usual:
         window = rng.choice([(3, 1, 1), (3, 1, 1), (3, 2, 1), (1, 1, 0), (4, 2, 1), (2, 2, 0)])
         taps, stride, pad, end, dilation = ([each] * rank for each in (*window, window[2], 1))
         groups, c = rng.choice([(1, 16), (1, 64), (1, 128), (32, 1), (32, 4), (16, 8), (8, 16)])
         k = c if groups > 1 else rng.choice([16, 64, 96])
+    else:
+        limits = [(1, 5), (1, 3), (1, 2), (0, 3), (0, 3)]
+        taps, stride, dilation, pad, end = ([rng.randint(*each) for _ in size] for each in limits)
+        groups = rng.choice([1, 1, 1, 2, 3, 16])
+        widths = [1, 1, 3, 4, 8] if groups > 3 else [1, 3, 8, 20, 32, 72]
+        c, k = rng.choice(widths), rng.choice(widths)
     shapes = [[rng.randint(1, 4), groups * c, *size], [groups * k, c, *taps]]
     if transposed:
         shapes[1][:2] = groups * c, k
