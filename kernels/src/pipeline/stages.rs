@@ -18,7 +18,8 @@ pub struct PipelineLayout {
     /// The arrivals that fill a stage: one for each call of [`Stage::arrive`] or
     /// [`Stage::expect_bytes`] by a warp, and of [`Stage::arrive_after_copies`] by a thread.
     pub producers: usize,
-    /// The warps of a block that read it.
+    /// A block's arrivals that empty it: one for each call of [`Pipeline::release`] by a warp, and of
+    /// [`Stage::release_after_reads`] by a thread.
     pub consumers: usize,
     /// Whether stages are filled by `cp.async`.
     pub uses_cp_async: bool,
@@ -207,6 +208,15 @@ impl Stage {
     pub fn arrive_after_copies(self, gpu: impl Gpu) {
         // SAFETY: `open` made the mbarrier.
         unsafe { gpu.cp_async_arrive(self.full) }
+    }
+
+    /// For each of a consumer's threads, outside a cluster: it has read its share of what `cp.async` wrote.
+    /// The emulator needs a warp barrier first. With that, one arrival for the warp would order the reads, but
+    /// racecheck would report a hazard.
+    #[inline]
+    pub fn release_after_reads(self, gpu: impl Gpu) {
+        // SAFETY: `open` made the mbarrier.
+        unsafe { gpu.mbarrier_arrive(self.empty(), None) }
     }
 
     /// For a warp that issues TMA loads: its share is `bytes`.

@@ -20,6 +20,12 @@ pub const LOADERS: usize = 96;
 const VECTOR: u32 = WIDEST_ACCESS as u32;
 const STEPS: usize = KTile::STEPS;
 
+/// A consumer's thread has this row of the weights, and the one eight further down.
+#[inline]
+pub fn first_row(gpu: impl Gpu) -> u32 {
+    gpu.thread() / 32 * 16 + gpu.thread() % 32 / 4
+}
+
 /// A stage of blocks `L`. It has the aligned vectors that cover each row.
 pub struct BlockStage<L> {
     address: u32,
@@ -72,7 +78,7 @@ impl<L: BlockLayout> BlockStage<L> {
     ) -> impl Fn(usize) -> [Words; STEPS] + use<L, T, G> {
         let (lane, quarter) = (gpu.thread() % 32, gpu.thread() % 4);
         let rows = [0, 8].map(|down| {
-            let row = gpu.thread() / 32 * 16 + lane / 4 + down;
+            let row = first_row(gpu) + down;
             let address = self.address + row * Self::PITCH + Self::phase(self.rows.row(row));
             Bytes::new(gpu, Space::Shared, address.into()).for_quarter(quarter)
         });

@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::block_layouts::BlockLayout;
-use super::block_stage::{BlockStage, LOADERS};
+use super::block_stage::{BlockStage, LOADERS, first_row};
 pub use super::block_stage::{ROWS, TILE_K};
 use super::linear_args::{LinearArgs, Subtile, WorkTile};
 use super::operand_rows::RowsOf;
@@ -110,6 +110,7 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
         stage_bytes: BlockStage::<L>::BYTES,
         mbarriers: Self::OF_ACTIVATIONS.end(),
         producers: LOADERS,
+        consumers: Self::BLOCK.consumers * WARPGROUP,
         ..Self::OF_ACTIVATIONS
     };
 
@@ -178,7 +179,7 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
             let operands = BlockStage::<L>::new(blocks.address + Self::WEIGHTS as u32, rows, k)
                 .operands::<T, _>(gpu);
             gpu.wave_barrier();
-            weights.release(gpu, blocks);
+            blocks.release_after_reads(gpu);
             for nth in 0..TILE_K / Self::K_TILE.k() {
                 let (a, stage) = (operands(nth), activations.wait_full(gpu));
                 Self::start(gpu, a, stage.address, acc);
@@ -215,9 +216,8 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
     /// The accumulator is the output's transpose. A thread has two columns of it.
     #[inline]
     fn write(gpu: impl Gpu, layer: &LinearArgs<T, I32>, mut own: Subtile, acc: &mut [f32]) {
-        let (warp, lane) = (gpu.thread() as i32 / 32, gpu.thread() as i32 % 32);
-        let tokens = own.end - own.corner[0];
-        own.corner = [own.corner[0] + lane % 4 * 2, own.corner[1] + warp * 16 + lane / 4];
+        let (tokens, quarter) = (own.end - own.corner[0], gpu.thread() % 4);
+        own.corner = [own.corner[0] + quarter as i32 * 2, own.corner[1] + first_row(gpu) as i32];
         let at = |nth: usize| [nth / 4 * 8 + nth % 2, nth / 2 % 2 * 8];
         layer.write_accumulator(gpu, own, (0, tokens), at, acc);
     }
