@@ -20,7 +20,8 @@ pub const LOADERS: usize = 96;
 const VECTOR: u32 = WIDEST_ACCESS as u32;
 const STEPS: usize = KTile::STEPS;
 
-/// A consumer's thread has this row of the weights, and the one eight further down.
+/// A consumer's thread has this row of the weights, and the one eight further down. The main loop and the epilogue must
+/// work it out alike, or each keeps a register for it and the widest tiles spill.
 #[inline]
 pub fn first_row(gpu: impl Gpu) -> u32 {
     gpu.thread() / 32 * 16 + gpu.thread() % 32 / 4
