@@ -211,10 +211,10 @@ impl Stage {
     }
 
     /// For each of a consumer's threads, outside a cluster: it has read its share of what `cp.async` wrote.
-    /// The emulator needs a warp barrier first. With that, one arrival for the warp would order the reads, but
-    /// racecheck would report a hazard.
+    /// One arrival after the warp barrier would order the reads too, but racecheck would report a hazard.
     #[inline]
     pub fn release_after_reads(self, gpu: impl Gpu) {
+        gpu.wave_barrier();
         // SAFETY: `open` made the mbarrier.
         unsafe { gpu.mbarrier_arrive(self.empty(), None) }
     }

@@ -178,7 +178,6 @@ impl<T: Half, L: BlockLayout, C: Tiled<Tiling>> Instance<T, L, C> {
             let blocks = weights.wait_full(gpu);
             let operands = BlockStage::<L>::new(blocks.address + Self::WEIGHTS as u32, rows, k)
                 .operands::<T, _>(gpu);
-            gpu.wave_barrier();
             blocks.release_after_reads(gpu);
             for nth in 0..TILE_K / Self::K_TILE.k() {
                 let (a, stage) = (operands(nth), activations.wait_full(gpu));
