@@ -40,7 +40,7 @@ def explained(tilekit: str, case: str) -> tuple[str, list[float]]:
 
 def measured(tilekit: str, case: str, instance: str) -> list[float]:
     names = [LOADED, STORED, PASSES, IDEAL]
-    ncu = ["ncu", "--csv", "--kernel-name", instance, "--launch-count", "1"]
+    ncu = ["ncu", "--csv", "--clock-control", "none", "-k", instance, "--launch-count", "1"]
     run = [tilekit, *case.split(), "--check", "none", "--repeat", "1"]
     lines = output(*ncu, "--metrics", ",".join(names), *run).splitlines()
     rows = csv.DictReader(line for line in lines if line.startswith('"'))
