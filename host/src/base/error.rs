@@ -19,6 +19,17 @@ pub enum ErrorKind {
     Device,
 }
 
+/// As many names of instances as a message has room for.
+fn first_few(names: &[String]) -> String {
+    const MOST: usize = 32;
+    match names.split_at_checked(MOST) {
+        Some((first, rest @ [_, ..])) => {
+            format!("{}, and {} more that `tilekit tilings` lists", first.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}
+
 /// A failure, with the values at fault.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -144,7 +155,7 @@ pub enum Error {
     #[non_exhaustive]
     UnsupportedType { operation: &'static str, dtype: DType },
 
-    #[error("no built instance has tiling `{tiling}`: the built ones are {}{}", .built.join(", "),
+    #[error("no built instance has tiling `{tiling}`: the built ones are {}{}", first_few(.built),
         .line.as_ref().map_or(String::new(), |line| format!(
             "; to build it, add `{line}` to a catalog of your own, or to its family's catalog.rs in kernels/src/grid and run `cargo xtask build-kernels`"
         )))]

@@ -1,5 +1,7 @@
 //! What to say of a tiling that is not built: the nearest that are, and the catalog line to add.
 
+use std::cmp::Reverse;
+
 use tilekit_kernels::grid::matrix;
 
 use crate::base::{Error, Result};
@@ -23,7 +25,12 @@ impl Tiling {
         let nearest = alike.iter().min_by(|a, b| self.distance(a).total_cmp(&self.distance(b)));
         let line = nearest.filter(|_| self.name.is_none()).map(|model| self.line(model));
         let listed = if alike.is_empty() { built } else { &alike };
-        let built = listed.iter().map(|instance| instance.name().into()).collect();
+        let mut built: Vec<String> = listed.iter().map(|instance| instance.name().into()).collect();
+        // Those that start as a misspelt name does come first.
+        let asked = self.name.as_deref().unwrap_or_default().bytes();
+        built.sort_by_key(|own| {
+            Reverse(own.bytes().zip(asked.clone()).take_while(|(a, b)| a == b).count())
+        });
         Error::TilingNotBuilt { tiling: self.to_string(), built, line }
     }
 

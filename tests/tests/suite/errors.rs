@@ -96,6 +96,14 @@ fn a_tiling_that_is_not_built_gets_the_list_and_the_line_to_add() {
 }
 
 #[test]
+fn a_misspelt_name_gets_a_short_list_with_the_nearest_first() {
+    let (all, tiling) = (Vec::from_iter(tilekit::instances()), "softmax_rose".parse::<Tiling>());
+    let error = refused(tiling.unwrap().select(&all), "the built ones are softmax_rows_");
+    assert!(error.to_string().ends_with("more that `tilekit tilings` lists"));
+    assert!(error.to_string().len() < 2000);
+}
+
+#[test]
 fn malformed_tilings_are_refused() {
     for text in ["", "tile=", "tile=8,8", "tile=8x-1", "vector=1,vector=2"] {
         assert_eq!(refused(text.parse::<Tiling>(), "is not a tiling").kind(), ErrorKind::Invalid);
