@@ -1,5 +1,8 @@
 //! A caller's memory and stream, and a caller's own catalog.
 
+use std::sync::{Arc, mpsc};
+use std::thread;
+
 use tilekit::kernels::grid::Grid;
 use tilekit::{Col2Im, DType, Device, Graph, Kernels, Selector, Tensor, Window, instances};
 
@@ -11,6 +14,20 @@ fn borrowed(tensor: &Tensor, dtype: DType) -> Tensor {
     let length = tensor.desc().len() * tensor.dtype().bytes() / dtype.bytes();
     // SAFETY: each test keeps `tensor` until it has waited for its work.
     unsafe { device().borrow_memory(tensor.address(), dtype, length) }.unwrap()
+}
+
+/// Runs `work` on a thread that never exits, for the driver's deadlock that docs/embedding.md describes.
+fn on_lasting_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> mpsc::Receiver<T> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        sender.send(work()).unwrap();
+        loop {
+            thread::park();
+        }
+    });
+    receiver
 }
 
 #[test]
@@ -34,16 +51,15 @@ fn the_default_streams_are_ordered_with_tensors_of_other_streams() {
     for handle in 0..3 {
         // SAFETY: the default streams are always there.
         let theirs = unsafe { device().borrow_stream(std::ptr::without_provenance_mut(handle)) };
-        let (theirs, source) = (theirs.unwrap(), own.upload(&values).unwrap());
+        let (theirs, source) = (Arc::new(theirs.unwrap()), own.upload(&values).unwrap());
         let results = [(); 3].map(|()| own.zeros::<f32>([LENGTH]).unwrap());
-        // The per-thread stream is another on each thread, and ends with it.
-        std::thread::scope(|scope| {
-            for results in &results {
-                let narrow = theirs.zeros::<i16>([LENGTH]).unwrap();
-                let (theirs, source) = (&theirs, &source);
-                scope.spawn(move || operations::run(theirs, source, &narrow, results).unwrap());
-            }
+        // The per-thread stream is another on each thread.
+        let outcomes = results.clone().map(|results| {
+            let narrow = theirs.zeros::<i16>([LENGTH]).unwrap();
+            let (theirs, source) = (theirs.clone(), source.clone());
+            on_lasting_thread(move || operations::run(&theirs, &source, &narrow, &results))
         });
+        outcomes.iter().for_each(|outcome| outcome.recv().unwrap().unwrap());
         drop((theirs, source));
         assert!(results.iter().all(|results| download::<f32>(&own, results) == expected));
     }
