@@ -33,6 +33,9 @@ impl Device {
     /// Null and 1 are the legacy default stream, and 2 is the per-thread one. The emulator ignores
     /// the handle.
     ///
+    /// NVIDIA's driver 580 can deadlock when a thread exits that has used tilekit's own tensors on the
+    /// per-thread stream. Keep such threads alive, or set `TILEKIT_POOL=0`.
+    ///
     /// # Safety
     /// `stream` belongs to this device's context, and outlives the result. A graph that is captured
     /// from it runs only while the tensors that it uses are alive and no other work has them.
