@@ -26,7 +26,7 @@ impl Tiling {
         let line = nearest.filter(|_| self.name.is_none()).map(|model| self.line(model));
         let listed = if alike.is_empty() { built } else { &alike };
         let mut built: Vec<String> = listed.iter().map(|instance| instance.name().into()).collect();
-        // Those that start as a misspelt name does come first.
+        // The longest common prefix first, since the message lists only a few.
         let asked = self.name.as_deref().unwrap_or_default().bytes();
         built.sort_by_key(|own| {
             Reverse(own.bytes().zip(asked.clone()).take_while(|(a, b)| a == b).count())
